@@ -15,7 +15,7 @@ _BLOCK_ROWS = 96  # the fewest rows compared in one product
 _BLOCK_ENTRIES = 2**20  # the most entries in one temporary array
 
 
-def is_integer(value: object) -> bool:
+def _is_integer(value: object) -> bool:
     """Tell whether `value` is a Python or NumPy integer, and not a bool."""
     return isinstance(value, Integral) and not isinstance(value, bool)
 
@@ -23,10 +23,22 @@ def is_integer(value: object) -> bool:
 def check_count(value: Any, name: str, minimum: int) -> None:
     """Refuse an argument that is not an integer of at least `minimum`."""
     message = f"{name} must be an integer of at least {minimum}, got {value!r}."
-    if not is_integer(value):
+    if not _is_integer(value):
         raise TypeError(message)
     if value < minimum:
         raise ValueError(message)
+
+
+def split_shape(shape: Any) -> tuple[tuple[int, ...], int]:
+    """Validate `shape`, and give the lengths in space and the number of channels."""
+    sizes = tuple(shape) if np.iterable(shape) else (shape,)
+    expected = "a length, (height, width) or (height, width, n_channels)"
+    if not all(_is_integer(size) for size in sizes):
+        raise TypeError(f"shape must be {expected}, in integers, got {shape!r}.")
+    if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
+        raise ValueError(f"shape must be {expected}, each at least 1, got {shape!r}.")
+    sizes = tuple(int(size) for size in sizes)
+    return sizes[:2], sizes[2] if len(sizes) == 3 else 1
 
 
 def check_rows(rows: Any, name: str, *, min_rows: int = 1) -> Any:

@@ -24,7 +24,7 @@ from ._atoms import (
     check_rows,
     dense,
     first_duplicates,
-    is_integer,
+    split_shape,
     unit_rows,
 )
 
@@ -55,7 +55,7 @@ def dct(shape: int | Sequence[int]) -> _Atoms:
     >>> dct(4)[0]
     array([0.5, 0.5, 0.5, 0.5])
     """
-    sizes, n_channels = _split_shape(shape)
+    sizes, n_channels = split_shape(shape)
     return _outer([_cosines(size, size) for size in (*sizes, n_channels)])
 
 
@@ -86,7 +86,7 @@ def overcomplete_dct(shape: int | Sequence[int], n_atoms: int | None = None) -> 
     >>> overcomplete_dct(32, 100).shape
     (100, 32)
     """
-    sizes, n_channels = _split_shape(shape)
+    sizes, n_channels = split_shape(shape)
     n_features = math.prod(sizes) * n_channels
     long_axes = [axis for axis, size in enumerate(sizes) if size > 1]
     if n_atoms is None:
@@ -151,7 +151,7 @@ def wavelet(
     >>> wavelet((8, 8), "db4").shape
     (64, 64)
     """
-    sizes, n_channels = _split_shape(shape)
+    sizes, n_channels = split_shape(shape)
     if not isinstance(name, str):
         raise TypeError(f"name must be a string such as 'haar' or 'db4', got {name!r}.")
     if name not in pywt.wavelist(kind="discrete"):
@@ -206,7 +206,7 @@ def gabor(
     >>> gabor((8, 8), wavelengths=[4], n_orientations=4).shape
     (129, 64)
     """
-    sizes, n_channels = _split_shape(shape)
+    sizes, n_channels = split_shape(shape)
     check_count(n_orientations, "n_orientations", 1)
     if wavelengths is None:
         wavelengths = [2**i for i in range(2, max(3, max(sizes).bit_length()))]
@@ -367,18 +367,6 @@ def _finish(atoms: _Atoms, n_channels: int) -> _Atoms:
 def _distinct(atoms: ArrayLike) -> _Atoms:
     unit, norms = unit_rows(atoms)
     return unit[(norms > 0) & (first_duplicates(unit) == np.arange(len(unit)))]
-
-
-def _split_shape(shape: Any) -> tuple[tuple[int, ...], int]:
-    """Validate `shape`, and give the lengths in space and the number of channels."""
-    sizes = tuple(shape) if np.iterable(shape) else (shape,)
-    expected = "a length, (height, width) or (height, width, n_channels)"
-    if not all(is_integer(size) for size in sizes):
-        raise TypeError(f"shape must be {expected}, in integers, got {shape!r}.")
-    if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
-        raise ValueError(f"shape must be {expected}, each at least 1, got {shape!r}.")
-    sizes = tuple(int(size) for size in sizes)
-    return sizes[:2], sizes[2] if len(sizes) == 3 else 1
 
 
 def _check_wavelengths(wavelengths: Any) -> NDArray[np.float64]:

@@ -1,0 +1,154 @@
+"""Unit atoms in the layouts that the passes read, and their Gram rows."""
+
+import numpy as np
+
+from libcpp.vector cimport vector
+
+from .passes cimport passes_for, put
+from .team cimport Task, Team
+
+from .passes import aligned, byte_rows, padded
+
+
+cdef class Atoms:
+    """Atoms, as padded rows and as the packed right-hand side of a product.
+
+    ``tolerance`` is the least squared norm that an atom must have outside a support's
+    span to join it. ``noise`` times a sample's energy is a squared correlation that
+    rounding alone could give.
+    """
+
+    def __init__(self, atoms, dtype, *, bint masked=False, groups=None, caps=None):
+        self.dtype = np.dtype(dtype)
+        self.single = self.dtype == np.float32
+        self.passes = passes_for(self.single)
+        self.double_passes = passes_for(False)
+        self.tolerance = 1e-4 if self.single else 1e-10
+        self.noise = 4e-12 if self.single else 1e-26
+        self.count, self.n_features = atoms.shape
+        self.width = padded(self.count, 64)
+        # The extra cache line keeps rows of a power-of-two width in different cache sets.
+        self.stride = self.width + 64 // self.dtype.itemsize
+        self.length = padded(self.n_features, 16)
+
+        self.precise = rows = aligned(self.width, self.length, np.float64)
+        rows[:self.count, :self.n_features] = atoms
+        rows = rows.astype(self.dtype, copy=False)
+        self.rows = rows.view(np.uint8)
+        self.packed = self.pack(rows)
+        if masked:
+            self.packed_squares = self.pack(rows * rows)
+
+        self.grouped = groups is not None
+        if self.grouped:
+            self.groups = groups
+            self.caps = caps
+            self.members = members = np.argsort(groups, kind="stable")
+            self.member_starts = np.searchsorted(groups[members], np.arange(len(caps) + 1))
+
+    cdef object pack(self, matrix):
+        cdef Index panel = self.passes.panel
+        packed = aligned(self.width // panel, self.n_features * panel, self.dtype)
+        panels = matrix.reshape(-1, panel, self.length)[:, :, :self.n_features]
+        packed.reshape(-1, self.n_features, panel)[...] = panels.transpose(0, 2, 1)
+        return packed.view(np.uint8)
+
+    def full_gram(self, Team team):
+        """Compute the Gram matrix, as rows of bytes."""
+        gram = byte_rows(self.count, self.stride, self.dtype)
+        team.run([GramRows(self, gram)] * team.size, (self.count + 47) // 48)
+        return gram
+
+    cdef void correlate(self, void** rows, void** out, Index n_rows) noexcept nogil:
+        """Write each row's inner products with all atoms."""
+        self.passes.product(
+            rows, out, n_rows, &self.packed[0, 0], self.n_features, self.width
+        )
+
+    cdef void masked_norms(self, void** masks, void** out, Index n_rows) noexcept nogil:
+        """Write the squared norms of all atoms on the entries that each mask keeps."""
+        self.passes.product(
+            masks, out, n_rows, &self.packed_squares[0, 0], self.n_features, self.width
+        )
+
+    cdef bint capped(self, Index group, const int* support, Index size) noexcept nogil:
+        """Tell whether a support holds as many atoms of a group as it may."""
+        cdef Index j, used = 0
+        for j in range(size):
+            used += self.groups[support[j]] == group
+        return used >= self.caps[group]
+
+    cdef void mark(self, void* row, Index group, double value) noexcept nogil:
+        """Set the entries of a group's atoms."""
+        cdef Index i
+        cdef bint single = self.single
+        for i in range(self.member_starts[group], self.member_starts[group + 1]):
+            put(row, self.members[i], value, single)
+
+
+cdef class GramRows(Task):
+    """Fills 48 rows of the Gram matrix. It has no scratch, so threads can share it."""
+
+    cdef Atoms atoms
+    cdef Byte[:, ::1] gram
+
+    def __init__(self, atoms, gram):
+        self.atoms = atoms
+        self.gram = gram
+
+    cdef bint interrupted(self) noexcept nogil:
+        return False
+
+    cdef void run(self, Index chunk) noexcept nogil:
+        cdef void* rows[48]
+        cdef void* out[48]
+        cdef Index i, n_rows = min(48, self.atoms.count - 48 * chunk)
+        for i in range(n_rows):
+            rows[i] = &self.atoms.rows[48 * chunk + i, 0]
+            out[i] = &self.gram[48 * chunk + i, 0]
+        self.atoms.correlate(rows, out, n_rows)
+
+
+cdef class Chosen(Atoms):
+    """Candidates, with Gram entries for those chosen so far.
+
+    Each chosen atom has a slot, which indexes ``overlaps`` (float64, among the chosen)
+    and ``gram`` (with all candidates). An atom on trial borrows the next free slot.
+    """
+
+    def __init__(self, atoms, dtype, Index n_slots, **options):
+        super().__init__(atoms, dtype, **options)
+        self.slots = np.full(self.count, -1, np.intc)
+        self.order = np.zeros(n_slots + 1, np.intc)
+        self.overlaps = aligned(n_slots + 1, n_slots + 1, np.float64)
+        self.gram = byte_rows(n_slots, self.stride, self.dtype)
+
+    def try_out(self, Index atom):
+        """Give an atom its overlaps with the chosen ones, unless it is one of them."""
+        cdef Index j, slot = self.slots[atom]
+        cdef vector[void*] rows
+        if 0 <= slot < self.n_chosen and self.order[slot] == atom:
+            return False
+        slot = self.slots[atom] = self.n_chosen
+        self.order[slot] = atom
+        for j in range(slot + 1):
+            rows.push_back(&self.precise[self.order[j], 0])
+        self.double_passes.dots(
+            rows.data(), slot + 1, rows[slot], self.length, &self.overlaps[slot, 0]
+        )
+        for j in range(slot):
+            self.overlaps[j, slot] = self.overlaps[slot, j]
+        return True
+
+    def choose(self, atoms):
+        """Give slots for good to those of the atoms that have none."""
+        cdef vector[void*] rows, out
+        cdef Index atom
+        for atom in atoms:
+            if self.try_out(atom):
+                if self.n_chosen == self.gram.shape[0]:
+                    raise IndexError("Every slot is taken.")
+                rows.push_back(&self.rows[atom, 0])
+                out.push_back(&self.gram[self.n_chosen, 0])
+                self.n_chosen += 1
+        self.correlate(rows.data(), out.data(), rows.size())

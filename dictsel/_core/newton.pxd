@@ -1,0 +1,42 @@
+from libcpp.vector cimport vector
+
+from .atoms cimport Atoms
+from .losses cimport LossKernel
+from .passes cimport Byte, Index
+
+
+cdef class System:
+    cdef double[:, ::1] matrix, lower
+    cdef double[::1] reciprocals, scaled
+    cdef Byte[::1] free
+
+    cdef double solve(
+        self, const double* rhs, double* out, Index size, double tolerance
+    ) noexcept nogil
+
+
+cdef class Newton:
+    cdef Atoms atoms
+    cdef LossKernel loss
+    cdef System system
+    cdef bint positive
+    cdef vector[void*] rows
+    cdef double[::1] y, mask, z, gradient, curvature, weighted
+    cdef double[::1] slope, step, origin
+
+    cdef void load(self, const void* sample, bint single) noexcept nogil
+    cdef double evaluate(
+        self, const int* support, const double* weights, Index size, double damping
+    ) noexcept nogil
+    cdef void overlaps(
+        self, Index atom, const double* metric, const int* support, Index size,
+        double* out) noexcept nogil
+    cdef double refit(
+        self, const int* support, double* weights, Index size, bint given
+    ) noexcept nogil
+    cdef Index release(self, Index size, double floor) noexcept nogil
+
+
+cdef Index drop_zeros(
+    int* support, double* weights, Index size, Index n_rows, Index pitch
+) noexcept nogil

@@ -1,0 +1,214 @@
+"""Refits one sample on a support, for any loss, mask and sign rule."""
+
+import numpy as np
+
+from libc.math cimport fabs, isnan
+
+from .passes cimport get
+
+from .passes import aligned, doubles
+
+
+cdef class System:
+    """A small symmetric system, of which `matrix` holds the lower triangle."""
+
+    def __init__(self, Index capacity):
+        self.matrix = aligned(capacity, capacity, np.float64)
+        self.lower = aligned(capacity, capacity, np.float64)
+        self.reciprocals = doubles(capacity)
+        self.scaled = doubles(capacity)
+        self.free = aligned(1, capacity, np.uint8)[0]
+        self.free[:] = True
+
+    cdef double solve(
+        self, const double* rhs, double* out, Index size, double tolerance
+    ) noexcept nogil:
+        """Solve by L D L' for the free variables, and return rhs . out.
+
+        The others stay zero, as do those that depend on earlier ones.
+        """
+        cdef Index i, j, m
+        cdef double total, pivot, reduced, decrement = 0
+        cdef double* scaled = &self.scaled[0]
+        cdef double* reciprocals = &self.reciprocals[0]
+        cdef double* row
+        cdef double* earlier
+        for i in range(size):
+            row = &self.lower[i, 0]
+            pivot = self.matrix[i, i]
+            reduced = rhs[i]
+            for j in range(i):
+                earlier = &self.lower[j, 0]
+                total = self.matrix[i, j]
+                for m in range(j):
+                    total -= scaled[m] * earlier[m]
+                scaled[j] = total
+                row[j] = total * reciprocals[j]
+                pivot -= total * row[j]
+                reduced -= total * out[j]
+            if self.free[i] and pivot > tolerance * self.matrix[i, i] and pivot > 0:
+                reciprocals[i] = 1 / pivot
+            else:
+                reciprocals[i] = 0
+            out[i] = reduced * reciprocals[i]
+            decrement += reduced * out[i]
+        for i in range(size - 1, 0, -1):
+            row = &self.lower[i, 0]
+            for j in range(i):
+                out[j] -= row[j] * out[i]
+        return decrement
+
+
+cdef class Newton:
+    """Newton's method on the weights of a support, in float64.
+
+    Under ``positive`` it keeps an active set, as Lawson and Hanson's method does.
+    """
+
+    def __init__(self, Atoms atoms, LossKernel loss, Index capacity, bint positive):
+        self.atoms = atoms
+        self.loss = loss
+        self.positive = positive
+        self.system = System(capacity)
+        self.rows.resize(capacity)
+        self.y, self.mask, self.z, self.gradient, self.curvature, self.weighted = (
+            aligned(6, atoms.length, np.float64)
+        )
+        self.slope, self.step, self.origin = aligned(3, capacity, np.float64)
+
+    cdef void load(self, const void* sample, bint single) noexcept nogil:
+        """Turn to another sample, in which NaN marks a missing entry."""
+        cdef Index f
+        cdef double value
+        cdef double* y = &self.y[0]
+        cdef double* mask = &self.mask[0]
+        for f in range(self.atoms.n_features):
+            value = get(sample, f, single)
+            y[f] = 0.0 if isnan(value) else value
+            mask[f] = 0.0 if isnan(value) else 1.0
+
+    cdef double evaluate(
+        self, const int* support, const double* weights, Index size, double damping
+    ) noexcept nogil:
+        """Return the objective, and leave its `gradient` and `curvature` by entry."""
+        cdef Index j
+        cdef double penalty = 0
+        for j in range(size):
+            self.rows[j] = &self.atoms.precise[support[j], 0]
+            penalty += weights[j] * weights[j]
+        self.atoms.double_passes.combine(
+            &self.z[0], NULL, self.rows.data(), weights, size, self.atoms.length
+        )
+        return self.loss.ridge * penalty / 2 + self.loss.evaluate(
+            &self.y[0], &self.mask[0], &self.z[0], damping, &self.gradient[0],
+            &self.curvature[0], self.atoms.length,
+        )
+
+    cdef void overlaps(
+        self, Index atom, const double* metric, const int* support, Index size,
+        double* out,
+    ) noexcept nogil:
+        """Write an atom's inner products with a support, weighted by entry."""
+        cdef Index j, length = self.atoms.length
+        for j in range(size):
+            self.rows[j] = &self.atoms.precise[support[j], 0]
+        self.atoms.double_passes.multiply(
+            &self.weighted[0], metric, &self.atoms.precise[atom, 0], length
+        )
+        self.atoms.double_passes.dots(
+            self.rows.data(), size, &self.weighted[0], length, out
+        )
+
+    cdef double refit(
+        self, const int* support, double* weights, Index size, bint given
+    ) noexcept nogil:
+        """Move the weights to the optimum, and return the objective there.
+
+        ``given`` says that the system already holds the Hessian of a quadratic loss.
+        """
+        cdef Index j, iteration, blocked, _
+        cdef double decrement, rate, reached = 0, damping = 1
+        cdef double objective = self.evaluate(support, weights, size, damping)
+        cdef double floor = 1e-24 * fabs(objective)
+        cdef bint settled = False, quadratic = self.loss.quadratic
+        cdef double* step = &self.step[0]
+        for j in range(size):
+            self.system.free[j] = not self.positive or weights[j] > 0
+
+        for iteration in range(200 + 10 * size):
+            self.atoms.double_passes.dots(
+                self.rows.data(), size, &self.gradient[0], self.atoms.length,
+                &self.slope[0],
+            )
+            for j in range(size):
+                self.slope[j] -= self.loss.ridge * weights[j]
+            if self.positive and (settled or iteration == 0):
+                if self.release(size, floor) < 0 and settled:
+                    break
+            if not given:
+                for j in range(size):
+                    self.overlaps(
+                        support[j], &self.curvature[0], support, j + 1,
+                        &self.system.matrix[j, 0],
+                    )
+                    self.system.matrix[j, j] += self.loss.ridge
+                given = quadratic
+            decrement = self.system.solve(
+                &self.slope[0], step, size, self.atoms.tolerance if quadratic else 1e-14
+            )
+            if isnan(decrement + objective):
+                break
+
+            rate, blocked = 1, -1
+            for j in range(size):
+                self.origin[j] = weights[j]
+                if self.positive and weights[j] + rate * step[j] < 0:
+                    rate, blocked = -weights[j] / step[j], j
+            damping *= 0.1
+            for _ in range(50):
+                for j in range(size):
+                    weights[j] = self.origin[j] + rate * step[j]
+                    if j == blocked or (self.positive and weights[j] < 0):
+                        weights[j] = 0
+                reached = self.evaluate(support, weights, size, damping)
+                if quadratic or not (
+                    reached - objective
+                    > 1e-13 * fabs(objective) - 1e-2 * rate * decrement
+                ):
+                    break
+                rate, blocked = rate / 4, -1
+                damping = min(1.0, damping * 10)
+            objective = reached
+
+            settled = blocked < 0 and (quadratic or decrement <= 1e-9 * fabs(objective))
+            if blocked >= 0:
+                self.system.free[blocked] = False
+            if settled and not self.positive:
+                break
+        return objective
+
+    cdef Index release(self, Index size, double floor) noexcept nogil:
+        """Free the weight held at zero that most wants to grow. Return it, or -1."""
+        cdef Index j, best = -1
+        for j in range(size):
+            if not self.system.free[j] and self.slope[j] * fabs(self.slope[j]) > floor:
+                floor, best = self.slope[j] * self.slope[j], j
+        if best >= 0:
+            self.system.free[best] = True
+        return best
+
+
+cdef Index drop_zeros(
+    int* support, double* weights, Index size, Index n_rows, Index pitch
+) noexcept nogil:
+    """Remove the atoms that no row weighs, keeping the order. Return the new size."""
+    cdef Index j, r, kept = 0
+    cdef bint used
+    for j in range(size):
+        used = False
+        for r in range(n_rows):
+            used |= weights[r * pitch + j] != 0
+            weights[r * pitch + kept] = weights[r * pitch + j]
+        support[kept] = support[j]
+        kept += used
+    return kept

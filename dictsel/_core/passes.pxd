@@ -1,0 +1,75 @@
+ctypedef unsigned char Byte
+
+cdef extern from "vector/passes.hpp" nogil:
+    ctypedef Py_ssize_t Index
+
+    cdef struct SwapProblem:
+        void** correlations
+        Index n_rows
+        void** gram
+        Index size
+        double* inverse
+        Index pitch
+        double* weights
+        Index capacity
+        void* norms
+        void* capped
+        double* groups
+        bint room
+        bint positive
+        double tolerance
+        double floor
+        void* scratch
+
+    ctypedef double (*LossPass)(
+        const double*, const double*, const double*, double, double, double*, double*,
+        Index) noexcept
+
+    cdef cppclass Passes:
+        Index panel
+        LossPass squared_error
+        LossPass huber
+        LossPass logistic
+
+        void product(void**, void**, Index, const void*, Index, Index) const
+        void scan(const void*, Index, const void*, Index, double*) const
+        void dots(void**, Index, const void*, Index, double*) const
+        double energy(const void*, Index) const
+        double combine(void*, const void*, void**, const void*, Index, Index) const
+        void multiply(void*, const void*, const void*, Index) const
+        void shift(
+            void*, void**, const void*, Index, double, double, void*, const void*,
+            Index) const
+        void squares(void*, const void*, const void*, double, bint, bint, Index) const
+        void credit(void*, const void*, double, const void*, double, Index) const
+        void flush(double*, void*, Index) const
+        void swaps(const SwapProblem*, void*, Index) const
+        void outside(void*, void**, const void*, Index, Index, double, Index) const
+        void exchange(
+            void*, void**, const void*, Index, Index, double, double, double, double,
+            double, void*, const void*, Index) const
+        Index argmax(const void*, Index) const
+        Index strongest(const void*, const void*, double, Index) const
+        Index project(
+            void*, void*, const void*, void*, Index, const void*, Index, double, double,
+            double, Index) const
+
+
+cdef const Passes* passes_for(bint single) noexcept nogil
+
+
+cdef inline double get(const void* row, Index i, bint single) noexcept nogil:
+    return (<const float*>row)[i] if single else (<const double*>row)[i]
+
+
+cdef inline void put(void* row, Index i, double value, bint single) noexcept nogil:
+    if single:
+        (<float*>row)[i] = <float>value
+    else:
+        (<double*>row)[i] = value
+
+
+cdef inline void fill(void* row, Index n, double value, bint single) noexcept nogil:
+    cdef Index i
+    for i in range(n):
+        put(row, i, value, single)

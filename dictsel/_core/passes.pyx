@@ -1,0 +1,76 @@
+"""Chooses the instruction set of the vector passes, and lays out their rows."""
+
+import os
+
+import numpy as np
+
+cdef extern from "vector/passes.hpp" nogil:
+    const Passes* baseline_passes(bint)
+    const Passes* avx2_passes(bint)
+    const Passes* avx512_passes(bint)
+
+cdef const Passes* tables[2]
+cdef str in_use = ""
+
+
+cdef const Passes* passes_for(bint single) noexcept nogil:
+    return tables[1] if single else tables[0]
+
+
+cdef const Passes* lookup(str name, bint single) except? NULL:
+    if name == "avx512":
+        return avx512_passes(single)
+    if name == "avx2":
+        return avx2_passes(single)
+    return baseline_passes(single)
+
+
+def instruction_sets():
+    """Name the builds that this processor can run, the fastest last."""
+    return [name for name in ("baseline", "avx2", "avx512") if lookup(name, False)]
+
+
+def instruction_set():
+    """Name the build in use."""
+    return in_use
+
+
+def use_instruction_set(str name):
+    """Switch to another build, for the kernels that are made from now on."""
+    global in_use
+    if name not in instruction_sets():
+        raise ValueError(
+            f"DICTSEL_INSTRUCTION_SET must be one of {instruction_sets()} on this "
+            f"processor, got {name!r}."
+        )
+    tables[0] = lookup(name, False)
+    tables[1] = lookup(name, True)
+    in_use = name
+
+
+def padded(Index count, Index multiple):
+    """Round up to a multiple."""
+    return (count + multiple - 1) // multiple * multiple
+
+
+def aligned(Index n_rows, Index n_columns, dtype):
+    """Make a matrix of zeros that starts on a cache line."""
+    cdef Index n_bytes = n_rows * n_columns * np.dtype(dtype).itemsize
+    cdef Byte[::1] view
+    # The margins also keep one thread's scratch off the cache lines of another's.
+    view = memory = np.zeros(n_bytes + 128, np.uint8)
+    cdef Index start = 64 - <size_t>&view[0] % 64
+    return memory[start:start + n_bytes].view(dtype).reshape(n_rows, n_columns)
+
+
+def byte_rows(Index n_rows, Index n_columns, dtype):
+    """Make an aligned matrix of zeros, seen as bytes whatever its float type."""
+    return aligned(n_rows, n_columns * np.dtype(dtype).itemsize, np.uint8)
+
+
+def doubles(Index count):
+    """Make an aligned float64 vector of zeros."""
+    return aligned(1, count, np.float64)[0]
+
+
+use_instruction_set(os.environ.get("DICTSEL_INSTRUCTION_SET") or instruction_sets().pop())

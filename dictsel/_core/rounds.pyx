@@ -1,0 +1,303 @@
+"""The steps of a round of selection, each of which runs over all chunks of a shard."""
+
+from libc.math cimport INFINITY
+from libc.string cimport memset
+
+from .fitters cimport Fitter
+from .ledger cimport Ledger
+from .passes cimport Byte, Index
+from .supports cimport CHURN, LOSS, RESULT, threshold
+from .team cimport Team
+
+from .passes import byte_rows
+
+ctypedef void (*Step)(Worker, Index) noexcept nogil
+
+
+cdef class Worker(Ledger):
+    """One thread's scratch space, and the step that it is on."""
+
+    cdef Step step
+    cdef Index atom
+    cdef bint final
+    cdef Byte[::1] squared_atom
+
+    def __init__(self, Fitter fitter):
+        super().__init__(fitter)
+        self.squared_atom = byte_rows(1, self.atoms.length, self.atoms.dtype)[0]
+
+    cdef void run(self, Index chunk) noexcept nogil:
+        self.step(self, chunk)
+
+
+cdef class Rounds:
+    """Runs the steps on a team. Sums over chunks are taken in a fixed order."""
+
+    cdef Team team
+    cdef list workers
+    cdef double[:, ::1] sums
+
+    def __init__(self, fitters, Team team):
+        self.team = team
+        self.workers = [Worker(fitter) for fitter in fitters]
+        self.sums = (<Fitter>fitters[0]).fit.sums
+
+    cdef double sum(self, Index column) noexcept:
+        cdef Index chunk
+        cdef double total = 0
+        for chunk in range(self.sums.shape[0]):
+            total += self.sums[chunk, column]
+        return total
+
+    cdef double run(self, Step step, Index atom=-1, bint final=True) except? -1:
+        cdef Worker worker
+        for worker in self.workers:
+            worker.step = step
+            worker.atom = atom
+            worker.final = final
+        self.team.run(self.workers, self.sums.shape[0])
+        return self.sum(RESULT)
+
+    @property
+    def loss(self):
+        """The loss of all rows."""
+        return self.sum(LOSS)
+
+    @property
+    def churn(self):
+        """The root sum of squares of the energies that have been through the totals."""
+        return self.sum(CHURN) ** 0.5
+
+    def start(self):
+        """Set up the gradients and losses of empty supports."""
+        self.run(start)
+
+    def recount(self, bint afresh):
+        """Count the totals from zero; with `afresh`, from new correlations."""
+        self.run(recount_afresh if afresh else recount_stored)
+
+    def evaluate(self, Index atom):
+        """Return the atom's total gain, computed afresh."""
+        return self.run(plan, atom, False)
+
+    def commit(self, Index atom):
+        """Let each unit make its best replacement with the atom."""
+        self.run(commit, atom)
+
+    def offer(self, Index atom, bint final):
+        """Write each unit's gain for adding the atom, for a constraint to plan from.
+
+        They are the gains that rank the atom, or if `final` those that decide swaps.
+        """
+        self.run(offer, atom, final)
+
+    def attempt(self, Index atom):
+        """Return the true gain of the plan."""
+        return self.run(attempt, atom)
+
+    def apply(self, Index atom):
+        """Carry out the plan that was attempted."""
+        self.run(apply, atom)
+
+
+cdef void sum_losses(Worker self, Index chunk) noexcept nogil:
+    cdef Index row
+    cdef double total = 0
+    for row in range(
+        self.fit.starts[self.fit.chunks[chunk]], self.fit.starts[self.fit.chunks[chunk + 1]]
+    ):
+        total += self.fit.losses[row]
+    self.fit.sums[chunk, LOSS] = total
+
+
+cdef void start(Worker self, Index chunk) noexcept nogil:
+    cdef Index unit, row
+    for unit in range(self.fit.chunks[chunk], self.fit.chunks[chunk + 1]):
+        for row in range(self.fit.starts[unit], self.fit.starts[unit + 1]):
+            self.fitter.start(row)
+            self.fit.floors[unit] += self.atoms.noise * self.fit.energies[row]
+    sum_losses(self, chunk)
+
+
+cdef void recount(Worker self, Index chunk, bint afresh) noexcept nogil:
+    cdef Index unit = self.fit.chunks[chunk], stop = self.fit.chunks[chunk + 1]
+    memset(&self.fit.totals[chunk, 0], 0, self.atoms.width * sizeof(double))
+    if afresh:
+        self.fit.sums[chunk, CHURN] = 0
+    while unit < stop and not self.interrupted():
+        while unit < stop and self.enqueue(unit):
+            unit += 1
+        self.recount(chunk, afresh)
+
+
+cdef void recount_afresh(Worker self, Index chunk) noexcept nogil:
+    recount(self, chunk, True)
+
+
+cdef void recount_stored(Worker self, Index chunk) noexcept nogil:
+    recount(self, chunk, False)
+
+
+cdef void scan(Worker self, Index chunk) noexcept nogil:
+    """Correlate the chunk's gradients with the atom."""
+    cdef Index first = self.fit.starts[self.fit.chunks[chunk]], length = self.atoms.length
+    cdef Index n_rows = self.fit.starts[self.fit.chunks[chunk + 1]] - first
+    cdef void* atom = &self.atoms.rows[self.atom, 0]
+    self.atoms.passes.scan(
+        &self.fit.gradients[first, 0], n_rows, atom, length, &self.fit.correlations[first]
+    )
+    if self.rule.masked:
+        self.atoms.passes.multiply(&self.squared_atom[0], atom, atom, length)
+        self.atoms.passes.scan(
+            &self.fit.masks[first, 0], n_rows, &self.squared_atom[0], length,
+            &self.fit.norms[first],
+        )
+
+
+cdef inline double strength(Worker self, Index unit) noexcept nogil:
+    """Return a unit's squared correlation with the atom, under its mask and sign rule."""
+    cdef Index row
+    cdef double c, total = 0
+    for row in range(self.fit.starts[unit], self.fit.starts[unit + 1]):
+        c = self.fit.correlations[row]
+        if self.rule.positive:
+            c = max(c, 0.0)
+        if not self.rule.masked:
+            total += c * c
+        elif self.fit.norms[row] > self.atoms.tolerance:
+            total += c * c / self.fit.norms[row]
+    return total
+
+
+cdef inline bint holds(Worker self, Index unit) noexcept nogil:
+    cdef Index j
+    cdef bint found = False
+    for j in range(self.fit.sizes[unit]):
+        found |= self.fit.support[unit, j] == self.atom
+    return found
+
+
+cdef inline double bar(Worker self, Index unit) noexcept nogil:
+    """Return the least gain for which the normalised rule swaps.
+
+    Small swaps are most of the work and hardly affect which atoms are chosen.
+    """
+    cdef Index row
+    cdef double error = 0
+    for row in range(self.fit.starts[unit], self.fit.starts[unit + 1]):
+        error += self.fit.energies[row]
+    return min(0.1 * self.rule.mean_error, 0.3 * error)
+
+
+cdef inline bint contends(Worker self, Index unit) noexcept nogil:
+    """Tell cheaply whether a unit may take the atom."""
+    cdef bint room = self.fit.sizes[unit] < self.fit.capacity
+    if self.rule.exact or (room and self.rule.eager):
+        return True
+    if not self.rule.normalised:
+        return strength(self, unit) > threshold(self.fit, self.rule, unit)
+    return room or not self.final or (
+        4 * strength(self, unit) > bar(self, unit) + self.fit.weakest_costs[unit]
+    )
+
+
+cdef double options(Worker self, Index unit, double* costs) noexcept nogil:
+    """Return the gain of adding the atom, and write the cost of each drop."""
+    cdef Index j, size = self.fit.sizes[unit]
+    cdef double gain, least
+    if self.rule.exact:
+        return self.fitter.exact(unit, self.atom, costs)
+    if self.rule.normalised and self.final:
+        gain, least = self.fitter.exact(unit, self.atom, costs), bar(self, unit)
+        for j in range(size):
+            costs[j] += least
+        return gain
+    gain = strength(self, unit) / self.rule.smoothness
+    if self.rule.normalised:
+        gain /= max(self.fitter.outside(unit, self.atom, size), self.atoms.tolerance)
+    self.fitter.costs(unit, costs)
+    for j in range(size):
+        costs[j] *= self.rule.smoothness
+    return gain
+
+
+cdef void offer(Worker self, Index chunk) noexcept nogil:
+    cdef Index j, unit
+    cdef double energy
+    scan(self, chunk)
+    for unit in range(self.fit.chunks[chunk], self.fit.chunks[chunk + 1]):
+        energy = strength(self, unit)
+        self.fit.gains[unit] = energy / self.rule.smoothness
+        if self.fit.offered_costs.shape[0]:
+            self.fit.gains[unit] = options(self, unit, &self.fit.offered_costs[unit, 0])
+            for j in range(self.fit.sizes[unit], self.fit.capacity):
+                self.fit.offered_costs[unit, j] = INFINITY
+        if energy <= self.fit.floors[unit] or holds(self, unit) or (
+            self.rule.normalised and not contends(self, unit)
+        ):
+            self.fit.gains[unit] = 0
+
+
+cdef void plan(Worker self, Index chunk) noexcept nogil:
+    cdef Index unit, first = self.fit.chunks[chunk], stop = self.fit.chunks[chunk + 1]
+    cdef double total = 0
+    scan(self, chunk)
+    memset(&self.fit.adds[first], 0, stop - first)
+    memset(&self.fit.drops[first], -1, (stop - first) * sizeof(int))
+    for unit in range(first, stop):
+        if contends(self, unit):
+            total += plan_unit(self, unit)
+    self.fit.sums[chunk, RESULT] = total
+
+
+cdef double plan_unit(Worker self, Index unit) noexcept nogil:
+    cdef Index j, group = -1, drop = -1, size = self.fit.sizes[unit]
+    cdef int* support = &self.fit.support[unit, 0]
+    cdef double* costs = &self.costs[0]
+    cdef double least = INFINITY, gain = options(self, unit, costs)
+    if self.atoms.grouped and self.atoms.capped(self.atoms.groups[self.atom], support, size):
+        group = self.atoms.groups[self.atom]
+    if group >= 0 or size == self.fit.capacity:
+        for j in range(size):
+            if costs[j] < least and (group < 0 or self.atoms.groups[support[j]] == group):
+                least, drop = costs[j], j
+        gain -= least
+    if not (gain > 0 or (self.rule.eager and size < self.fit.capacity)) or holds(self, unit):
+        return 0
+    self.fit.adds[unit] = True
+    self.fit.drops[unit] = drop
+    return gain
+
+
+cdef inline bint planned(Worker self, Index unit) noexcept nogil:
+    return self.fit.adds[unit] or self.fit.drops[unit] >= 0
+
+
+cdef void attempt(Worker self, Index chunk) noexcept nogil:
+    cdef Index unit
+    cdef double gain, total = 0
+    for unit in range(self.fit.chunks[chunk], self.fit.chunks[chunk + 1]):
+        if planned(self, unit):
+            gain = self.fitter.attempt(unit, self.atom)
+            if self.rule.guarded and self.fit.drops[unit] >= 0 and not gain > 0:
+                self.fit.adds[unit] = False
+                self.fit.drops[unit] = -1
+            else:
+                total += gain
+    self.fit.sums[chunk, RESULT] = total
+
+
+cdef void apply(Worker self, Index chunk) noexcept nogil:
+    cdef Index unit = self.fit.chunks[chunk], stop = self.fit.chunks[chunk + 1]
+    while unit < stop and not self.interrupted():
+        while unit < stop and (not planned(self, unit) or self.enqueue(unit)):
+            unit += 1
+        if self.n_queued:
+            self.commit(chunk, self.atom)
+    sum_losses(self, chunk)
+
+
+cdef void commit(Worker self, Index chunk) noexcept nogil:
+    plan(self, chunk)
+    attempt(self, chunk)
+    apply(self, chunk)

@@ -1,0 +1,42 @@
+from .passes cimport Byte, Index
+
+
+cdef class Rule:
+    cdef public bint exact, normalised, guarded, eager, positive, masked
+    cdef public bint counting
+    cdef public double smoothness, price, mean_error
+
+
+cdef class Supports:
+    cdef readonly Index n_rows, n_units, n_chunks, capacity, pitch, largest_unit
+    cdef readonly Index[::1] starts, chunks
+
+    cdef readonly int[:, ::1] support
+    cdef readonly int[::1] sizes, weakest
+    cdef readonly double[:, ::1] weights, inverses
+    cdef readonly double[::1] losses, energies, floors, weakest_costs
+    cdef readonly Byte[:, ::1] gradients, samples, masks
+
+    cdef readonly double[::1] correlations, norms, gains
+    cdef readonly Byte[::1] adds
+    cdef readonly int[::1] drops
+    cdef public double[:, ::1] offered_costs
+    cdef int[:, ::1] trial_support
+    cdef int[::1] trial_sizes
+    cdef double[:, ::1] trial_weights
+
+    cdef public Byte[:, ::1] stored_correlations, stored_gains
+    cdef readonly double[:, ::1] totals, sums
+
+
+cdef enum:
+    # The columns of `Supports.sums`.
+    RESULT, LOSS, CHURN
+
+
+cdef inline double threshold(Supports fit, Rule rule, Index unit) noexcept nogil:
+    """Return what a unit's squared correlation must exceed to gain anything."""
+    cdef double least = max(fit.floors[unit], rule.smoothness * rule.price)
+    if fit.sizes[unit] < fit.capacity:
+        return least
+    return max(least, rule.smoothness * rule.smoothness * fit.weakest_costs[unit])

@@ -1,0 +1,98 @@
+// The vector passes that the Cython kernels call, as one table of functions for each
+// instruction set and float type.
+//
+// A `void*` points to floats of the table's type. A `width` counts atoms and is a
+// multiple of 64; a `length` counts features and is a multiple of 16. Padding is zero.
+#pragma once
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+typedef std::ptrdiff_t Index;
+typedef const void* const* RowList;
+
+// The samples that share one support, for the exact gains of Replacement Greedy.
+struct SwapProblem {
+    RowList correlations;   // of each sample's residual with the candidates
+    Index n_rows;
+    RowList gram;           // of each atom of the support with the candidates
+    Index size;
+    const double* inverse;  // H, in rows of `pitch`, a multiple of 4
+    Index pitch;
+    const double* weights;  // in rows of `capacity`
+    Index capacity;
+    const void* norms;      // squared norms of the candidates, or null for ones
+    void* capped;           // a candidate's group if that is at its cap, else -1; or null
+    const double* groups;   // of the atoms of the support
+    bool room;              // whether an atom can join without another leaving
+    bool positive;
+    double tolerance;       // smallest share of an atom outside the support's span
+    double floor;           // squared correlations up to this are rounding noise
+    void* scratch;          // pitch * (pitch + n_rows + 34) floats
+};
+
+typedef double (*LossPass)(const double* y, const double* mask, const double* z,
+                           double threshold, double damping, double* gradient,
+                           double* curvature, Index length);
+
+struct Passes {
+    Index panel;  // atoms in one panel of a packed matrix
+
+    // products.hpp
+    void (*product)(RowList rows, void* const* out, Index n_rows, const void* packed,
+                    Index n_features, Index width);
+    void (*scan)(const void* rows, Index n_rows, const void* x, Index length, double* out);
+    void (*dots)(RowList rows, Index n_rows, const void* x, Index length, double* out);
+    double (*energy)(const void* x, Index n_features);
+    double (*combine)(void* out, const void* base, RowList rows, const void* coefs,
+                      Index n_rows, Index length);
+    void (*multiply)(void* out, const void* x, const void* y, Index length);
+
+    // gains.hpp
+    void (*shift)(void* c, RowList gram, const void* coefs, Index n_rows, double before,
+                  double after, void* totals, const void* next, Index width);
+    void (*squares)(void* out, const void* c, const void* norms, double tolerance,
+                    bool positive, bool accumulate, Index width);
+    void (*credit)(void* totals, const void* gains, double threshold,
+                   const void* thresholds, double sign, Index width);
+    void (*flush)(double* totals, void* partial, Index width);
+    void (*swaps)(const SwapProblem* problem, void* out, Index width);
+
+    // spans.hpp
+    void (*outside)(void* out, RowList gram, const void* factor, Index pitch, Index size,
+                    double tolerance, Index width);
+    void (*exchange)(void* c, RowList gram, const void* factor, Index pitch, Index n_kept,
+                     double released, double taken, double before, double after,
+                     double tolerance, void* totals, const void* next, Index width);
+
+    // pursuit.hpp
+    Index (*argmax)(const void* x, Index width);
+    Index (*strongest)(const void* c, const void* norms, double tolerance, Index width);
+    Index (*project)(void* c, void* norms, const void* gram, void* basis, Index stride,
+                     const void* coefs, Index step, double weight, double reciprocal,
+                     double tolerance, Index width);
+
+    // losses.hpp, in float64 whatever the table's type
+    LossPass squared_error;
+    LossPass huber;
+    LossPass logistic;
+};
+
+// Each gives null where this build or this processor lacks the instruction set.
+const Passes* baseline_passes(bool single);
+const Passes* avx2_passes(bool single);
+const Passes* avx512_passes(bool single);
+
+#if defined(__x86_64__) && defined(__GNUC__)
+#define DICTSEL_X86
+#define PRAGMA(text) _Pragma(#text)
+#ifdef __clang__
+#define BEGIN_TARGET(features) \
+    PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define END_TARGET PRAGMA(clang attribute pop)
+#else
+#define BEGIN_TARGET(features) PRAGMA(GCC push_options) PRAGMA(GCC target(features))
+#define END_TARGET PRAGMA(GCC pop_options)
+#endif
+#endif

@@ -1,0 +1,144 @@
+// Matrix products and linear combinations.
+
+// Vectors across one panel: a tile of six rows then fills the registers.
+constexpr int PANEL_VECTORS = VECTOR_BYTES == 64 ? 4 : 2;
+template <class R>
+constexpr int PANEL = PANEL_VECTORS * LANES<R>;
+
+template <class R, int Rows>
+void product_tile(RowList rows, void* const* out, const R* packed, Index n_features,
+                  Index start, Index stop) {
+    const R* x[Rows];
+    UNROLL for (int r = 0; r < Rows; r++) x[r] = (const R*)rows[r];
+    for (Index column = start; column < stop; column += PANEL<R>) {
+        const R* panel = packed + column * n_features;
+        Vec<R> sum[Rows][PANEL_VECTORS];
+        UNROLL for (int r = 0; r < Rows; r++)
+            UNROLL for (int u = 0; u < PANEL_VECTORS; u++) sum[r][u] = Vec<R>{};
+        for (Index f = 0; f < n_features; f++, panel += PANEL<R>) {
+            Vec<R> atoms[PANEL_VECTORS];
+            UNROLL for (int u = 0; u < PANEL_VECTORS; u++) atoms[u] = load(panel + u * LANES<R>);
+            UNROLL for (int r = 0; r < Rows; r++) {
+                const Vec<R> entry = splat(x[r][f]);
+                UNROLL for (int u = 0; u < PANEL_VECTORS; u++) sum[r][u] += entry * atoms[u];
+            }
+        }
+        UNROLL for (int r = 0; r < Rows; r++)
+            UNROLL for (int u = 0; u < PANEL_VECTORS; u++)
+                store((R*)out[r] + column + u * LANES<R>, sum[r][u]);
+    }
+}
+
+// out[r] = rows[r] times the atoms, which `packed` holds as (panels, features, PANEL).
+//
+// This stands in for BLAS because the atoms are packed once and not on every call, the
+// rows may lie anywhere, and a row's result does not depend on the rows beside it.
+template <class R>
+void product(RowList rows, void* const* out, Index n_rows, const void* packed,
+             Index n_features, Index width) {
+    const R* atoms = (const R*)packed;
+    // A band of atoms stays in the second-level cache while the rows pass over it.
+    const Index band = (131072 / (n_features * Index(sizeof(R)) * PANEL<R>) + 1) * PANEL<R>;
+    for (Index start = 0; start < width; start += band) {
+        const Index stop = smaller(start + band, width);
+        Index r = 0;
+        for (; r + 6 <= n_rows; r += 6)
+            product_tile<R, 6>(rows + r, out + r, atoms, n_features, start, stop);
+        if (r + 4 <= n_rows) {
+            product_tile<R, 4>(rows + r, out + r, atoms, n_features, start, stop);
+            r += 4;
+        }
+        if (n_rows - r == 3) product_tile<R, 3>(rows + r, out + r, atoms, n_features, start, stop);
+        if (n_rows - r == 2) product_tile<R, 2>(rows + r, out + r, atoms, n_features, start, stop);
+        if (n_rows - r == 1) product_tile<R, 1>(rows + r, out + r, atoms, n_features, start, stop);
+    }
+}
+
+template <class R, int Rows>
+INLINE void dots_tile(RowList rows, const R* x, Index length, double* out) {
+    constexpr int U = vectors_in<R>(16, 2);
+    Vec<R> sum[Rows][U];
+    UNROLL for (int r = 0; r < Rows; r++)
+        UNROLL for (int u = 0; u < U; u++) sum[r][u] = Vec<R>{};
+    for (Index f = 0; f < length; f += U * LANES<R>) {
+        UNROLL for (int u = 0; u < U; u++) {
+            const Vec<R> entries = load(x + f + u * LANES<R>);
+            UNROLL for (int r = 0; r < Rows; r++)
+                sum[r][u] += entries * load((const R*)rows[r] + f + u * LANES<R>);
+        }
+    }
+    UNROLL for (int r = 0; r < Rows; r++)
+        out[r] = fold<R, Sum>(U == 2 ? sum[r][0] + sum[r][U - 1] : sum[r][0]);
+}
+
+// out[r] = rows[r] . x
+template <class R>
+void dots(RowList rows, Index n_rows, const void* x, Index length, double* out) {
+    Index r = 0;
+    for (; r + 4 <= n_rows; r += 4) dots_tile<R, 4>(rows + r, (const R*)x, length, out + r);
+    for (; r < n_rows; r++) dots_tile<R, 1>(rows + r, (const R*)x, length, out + r);
+}
+
+// The same for adjacent rows, one at a time so that memory is read as a single stream.
+template <class R>
+void scan(const void* rows, Index n_rows, const void* x, Index length, double* out) {
+    for (Index r = 0; r < n_rows; r++) {
+        const void* row = (const R*)rows + r * length;
+        dots_tile<R, 1>(&row, (const R*)x, length, out + r);
+    }
+}
+
+// The squared norm of a row that has no padding.
+template <class R>
+double energy(const void* row, Index n_features) {
+    const R* x = (const R*)row;
+    Vec<R> sum{};
+    Index f = 0;
+    for (; f + LANES<R> <= n_features; f += LANES<R>) sum += load(x + f) * load(x + f);
+    R total = fold<R, Sum>(sum);
+    for (; f < n_features; f++) total += x[f] * x[f];
+    return total;
+}
+
+template <class R, int U>
+INLINE void add_rows(Vec<R> (&sum)[U], RowList rows, const R* coefs, Index n_rows, Index at) {
+    for (Index r = 0; r < n_rows; r++) {
+        const R* row = (const R*)rows[r] + at;
+        const Vec<R> coef = splat(coefs[r]);
+        UNROLL for (int u = 0; u < U; u++) sum[u] += coef * load(row + u * LANES<R>);
+    }
+}
+
+template <class R, int U>
+INLINE Vec<R> combine_tile(R* out, const R* base, RowList rows, const R* coefs, Index n_rows,
+                           Index at) {
+    Vec<R> sum[U], squares{};
+    UNROLL for (int u = 0; u < U; u++) sum[u] = base ? load(base + at + u * LANES<R>) : Vec<R>{};
+    add_rows<R, U>(sum, rows, coefs, n_rows, at);
+    UNROLL for (int u = 0; u < U; u++) {
+        store(out + at + u * LANES<R>, sum[u]);
+        squares += sum[u] * sum[u];
+    }
+    return squares;
+}
+
+// out = base + sum of coefs[r] rows[r], where a null base is zero. Returns |out|^2.
+template <class R>
+double combine(void* out, const void* base, RowList rows, const void* coefs, Index n_rows,
+               Index length) {
+    constexpr int WIDE = vectors_in<R>(64, 8), NARROW = vectors_in<R>(16, 4);
+    Vec<R> squares{};
+    Index at = 0;
+    for (; at + WIDE * LANES<R> <= length; at += WIDE * LANES<R>)
+        squares += combine_tile<R, WIDE>((R*)out, (const R*)base, rows, (const R*)coefs, n_rows, at);
+    for (; at < length; at += NARROW * LANES<R>)
+        squares += combine_tile<R, NARROW>((R*)out, (const R*)base, rows, (const R*)coefs, n_rows, at);
+    return fold<R, Sum>(squares);
+}
+
+// out = x y, entry by entry.
+template <class R>
+void multiply(void* out, const void* x, const void* y, Index length) {
+    for (Index f = 0; f < length; f += LANES<R>)
+        store((R*)out + f, load((const R*)x + f) * load((const R*)y + f));
+}

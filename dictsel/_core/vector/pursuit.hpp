@@ -1,0 +1,128 @@
+// The steps of orthogonal matching pursuit in correlation space.
+
+// Each score gives one vector of the values to maximise.
+template <class R>
+struct Entry {
+    const R* x;
+    INLINE Vec<R> at(Index i) const { return load(x + i); }
+};
+template <class R, bool Normalised>
+struct Strength {
+    const R* c;
+    const R* norms;
+    R tolerance;
+    INLINE Vec<R> of(Vec<R> value, Vec<R> norm) const {
+        return Normalised ? value * value / larger(norm, splat(tolerance)) : value * value;
+    }
+    INLINE Vec<R> at(Index i) const {
+        return of(load(c + i), Normalised ? load(norms + i) : Vec<R>{});
+    }
+};
+
+// Follows the maximum by tiles of four vectors, which costs little more than one
+// instruction a vector, and looks for its lowest index in the best tile alone.
+template <class R>
+struct Leader {
+    static constexpr int STEP = 4 * LANES<R>;
+    Vec<R> best, where, tile;
+
+    INLINE Leader() : best(splat(R(-1))), where{}, tile{} {}
+    INLINE void see(const Vec<R> (&scores)[4]) {
+        const Vec<R> top = larger(larger(scores[0], scores[1]), larger(scores[2], scores[3]));
+        where = top > best ? tile : where;
+        best = larger(top, best);
+        tile += R(1);
+    }
+    template <class Score>
+    INLINE Index find(const Score& score) const {
+        static const R ramp[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+        const Vec<R> top = splat(fold<R, Max>(best));
+        const Index start = STEP * Index(fold<R, Min>(best == top ? where : tile));
+        Vec<R> first = splat(R(STEP - 1));
+        UNROLL for (int u = 3; u >= 0; u--)
+            first = score.at(start + u * LANES<R>) == top ? load(ramp) + R(u * LANES<R>) : first;
+        return start + Index(fold<R, Min>(first));
+    }
+};
+
+template <class R, class Score>
+INLINE Index search(const Score& score, Index width) {
+    Leader<R> leader;
+    for (Index at = 0; at < width; at += Leader<R>::STEP) {
+        Vec<R> scores[4];
+        UNROLL for (int u = 0; u < 4; u++) scores[u] = score.at(at + u * LANES<R>);
+        leader.see(scores);
+    }
+    return leader.find(score);
+}
+
+// The lowest index of the largest of non-negative values.
+template <class R>
+Index argmax(const void* x, Index width) {
+    return search<R>(Entry<R>{(const R*)x}, width);
+}
+
+// The lowest index of the largest c^2, divided by `norms` unless they are null.
+template <class R>
+Index strongest(const void* c, const void* norms, double tolerance, Index width) {
+    if (norms)
+        return search<R>(Strength<R, true>{(const R*)c, (const R*)norms, R(tolerance)}, width);
+    return search<R>(Strength<R, false>{(const R*)c, nullptr, 0}, width);
+}
+
+// `Step` is the number of earlier rows where that is known when compiling, so that their
+// coefficients stay in registers, and otherwise -1.
+template <class R, bool Normalised, int Step>
+Index project_step(R* __restrict c, R* __restrict norms, const R* __restrict gram,
+                   R* __restrict basis, Index stride, const R* __restrict coefs, Index step,
+                   R weight, R reciprocal, R tolerance, Index width) {
+    constexpr int L = LANES<R>;
+    if (Step >= 0) step = Step;
+    const Strength<R, Normalised> score{c, norms, tolerance};
+    Leader<R> leader;
+    for (Index at = 0; at < width; at += Leader<R>::STEP) {
+        Vec<R> fresh[4], scores[4];
+        UNROLL for (int u = 0; u < 4; u++) fresh[u] = load(gram + at + u * L);
+        R* row = basis + at;
+        for (Index i = 0; i < step; i++, row += stride) {
+            const Vec<R> coef = splat(coefs[i]);
+            UNROLL for (int u = 0; u < 4; u++) fresh[u] -= coef * load(row + u * L);
+        }
+        UNROLL for (int u = 0; u < 4; u++) {
+            store(row + u * L, fresh[u]);
+            const Vec<R> value = load(c + at + u * L) - weight * fresh[u];
+            store(c + at + u * L, value);
+            Vec<R> norm{};
+            if (Normalised) {
+                norm = load(norms + at + u * L) - reciprocal * fresh[u] * fresh[u];
+                store(norms + at + u * L, norm);
+            }
+            scores[u] = score.of(value, norm);
+        }
+        leader.see(scores);
+    }
+    return leader.find(score);
+}
+
+template <class R, bool Normalised, int Step = 7, class... Arguments>
+INLINE Index project_unrolled(Index step, Arguments... arguments) {
+    if constexpr (Step >= 0) {
+        if (step != Step) return project_unrolled<R, Normalised, Step - 1>(step, arguments...);
+    }
+    return project_step<R, Normalised, Step>(arguments...);
+}
+
+// One step of Gram-Schmidt. Row `step` of `basis` becomes u = gram - sum of coefs[i] basis[i];
+// then c -= weight u and norms -= reciprocal u^2. Returns what `strongest` would.
+template <class R>
+Index project(void* c, void* norms, const void* gram, void* basis, Index stride,
+              const void* coefs, Index step, double weight, double reciprocal, double tolerance,
+              Index width) {
+    if (norms)
+        return project_unrolled<R, true>(step, (R*)c, (R*)norms, (const R*)gram, (R*)basis, stride,
+                                         (const R*)coefs, step, R(weight), R(reciprocal),
+                                         R(tolerance), width);
+    return project_unrolled<R, false>(step, (R*)c, (R*)norms, (const R*)gram, (R*)basis, stride,
+                                      (const R*)coefs, step, R(weight), R(reciprocal),
+                                      R(tolerance), width);
+}

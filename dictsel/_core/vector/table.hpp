@@ -1,0 +1,22 @@
+// Builds every pass for vectors of VECTOR_BYTES bytes. The namespace keeps the builds for
+// different instruction sets apart.
+namespace {
+
+#include "simd.hpp"
+#include "products.hpp"
+#include "gains.hpp"
+#include "spans.hpp"
+#include "pursuit.hpp"
+#include "losses.hpp"
+
+template <class R>
+constexpr Passes TABLE = {
+    PANEL<R>,
+    product<R>, scan<R>, dots<R>, energy<R>, combine<R>, multiply<R>,
+    shift<R>, squares<R>, credit<R>, flush<R>, swaps<R>,
+    outside<R>, exchange<R>,
+    argmax<R>, strongest<R>, project<R>,
+    squared_error, huber, logistic,
+};
+
+}  // namespace

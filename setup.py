@@ -1,0 +1,70 @@
+"""Builds the compiled core. The package's metadata is in pyproject.toml.
+
+DICTSEL_CHECKED=1 turns on bounds checks and AddressSanitizer.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+CORE = Path("dictsel/_core")
+CHECKED = os.environ.get("DICTSEL_CHECKED") == "1"
+MEMORYVIEWS = "dictsel._core.memoryviews"
+
+if sys.platform == "win32":
+    compile_flags, link_flags = ["/O2", "/std:c++17"], []
+elif CHECKED:
+    link_flags = ["-fsanitize=address"]
+    compile_flags = ["-O1", "-std=c++17", "-fno-omit-frame-pointer", *link_flags]
+else:
+    compile_flags, link_flags = ["-O3", "-g0", "-std=c++17", "-ffp-contract=fast"], []
+
+
+def extension(name: str, sources: list[Path], **options: str) -> Extension:
+    return Extension(
+        name,
+        [source.as_posix() for source in sources],
+        include_dirs=[CORE.as_posix()],
+        depends=[header.as_posix() for header in sorted(CORE.rglob("*.hpp"))],
+        extra_compile_args=compile_flags,
+        extra_link_args=link_flags,
+        **options,
+    )
+
+
+# The vector passes are built once for each instruction set, into the module `passes`.
+VECTOR = sorted(CORE.glob("vector/*.cpp"))
+BUILD = Path("build/checked" if CHECKED else "build/cython")
+extensions = [
+    extension(
+        f"dictsel._core.{pyx.stem}",
+        [pyx, *VECTOR] if pyx.stem == "passes" else [pyx],
+        language="c++",
+    )
+    for pyx in sorted(CORE.glob("*.pyx"))
+]
+# Cython writes this module itself, to hold the memoryview code that all others share.
+extensions.append(extension(MEMORYVIEWS, [CORE / "memoryviews.cpp"]))
+
+setup(
+    ext_modules=cythonize(
+        extensions,
+        build_dir=BUILD.as_posix(),
+        shared_utility_qualified_name=MEMORYVIEWS,
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": CHECKED,
+            "initializedcheck": CHECKED,
+            "wraparound": False,
+            "cdivision": True,
+            "auto_pickle": False,
+        },
+    ),
+    options={
+        "build": {"build_base": (BUILD / "objects").as_posix()},
+        "build_ext": {"parallel": os.cpu_count()},
+    },
+)

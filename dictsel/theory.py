@@ -280,10 +280,10 @@ def _read_constraint(constraint: Any, k: int, s: int) -> tuple[int, int]:
         )
     p = constraint.replacement_sparsity(k)
     check_count(p, "constraint.replacement_sparsity(n_components)", 1)
-    limit = getattr(constraint, "max_nonzero", s)
+    limit = constraint.max_support(s)
     if limit is None:
         limit = k
-    check_count(limit, "constraint.max_nonzero", 1)
+    check_count(limit, "constraint.max_support(n_nonzero_coefs)", 1)
     return int(p), int(limit)
 
 

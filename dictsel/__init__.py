@@ -1,0 +1,32 @@
+"""Fast dictionary selection and sparse coding, compatible with scikit-learn."""
+
+from importlib.util import find_spec as _find_spec
+
+__version__ = "0.1.0"
+
+if _find_spec("dictsel._core.passes") is None:
+    raise ImportError(
+        f"dictsel's compiled core is not built in {__path__[0]}. To work in this source "
+        "tree, run `pip install -e .` at its top. To use an installed dictsel, start "
+        "Python from another folder."
+    )
+
+from . import candidates, constraints, losses, theory  # noqa: E402
+from ._coder import SparseCoder, sparse_encode  # noqa: E402
+from ._estimators import (  # noqa: E402
+    ReplacementGreedyDictionary,
+    ReplacementOMPDictionary,
+    SparseDictionarySelection,
+)
+
+__all__ = [
+    "ReplacementGreedyDictionary",
+    "ReplacementOMPDictionary",
+    "SparseCoder",
+    "SparseDictionarySelection",
+    "candidates",
+    "constraints",
+    "losses",
+    "sparse_encode",
+    "theory",
+]

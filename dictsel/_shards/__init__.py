@@ -1,0 +1,25 @@
+"""Shards hold the supports of a slice of the samples, and answer for their gains."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.team import Team
+from .base import Report, Shards, Task
+from .lookahead import LookaheadShard
+from .negotiated import BudgetShard, NegotiatedShard
+from .replacement import Shard
+
+__all__ = ["Report", "Shards", "Task", "make_shard"]
+
+
+def make_shard(
+    X: Any, task: Task, team: Team, blocks: NDArray[np.intp] | None = None
+) -> Shards:
+    """Set up empty supports for the rows of X."""
+    if task.method == "sds_omp":
+        return LookaheadShard(X, task, team)
+    if task.problem.compiled:
+        return Shard(X, task, team, blocks)
+    return (BudgetShard if task.problem.priced else NegotiatedShard)(X, task, team)

@@ -1,0 +1,1 @@
+"""The loops over rounds, batches and slabs. They drive shards and kernels."""

@@ -1,0 +1,253 @@
+"""Coding as the estimators, `SparseCoder` and `sparse_encode` offer it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import sklearn.decomposition
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_array
+
+from ._core.team import Team
+from ._problem import Problem, check_coder
+from ._rows import float_type, slabs, take
+from ._solvers.coding import Coder, Encoding, NotFiniteError, Pursuit, encode
+from ._solvers.negotiation import encode_by_replacement
+from ._solvers.pricing import calibrate, joint_limits
+from ._state import transaction
+from ._threads import threads
+from ._validation import Extent, check_blocks
+from .losses import Loss
+
+PURSUITS = ("omp", "ormp")
+
+
+def sparsity_level(shape: tuple[int, ...], *wishes: int | None) -> int:
+    """Give the first wish that is set, or scikit-learn's default, for (k, d) atoms."""
+    default = max(shape[1] // 10, 1)
+    return int(min(*shape, next((s for s in wishes if s is not None), default)))
+
+
+def pursue(
+    X: Any,
+    dictionary: NDArray[np.floating],
+    pursuit: Pursuit,
+    n_jobs: int | None,
+    *,
+    blocks: Any = None,
+    sparse_output: bool = True,
+    joint: bool = False,
+) -> Encoding:
+    """Code X by OMP or ORMP. With `joint`, its rows spend a shared budget exactly."""
+    blocks = check_blocks(blocks, X.shape[0], pursuit.problem)
+    problem = pursuit.problem
+    # The plain coder notices NaN and infinity by itself, which saves a pass over X.
+    if problem.constraint is not None or not problem.least_squares:
+        pursuit = _for_values(X, pursuit)
+    with threads(n_jobs, _work(X, dictionary)) as team:
+        if not (problem.by_sample or problem.priced):
+            codes, losses = encode_by_replacement(dictionary, pursuit, X, team)
+            return Encoding(codes if sparse_output else codes.toarray(), losses)
+        coder = Coder(dictionary, pursuit, float_type(X), team, X.shape[0])
+        limits = joint_limits(coder, X) if joint and problem.priced else None
+        try:
+            return encode(coder, X, blocks, sparse_output=sparse_output, limits=limits)
+        except NotFiniteError as error:
+            failure = error
+    Extent.of(X).check(problem)
+    raise failure
+
+
+def find_prices(
+    X: Any, dictionary: NDArray[np.floating], pursuit: Pursuit, team: Team
+) -> NDArray[np.float64]:
+    """Give the prices at which the rows of X average 1, 2, ... atoms."""
+    pursuit = replace(_for_values(X, pursuit), max_error=None)
+    return calibrate(Coder(dictionary, pursuit, float_type(X), team, X.shape[0]), X)
+
+
+def _for_values(X: Any, pursuit: Pursuit) -> Pursuit:
+    """Check the values of X, and drop the mask if nothing is missing."""
+    extent = Extent.of(X)
+    extent.check(pursuit.problem)
+    return replace(pursuit, problem=replace(pursuit.problem, missing=extent.missing))
+
+
+def _work(X: Any, dictionary: NDArray[np.floating]) -> float:
+    return 3.0 * X.shape[0] * dictionary.size
+
+
+def encode_with_sklearn(
+    X: Any,
+    dictionary: NDArray[np.floating],
+    problem: Problem,
+    sparse_output: bool,
+    *,
+    cov: Any = None,
+    init: Any = None,
+    **options: Any,
+) -> Any:
+    """Code X with one of scikit-learn's algorithms, a slab at a time."""
+    Extent.of(X).check(problem)
+    dtype, parts = float_type(X), []
+    for slab in slabs(X):
+        codes = sklearn.decomposition.sparse_encode(
+            take(X, slab, dtype),
+            dictionary.astype(dtype, copy=False),
+            cov=None if cov is None else np.array(np.asarray(cov)[:, slab], dtype),
+            init=None if init is None else np.array(np.asarray(init)[slab], dtype),
+            n_nonzero_coefs=problem.n_nonzero,
+            positive=problem.positive,
+            **options,
+        ).astype(dtype, copy=False)
+        parts.append(sparse.csr_matrix(codes) if sparse_output else codes)
+    return sparse.vstack(parts, format="csr") if sparse_output else np.vstack(parts)
+
+
+class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+    """What a transformer with a dictionary does, given its transform parameters."""
+
+    allow_missing: bool
+    constraint: Any
+    n_jobs: int | None
+    positive_code: bool
+    sparse_output: bool
+    split_sign: bool
+    transform_algorithm: str
+    transform_max_error: float | None
+    transform_max_iter: int
+    transform_n_nonzero_coefs: int | None
+    _prices: NDArray[np.float64] | None
+
+    def fit_transform(self, X: Any, y: Any = None, *, blocks: Any = None) -> Any:
+        """Fit to the samples, and code them as `transform` does.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples.
+        y : None
+            Ignored.
+        blocks : array-like of shape (n_samples,), default=None
+            Each row's block, under :class:`~dictsel.constraints.BlockSparsity`.
+
+        Returns
+        -------
+        {ndarray, sparse matrix} of shape (n_samples, n_components)
+            The codes. There are twice as many columns under `split_sign`.
+        """
+        with transaction(self):
+            return self.fit(X, blocks=blocks).transform(X, blocks=blocks)
+
+    def _make_pursuit(
+        self,
+        shape: tuple[int, ...],
+        loss: Loss,
+        fallback: int | None = None,
+        atom_ids: NDArray[np.intp] | None = None,
+    ) -> Pursuit:
+        """Read the transform parameters, for atoms of this shape."""
+        problem = Problem(
+            sparsity_level(shape, self.transform_n_nonzero_coefs, fallback),
+            self.constraint,
+            loss,
+            self.allow_missing,
+            self.positive_code,
+        )
+        algorithm, max_error = self.transform_algorithm, self.transform_max_error
+        check_coder(algorithm, problem, max_error)
+        if self.transform_n_nonzero_coefs is None:
+            problem = unlimited_if_bounded(problem, shape, algorithm, max_error)
+        return Pursuit(problem, algorithm == "ormp", max_error, atom_ids=atom_ids)
+
+    def _calibrate(
+        self, X: Any, dictionary: NDArray[np.floating], pursuit: Pursuit
+    ) -> None:
+        """Find the price of an atom, where the constraint needs one."""
+        self._prices = None
+        if pursuit.problem.priced:
+            with threads(self.n_jobs, _work(X, dictionary)) as team:
+                self._prices = find_prices(X, dictionary, pursuit, team)
+
+    def _priced(self, pursuit: Pursuit) -> Pursuit:
+        """Add the price that `fit` found, where the constraint needs one."""
+        if not pursuit.problem.priced:
+            return pursuit
+        prices = getattr(self, "_prices", None)
+        if prices is None:
+            raise ValueError(
+                "With AverageSparsity, transform needs the price that fit finds. Call "
+                "fit with this constraint, or use sparse_encode for a joint budget."
+            )
+        level = min(pursuit.problem.n_nonzero, len(prices))
+        return replace(pursuit, price=float(prices[level - 1]))
+
+    def _code(
+        self,
+        X: Any,
+        dictionary: NDArray[np.floating],
+        pursuit: Pursuit,
+        alpha: float | None,
+        blocks: Any,
+    ) -> Any:
+        """Give what `transform` does, for checked samples."""
+        if self.transform_algorithm in PURSUITS:
+            codes = pursue(
+                X,
+                dictionary,
+                self._priced(pursuit),
+                self.n_jobs,
+                blocks=blocks,
+                sparse_output=self.sparse_output,
+            ).codes
+        else:
+            check_blocks(blocks, X.shape[0], pursuit.problem)
+            codes = encode_with_sklearn(
+                X,
+                dictionary,
+                pursuit.problem,
+                self.sparse_output,
+                algorithm=self.transform_algorithm,
+                alpha=alpha,
+                max_iter=self.transform_max_iter,
+                n_jobs=self.n_jobs,
+            )
+        if not self.split_sign:
+            return codes
+        if self.sparse_output:
+            return sparse.hstack([codes.maximum(0), (-codes).maximum(0)], format="csr")
+        return np.hstack([np.maximum(codes, 0), np.maximum(-codes, 0)])
+
+    def _rebuild(self, codes: Any, dictionary: NDArray[np.floating]) -> NDArray[Any]:
+        """Give the weighted sums of atoms that codes stand for."""
+        codes = check_array(codes, accept_sparse="csr", dtype=[np.float64, np.float32])
+        k = len(dictionary)
+        if codes.shape[1] != k * (1 + self.split_sign):
+            raise ValueError(
+                "The number of components in the code is different from the number of "
+                f"components in the dictionary. Expected {k * (1 + self.split_sign)}, "
+                f"got {codes.shape[1]}."
+            )
+        if self.split_sign:
+            codes = codes[:, :k] - codes[:, k:]
+        return codes @ dictionary.astype(codes.dtype, copy=False)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.allow_missing is True
+        return tags
+
+
+def unlimited_if_bounded(
+    problem: Problem, shape: tuple[int, ...], algorithm: str, max_error: float | None
+) -> Problem:
+    """Lift a sparsity level that nobody asked for, if an error bound ends the pursuit."""
+    if max_error is None or algorithm not in PURSUITS or problem.priced:
+        return problem
+    return replace(problem, n_nonzero=min(shape))

@@ -1,0 +1,222 @@
+"""Losses: how a reconstruction is compared with its sample, entry by entry.
+
+Pass one of these objects, or a subclass of :class:`Loss`, as ``loss=``. The names
+``"squared_error"``, ``"huber"`` and ``"logistic"`` stand for the default objects.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from ._core import losses as kernels
+from ._core.team import Team
+
+__all__ = ["Huber", "Logistic", "Loss", "SquaredError"]
+
+_Floats = NDArray[np.floating]
+
+
+def _check_positive(value: Any, name: str) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
+        raise ValueError(f"{name} must be a positive number, got {value!r}.")
+
+
+class Loss(ABC):
+    """A smooth convex loss of each entry. Subclass it to add your own.
+
+    A sample's weights w minimise the sum of the loss over its entries, plus
+    ``ridge / 2 * |w|^2``. :meth:`~dictsel.SparseDictionarySelection.score` takes the
+    loss for a negative log-likelihood.
+
+    Attributes
+    ----------
+    smoothness : float
+        A bound on the curvature. 1 unless the subclass says otherwise.
+    ridge : float
+        Keeps the problem strongly convex. 1e-6 unless the subclass says otherwise.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dictsel.losses import Loss
+    >>> class PseudoHuber(Loss):
+    ...     def evaluate(self, y, z):
+    ...         root = np.hypot(1, z - y)
+    ...         return root - 1, (z - y) / root, root**-3
+    """
+
+    smoothness: float = 1.0
+    ridge: Any = 1e-6
+    _family = "a custom loss"
+    _quadratic = False
+
+    @abstractmethod
+    def evaluate(self, y: _Floats, z: _Floats) -> tuple[_Floats, _Floats, _Floats]:
+        """Compute the loss of each entry, and its two derivatives in z.
+
+        Parameters
+        ----------
+        y : ndarray
+            Observed entries.
+        z : ndarray of the same shape
+            The same entries of a weighted sum of atoms.
+
+        Returns
+        -------
+        value, gradient, curvature : ndarray of the same shape
+        """
+
+    def predict(self, z: _Floats) -> _Floats:
+        """Turn weighted sums of atoms into reconstructions: by default, themselves.
+
+        Parameters
+        ----------
+        z : ndarray of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+        """
+        return z
+
+    def _resolved(self, scale: float, n_features: int) -> Loss:
+        """Give the loss with its defaults set, for entries of this typical size."""
+        _check_positive(self.smoothness, "The loss's smoothness")
+        _check_positive(self.ridge, "The loss's ridge")
+        return self
+
+    def _check_range(self, low: float, high: float) -> None:
+        """Refuse data whose least and greatest values are these."""
+        return
+
+    def _kernel(self, team: Team) -> kernels.LossKernel:
+        return kernels.CallbackKernel(self.evaluate, self.ridge, team)
+
+    def __repr__(self) -> str:
+        given = (f"{k}={v!r}" for k, v in vars(self).items() if v is not None)
+        return f"{type(self).__name__}({', '.join(given)})"
+
+
+class SquaredError(Loss):
+    """Half the squared difference, with no ridge.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dictsel.losses import SquaredError
+    >>> SquaredError().evaluate(np.array([1.0]), np.array([3.0]))[0]
+    array([2.])
+    """
+
+    ridge = 0.0
+    _family = "the squared error"
+    _quadratic = True
+
+    def evaluate(self, y: _Floats, z: _Floats) -> tuple[_Floats, _Floats, _Floats]:
+        """Compute the loss of each entry, and its two derivatives in z."""
+        return (z - y) ** 2 / 2, z - y, np.ones_like(z)
+
+    def _resolved(self, scale: float, n_features: int) -> Loss:
+        return self
+
+    def _kernel(self, team: Team) -> kernels.LossKernel:
+        return kernels.SquaredKernel()
+
+
+class Huber(Loss):
+    """Half the squared difference up to a threshold, and linear beyond: for outliers.
+
+    Parameters
+    ----------
+    threshold : float, default=None
+        Where the loss turns linear. None takes the median size of the training data's
+        non-zero entries.
+    ridge : float, default=1e-6
+        The penalty on the weights. It is a ratio, so it suits data of any scale.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dictsel.losses import Huber
+    >>> Huber(1.0).evaluate(np.zeros(2), np.array([0.5, 10.0]))[0]
+    array([0.125, 9.5  ])
+    """
+
+    _family = "the Huber loss"
+
+    def __init__(self, threshold: float | None = None, *, ridge: float = 1e-6) -> None:
+        if threshold is not None:
+            _check_positive(threshold, "threshold")
+        _check_positive(ridge, "ridge")
+        self.threshold = threshold
+        self.ridge = ridge
+
+    def evaluate(self, y: _Floats, z: _Floats) -> tuple[_Floats, _Floats, _Floats]:
+        """Compute the loss of each entry, and its two derivatives in z."""
+        if self.threshold is None:
+            raise ValueError("Give Huber a threshold, or use a fitted model's loss_.")
+        clipped = np.clip(z - y, -self.threshold, self.threshold)
+        inside = np.abs(z - y) <= self.threshold
+        return clipped * (z - y - clipped / 2), clipped, inside.astype(clipped.dtype)
+
+    def _resolved(self, scale: float, n_features: int) -> Loss:
+        return Huber(self.threshold or scale or 1.0, ridge=self.ridge)
+
+    def _kernel(self, team: Team) -> kernels.LossKernel:
+        assert self.threshold is not None
+        return kernels.HuberKernel(self.threshold, self.ridge)
+
+
+class Logistic(Loss):
+    """Cross-entropy, for entries in [0, 1]. Atoms add up to logits.
+
+    Reconstructions are probabilities.
+
+    Parameters
+    ----------
+    ridge : float, default=None
+        The penalty on the weights. None means ``0.1 / n_features``, under which an atom
+        typically moves each logit by up to about 3.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dictsel.losses import Logistic
+    >>> Logistic().predict(np.zeros((1, 2)))
+    array([[0.5, 0.5]])
+    """
+
+    smoothness = 0.25
+    _family = "the logistic loss"
+
+    def __init__(self, *, ridge: float | None = None) -> None:
+        if ridge is not None:
+            _check_positive(ridge, "ridge")
+        self.ridge = ridge
+
+    def evaluate(self, y: _Floats, z: _Floats) -> tuple[_Floats, _Floats, _Floats]:
+        """Compute the loss of each entry, and its two derivatives in z."""
+        return np.logaddexp(0, z) - y * z, expit(z) - y, expit(z) * expit(-z)
+
+    def predict(self, z: _Floats) -> _Floats:
+        """Turn logits into probabilities."""
+        return expit(z)
+
+    def _resolved(self, scale: float, n_features: int) -> Loss:
+        return Logistic(ridge=self.ridge or 0.1 / n_features)
+
+    def _check_range(self, low: float, high: float) -> None:
+        if low < 0 or high > 1:
+            raise ValueError(
+                f"The logistic loss needs X in [0, 1], but it runs from {low:g} to "
+                f"{high:g}. Rescale X, or choose another loss."
+            )
+
+    def _kernel(self, team: Team) -> kernels.LossKernel:
+        return kernels.LogisticKernel(self.ridge)

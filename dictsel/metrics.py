@@ -1,0 +1,315 @@
+"""Scores for dictionaries and for restored images. Higher is always better.
+
+:func:`explained_energy` and :func:`neg_hidden_error` have scikit-learn's signature for
+scorers, so they can be passed as ``scoring=`` to a grid search. With no scorer, a search
+uses the estimator's ``score``, a log-likelihood.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._atoms import check_count
+from ._base import BaseSelection
+from ._rebuilder import Rebuilder
+from ._rows import SLAB_ENTRIES, Units, float_type, take
+from ._validation import Extent, check_atoms, check_blocks, check_samples
+
+__all__ = ["explained_energy", "neg_hidden_error", "psnr", "score_path"]
+
+
+def explained_energy(
+    estimator: Any, X: ArrayLike, y: Any = None, *, blocks: Any = None
+) -> float:
+    """Give the share of the samples' energy that their reconstructions explain.
+
+    It is ``1 - sum((X - X_hat) ** 2) / sum(X ** 2)`` over the entries that are not
+    missing, and 1 if X is zero. It grows with the number of atoms and of non-zeros, so
+    use it to compare models of one size, and not to choose the size.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted dictsel estimator, a :class:`~dictsel.SparseCoder`, or a pipeline that
+        ends in one. The energy is then that of the last step's input.
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        The samples, coded as ``transform`` would code them.
+    y : None
+        Ignored.
+    blocks : array-like of shape (n_samples,), default=None
+        Each row's block, under :class:`~dictsel.constraints.BlockSparsity`.
+
+    Returns
+    -------
+    float
+        At most 1.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dictsel import SparseCoder
+    >>> from dictsel.metrics import explained_energy
+    >>> coder = SparseCoder(np.eye(2), transform_n_nonzero_coefs=1)
+    >>> explained_energy(coder, [[4.0, 3.0]])
+    0.64
+    """
+    rebuild, samples = _read(estimator, X)
+    error = energy = 0.0
+    for rows, labels in _slabs(samples, blocks, rebuild):
+        error += np.nansum(np.square(rows - rebuild(rows, labels), dtype=np.float64))
+        energy += np.nansum(np.square(rows, dtype=np.float64))
+    return float(1 - error / energy) if energy else 1.0
+
+
+def neg_hidden_error(
+    estimator: Any,
+    X: ArrayLike,
+    y: Any = None,
+    *,
+    fraction: float = 0.1,
+    random_state: Any = 0,
+    blocks: Any = None,
+) -> float:
+    """Hide some entries, predict them from the rest, and give minus the squared error.
+
+    Atoms that only fit noise predict badly, so this can choose the number of non-zeros
+    without a model of the noise. The rows are coded by OMP, or by ORMP if that is the
+    ``transform_algorithm``. The estimator does not need ``allow_missing=True``.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted dictsel estimator, a :class:`~dictsel.SparseCoder`, or a pipeline that
+        ends in one. The entries are then those of the last step's input.
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        The samples, which should be held out from ``fit``.
+    y : None
+        Ignored.
+    fraction : float, default=0.1
+        The share of each row's known entries to hide, rounded up. Between 0 and 1.
+    random_state : int, RandomState instance or None, default=0
+        Chooses the entries. It is fixed, so that all models face the same ones.
+    blocks : array-like of shape (n_samples,), default=None
+        Each row's block, under :class:`~dictsel.constraints.BlockSparsity`.
+
+    Returns
+    -------
+    float
+        Minus the mean squared error of the hidden entries: at most 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dictsel import SparseCoder
+    >>> from dictsel.candidates import dct
+    >>> from dictsel.metrics import neg_hidden_error
+    >>> coder = SparseCoder(dct(16), transform_n_nonzero_coefs=1)
+    >>> neg_hidden_error(coder, 5 * dct(16)[:4]) > -1e-20
+    True
+    """
+    if not (isinstance(fraction, Real) and 0 < fraction < 1):
+        raise ValueError(f"fraction must be between 0 and 1, got {fraction!r}.")
+    rebuild, samples = _read(estimator, X)
+    predict, rng = rebuild.masked(), check_random_state(random_state)
+    error, count = 0.0, 0
+    for rows, labels in _slabs(samples, blocks, rebuild):
+        known = ~np.isnan(rows)
+        order = np.argsort(rng.random_sample(rows.shape) - known, axis=1)
+        quota = np.ceil(np.round(fraction * known.sum(axis=1, keepdims=True), 12))
+        hidden = np.empty(rows.shape, bool)
+        np.put_along_axis(hidden, order, np.arange(rows.shape[1]) < quota, axis=1)
+        guesses = predict(np.where(hidden, np.nan, rows), labels)
+        error += np.square((guesses - rows)[hidden], dtype=np.float64).sum()
+        count += int(hidden.sum())
+    return float(-error / max(count, 1))
+
+
+def psnr(
+    reference: ArrayLike, image: ArrayLike, *, data_range: float | None = None
+) -> float:
+    """Give the peak signal-to-noise ratio, ``10 log10(data_range ** 2 / MSE)``.
+
+    Parameters
+    ----------
+    reference : array-like
+        The true image or signal.
+    image : array-like of the same shape
+        The one to judge, in the same units.
+    data_range : float, default=None
+        The distance from the least possible value to the greatest. None means 255 for a
+        uint8 reference, 65535 for uint16, and 1 for any other that lies in [0, 1].
+
+    Returns
+    -------
+    float
+        In decibels. Infinite if the two are equal.
+
+    Examples
+    --------
+    >>> from dictsel.metrics import psnr
+    >>> round(psnr([0.0, 1.0], [0.1, 0.9]), 6)
+    20.0
+    """
+    truth, other = np.asarray(reference), np.asarray(image)
+    for name, values in ("reference", truth), ("image", other):
+        if values.dtype.kind not in "biuf":
+            raise TypeError(f"{name} must hold real numbers, not {values.dtype}.")
+        if not np.isfinite(values).all():
+            raise ValueError(
+                f"{name} contains NaN or infinity. Leave those pixels out."
+            )
+    if truth.shape != other.shape or truth.size == 0:
+        raise ValueError(
+            "reference and image must have the same shape, and not be empty, but their "
+            f"shapes are {truth.shape} and {other.shape}."
+        )
+    if data_range is None:
+        if truth.dtype.kind == "u" and truth.itemsize <= 2:
+            data_range = np.iinfo(truth.dtype).max
+        elif truth.min() >= 0 and truth.max() <= 1:
+            data_range = 1
+        else:
+            raise ValueError(
+                f"reference runs from {truth.min():g} to {truth.max():g}, so its peak is "
+                "unknown. Give data_range."
+            )
+    if not (isinstance(data_range, Real) and 0 < data_range < np.inf):
+        raise ValueError(f"data_range must be a positive number, got {data_range!r}.")
+    error = np.mean((np.subtract(truth, other, dtype=np.float64) / data_range) ** 2)
+    return float(-10 * np.log10(error)) if error else np.inf
+
+
+def score_path(
+    estimator: Any,
+    X: ArrayLike,
+    n_components: Iterable[int] | None = None,
+    *,
+    scoring: Callable[..., float] | None = None,
+    blocks: Any = None,
+    X_train: ArrayLike | None = None,
+) -> NDArray[np.float64]:
+    """Score dictionaries of many sizes from one fit.
+
+    Atoms are kept in the order chosen, so the first k atoms of an unrefined fit are what
+    a fit with ``n_components=k`` would choose from the same candidates. (Automatic
+    candidates are built for the size asked, so a separate fit may have others.)
+
+    Parameters
+    ----------
+    estimator : estimator
+        A dictsel estimator, fitted without refinement. It is not changed.
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        The samples, which should be held out from ``fit``.
+    n_components : iterable of int, default=None
+        The sizes to score. None means 1, 2, and so on up to the estimator's own.
+    scoring : callable, default=None
+        ``scoring(estimator, X)``, such as :func:`explained_energy`. None means the
+        estimator's ``score``.
+    blocks : array-like of shape (n_samples,), default=None
+        Each row's block, under :class:`~dictsel.constraints.BlockSparsity`. If given, it
+        is passed on to `scoring`.
+    X_train : {array-like, sparse matrix} of shape (n_train, n_features), default=None
+        The training rows. :class:`~dictsel.constraints.AverageSparsity` needs them to set
+        the price of an atom for each size. No effect under other constraints.
+
+    Returns
+    -------
+    ndarray of shape (n_sizes,)
+        The score for each size.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dictsel import ReplacementOMPDictionary
+    >>> from dictsel.metrics import explained_energy, score_path
+    >>> X = np.diag([3.0, 2.0, 1.0])
+    >>> model = ReplacementOMPDictionary(3, candidates=np.eye(3)).fit(X)
+    >>> score_path(model, X, scoring=explained_energy).round(2)
+    array([0.64, 0.93, 1.  ])
+    """
+    if not isinstance(estimator, BaseSelection):
+        raise TypeError(
+            "estimator must be a fitted dictsel estimator that selects atoms, got "
+            f"{type(estimator).__name__}. Of a pipeline, pass the last step and its input."
+        )
+    if not (scoring is None or callable(scoring)):
+        raise TypeError(f"scoring must be None or a callable, got {scoring!r}.")
+    check_is_fitted(estimator, "components_")
+    atoms, indices = estimator.components_, estimator.selected_indices_
+    if not np.array_equal(atoms, estimator.candidates_[indices]):
+        raise ValueError(
+            "estimator was refined, so its first atoms are not the fit of a smaller size. "
+            "Fit it with refine=False, or use GridSearchCV over n_components."
+        )
+    sizes = _check_sizes(n_components, len(atoms))
+    train = None
+    if estimator._pursuit().problem.priced:
+        if X_train is None:
+            raise ValueError(
+                "With AverageSparsity, each size has its own price for an atom. Pass the "
+                "training rows as X_train."
+            )
+        train = estimator._check_fitted_samples(X_train)
+
+    options = {} if blocks is None else {"blocks": blocks}
+    score, scores = scoring or type(estimator).score, []
+    for size in sizes:
+        model = copy(estimator)
+        model.n_components = model.n_components_ = size
+        model.components_, model.selected_indices_ = atoms[:size], indices[:size]
+        if train is not None:
+            model._calibrate(train, model.components_, model._pursuit())
+        scores.append(score(model, X, **options))
+    return np.array(scores, np.float64)
+
+
+def _check_sizes(n_components: Any, most: int) -> list[int]:
+    if n_components is None:
+        return list(range(1, most + 1))
+    if not np.iterable(n_components):
+        raise TypeError(f"n_components must be a list of sizes, got {n_components!r}.")
+    sizes = list(n_components)
+    for size in sizes:
+        check_count(size, "Each of n_components", 1)
+        if size > most:
+            raise ValueError(
+                f"n_components holds {size}, but the estimator has only {most} atoms. Fit "
+                "it with the largest size."
+            )
+    return [int(size) for size in sizes]
+
+
+def _read(estimator: Any, X: Any) -> tuple[Rebuilder, Any]:
+    """Give the last step's coding rules, and its checked input."""
+    while isinstance(estimator, Pipeline):
+        if len(estimator) > 1:
+            X = estimator[:-1].transform(X)
+        estimator = estimator[-1]
+    rebuild, samples = Rebuilder.of(estimator, "estimator"), check_samples(X)
+    validate_data(estimator, X, reset=False, skip_check_array=True)
+    check_atoms(rebuild.atoms, "dictionary", samples.shape)
+    Extent.of(samples).check(rebuild.pursuit.problem)
+    return rebuild, samples
+
+
+def _slabs(X: Any, blocks: Any, rebuild: Rebuilder) -> Iterator[tuple[Any, Any]]:
+    """Give dense runs of rows that split no block, each with its labels."""
+    problem = rebuild.pursuit.problem
+    blocks = check_blocks(blocks, X.shape[0], problem)
+    units = Units.of(X.shape[0], blocks)
+    # Under a user's constraint, a row's code may depend on all the other rows.
+    separable = problem.by_sample or problem.priced
+    n_rows = max(1, SLAB_ENTRIES // X.shape[1]) if separable else X.shape[0]
+    bounds = units.starts[units.chunks(n_rows)]
+    for span in map(slice, bounds[:-1], bounds[1:]):
+        rows = units.rows(span)
+        yield take(X, rows, float_type(X)), None if blocks is None else blocks[rows]

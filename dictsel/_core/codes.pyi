@@ -1,0 +1,26 @@
+from typing import Any
+
+from numpy.typing import DTypeLike, NDArray
+
+class Codes:
+    capacity: int
+    # Typed memoryviews.
+    indices: Any
+    counts: Any
+    losses: Any
+    gains: Any
+    gradients: Any
+    def __init__(
+        self,
+        n_rows: int,
+        capacity: int,
+        dtype: DTypeLike,
+        scales: NDArray[Any],
+        *,
+        dense: NDArray[Any] | None = None,
+        with_gains: bool = False,
+        n_gradient_features: int = 0,
+    ) -> None: ...
+    @property
+    def weights(self) -> NDArray[Any]: ...
+    def compress(self) -> tuple[NDArray[Any], NDArray[Any]]: ...

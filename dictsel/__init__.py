@@ -1,6 +1,8 @@
 """Fast dictionary selection and sparse coding, compatible with scikit-learn."""
 
+from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
+from types import ModuleType as _ModuleType
 
 __version__ = "0.1.0"
 
@@ -30,3 +32,10 @@ __all__ = [
     "sparse_encode",
     "theory",
 ]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    # These two need extras, so they load on first use.
+    if name in ("dask", "plot"):
+        return _import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from ._atoms import check_count
 from .constraints import Constraint
 from .losses import Loss, SquaredError
 
@@ -51,6 +52,8 @@ class Problem:
         limit: int | None = self.n_nonzero
         if self.constraint is not None:
             limit = self.constraint.max_support(self.n_nonzero)
+            if limit is not None:
+                check_count(limit, "constraint.max_support(n_nonzero_coefs)", 1)
         return max(
             1, min(n_atoms, n_features, n_atoms if limit is None else int(limit))
         )

@@ -99,6 +99,13 @@ class Constraint(ABC):
     _by_block = False
     _priced = False
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        # The fast paths of a built-in family would pass over a subclass's own rule.
+        super().__init_subclass__(**kwargs)
+        if "best_replacement" in vars(cls) and "_family" not in vars(cls):
+            for name in ("_family", "_compiled", "_by_sample", "_by_block", "_priced"):
+                setattr(cls, name, vars(Constraint)[name])
+
     @abstractmethod
     def best_replacement(self, offer: Offer) -> Replacement:
         """Find the feasible replacement with the largest gains less costs.

@@ -7,6 +7,7 @@ Pass one of these objects, or a subclass of :class:`Loss`, as ``loss=``. The nam
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from copy import copy
 from numbers import Real
 from typing import Any
 
@@ -56,6 +57,13 @@ class Loss(ABC):
     _family = "a custom loss"
     _quadratic = False
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        # A compiled loss's kernel would pass over a subclass's own `evaluate`.
+        super().__init_subclass__(**kwargs)
+        if "evaluate" in vars(cls) and "_kernel" not in vars(cls):
+            for name in ("_family", "_quadratic", "_kernel"):
+                setattr(cls, name, vars(Loss)[name])
+
     @abstractmethod
     def evaluate(self, y: _Floats, z: _Floats) -> tuple[_Floats, _Floats, _Floats]:
         """Compute the loss of each entry, and its two derivatives in z.
@@ -88,7 +96,8 @@ class Loss(ABC):
     def _resolved(self, scale: float, n_features: int) -> Loss:
         """Give the loss with its defaults set, for entries of this typical size."""
         _check_positive(self.smoothness, "The loss's smoothness")
-        _check_positive(self.ridge, "The loss's ridge")
+        if self.ridge != 0 or not isinstance(self, SquaredError):
+            _check_positive(self.ridge, "The loss's ridge")
         return self
 
     def _check_range(self, low: float, high: float) -> None:
@@ -96,7 +105,24 @@ class Loss(ABC):
         return
 
     def _kernel(self, team: Team) -> kernels.LossKernel:
-        return kernels.CallbackKernel(self.evaluate, self.ridge, team)
+        return kernels.CallbackKernel(self._checked, self.ridge, team)
+
+    def _checked(self, y: _Floats, z: _Floats) -> NDArray[np.float64]:
+        """Call a user's `evaluate`, and refuse what Newton's method cannot work with."""
+        result, terms = self.evaluate(y, z), np.empty((3, len(y)))
+        try:
+            terms[0], terms[1], terms[2] = result
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{type(self).__name__}.evaluate must return the value, the gradient and "
+                f"the curvature, each with the shape of y, here {y.shape}."
+            ) from error
+        if (terms[2] < 0).any():
+            raise ValueError(
+                f"{type(self).__name__}.evaluate returned a negative curvature, but the "
+                "loss must be convex."
+            )
+        return terms
 
     def __repr__(self) -> str:
         given = (f"{k}={v!r}" for k, v in vars(self).items() if v is not None)
@@ -121,9 +147,6 @@ class SquaredError(Loss):
     def evaluate(self, y: _Floats, z: _Floats) -> tuple[_Floats, _Floats, _Floats]:
         """Compute the loss of each entry, and its two derivatives in z."""
         return (z - y) ** 2 / 2, z - y, np.ones_like(z)
-
-    def _resolved(self, scale: float, n_features: int) -> Loss:
-        return self
 
     def _kernel(self, team: Team) -> kernels.LossKernel:
         return kernels.SquaredKernel()
@@ -166,7 +189,10 @@ class Huber(Loss):
         return clipped * (z - y - clipped / 2), clipped, inside.astype(clipped.dtype)
 
     def _resolved(self, scale: float, n_features: int) -> Loss:
-        return Huber(self.threshold or scale or 1.0, ridge=self.ridge)
+        loss = copy(self)
+        loss.threshold = (scale or 1.0) if self.threshold is None else self.threshold
+        _check_positive(loss.threshold, "threshold")
+        return Loss._resolved(loss, scale, n_features)
 
     def _kernel(self, team: Team) -> kernels.LossKernel:
         assert self.threshold is not None
@@ -209,7 +235,9 @@ class Logistic(Loss):
         return expit(z)
 
     def _resolved(self, scale: float, n_features: int) -> Loss:
-        return Logistic(ridge=self.ridge or 0.1 / n_features)
+        loss = copy(self)
+        loss.ridge = 0.1 / n_features if self.ridge is None else self.ridge
+        return Loss._resolved(loss, scale, n_features)
 
     def _check_range(self, low: float, high: float) -> None:
         if low < 0 or high > 1:

@@ -13,12 +13,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations, islice
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._atoms import check_count, check_rows, dense, unit_rows
+from .constraints import Constraint
 
 __all__ = [
     "Guarantee",
@@ -150,7 +150,7 @@ def approximation_ratio(
     n_nonzero_coefs: int,
     *,
     method: str = "replacement_omp",
-    constraint: Any = None,
+    constraint: Constraint | None = None,
 ) -> Guarantee:
     """Compute the share of the best explained energy that a method must reach.
 
@@ -168,12 +168,10 @@ def approximation_ratio(
     method : {"replacement_omp", "replacement_greedy", "sds_ma", "sds_omp"}, \
 default="replacement_omp"
         The selection method.
-    constraint : object, default=None
-        A sparsity constraint, whose ``replacement_sparsity(n_components)`` gives its
-        p. None allows s atoms for each sample, and has p = k. If the constraint lets
-        one sample use more than s atoms, as average sparsity does, it must have an
-        attribute ``max_nonzero``: that limit, or None for k. The limit then takes
-        the place of s in the constants.
+    constraint : Constraint, default=None
+        From :mod:`dictsel.constraints`. Its ``replacement_sparsity`` gives p, and its
+        ``max_support`` (k, if that is None) takes the place of s in the constants.
+        None allows s atoms for each sample, and has p = k.
 
     Returns
     -------
@@ -267,16 +265,14 @@ def _no_constant(reason: str) -> Guarantee:
     )
 
 
-def _read_constraint(constraint: Any, k: int, s: int) -> tuple[int, int]:
+def _read_constraint(constraint: Constraint | None, k: int, s: int) -> tuple[int, int]:
     """Give the constraint's p, and the most atoms that it allows one sample."""
     if constraint is None:
         return k, s
-    if isinstance(constraint, type) or not callable(
-        getattr(constraint, "replacement_sparsity", None)
-    ):
+    if not isinstance(constraint, Constraint):
         raise TypeError(
-            "constraint must be None or an instance with a method "
-            f"replacement_sparsity(n_components), got {constraint!r}."
+            "constraint must be None or an instance of a class from dictsel.constraints, "
+            f"got {constraint!r}."
         )
     p = constraint.replacement_sparsity(k)
     check_count(p, "constraint.replacement_sparsity(n_components)", 1)

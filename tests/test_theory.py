@@ -1,13 +1,15 @@
 import tracemalloc
-from itertools import combinations
-from types import SimpleNamespace
+from itertools import combinations, product
 
 import numpy as np
 import pytest
+import reference
+from problems import SharedBudget, one_atom_of_each_kind
 from scipy.linalg import hadamard
 
-from dictsel import theory
+from dictsel import SparseDictionarySelection, theory
 from dictsel.candidates import dct
+from dictsel.constraints import AverageSparsity, BlockSparsity, MatroidSparsity
 from dictsel.theory import approximation_ratio, coherence, restricted_constants
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -24,8 +26,14 @@ def brute_force(atoms, size):
     return max(np.min(values), 0), np.max(values)
 
 
-def family(p, **attributes):
-    return SimpleNamespace(replacement_sparsity=p, **attributes)
+class NoReplacements(SharedBudget):
+    def replacement_sparsity(self, n_components):
+        return 0
+
+
+class NoRoom(SharedBudget):
+    def max_support(self, n_nonzero_coefs):
+        return 0
 
 
 @pytest.mark.parametrize("block_entries", [1, 200, 2**20])
@@ -83,9 +91,11 @@ def test_orthonormal_atoms_give_the_submodular_ratio(method):
     ("constraint", "p", "size"),
     [
         (None, 4, 4),
-        (family(lambda k: k), 4, 4),
-        (family(lambda k: 2 * k - 1, max_nonzero=None), 7, 8),
-        (family(lambda k: 3 * k - 1, max_nonzero=3), 11, 6),
+        (BlockSparsity(), 4, 4),
+        (MatroidSparsity(np.arange(10) % 2, 1), 4, 4),
+        (AverageSparsity(), 7, 8),
+        (AverageSparsity(max_nonzero=3), 11, 6),
+        (SharedBudget(), 11, 6),
     ],
 )
 def test_replacement_ratio_follows_the_constraint(constraint, p, size):
@@ -135,7 +145,11 @@ def test_a_loose_bound_does_not_claim_dependence():
 
 @pytest.mark.parametrize(
     ("method", "constraint"),
-    [("sds_omp", None), ("sds_ma", family(int)), ("replacement_greedy", family(int))],
+    [
+        ("sds_omp", None),
+        ("sds_ma", AverageSparsity()),
+        ("replacement_greedy", BlockSparsity()),
+    ],
 )
 def test_no_theorem_gives_no_constant(method, constraint):
     found = approximation_ratio(np.eye(4), 2, 1, method=method, constraint=constraint)
@@ -151,11 +165,77 @@ def test_no_theorem_gives_no_constant(method, constraint):
         ({"n_components": 2.0}, TypeError, "n_components"),
         ({"n_nonzero_coefs": 0}, ValueError, "n_nonzero_coefs.*at least 1"),
         ({"method": "omp"}, ValueError, "method.*replacement_omp"),
-        ({"constraint": "block"}, TypeError, "constraint.*replacement_sparsity"),
-        ({"constraint": family(lambda k: 0)}, ValueError, "replacement_sparsity"),
+        ({"constraint": "block"}, TypeError, "constraint.*dictsel.constraints"),
+        ({"constraint": BlockSparsity}, TypeError, "constraint.*instance"),
+        ({"constraint": NoRoom()}, ValueError, "max_support"),
+        ({"constraint": NoReplacements()}, ValueError, "replacement_sparsity"),
     ],
 )
 def test_bad_input_is_refused(change, error, message):
     arguments = {"atoms": np.eye(3), "n_components": 2, "n_nonzero_coefs": 1}
     with pytest.raises(error, match=message):
         approximation_ratio(**arguments | change)
+
+
+def best_explained_energy(X, atoms, k, s, constraint, blocks):
+    """Try every dictionary, and on it every way to give the samples feasible supports."""
+    energy = {
+        support: [y @ y - 2 * reference.fit(y[None], atoms, support).loss for y in X]
+        for size in range(k + 1)
+        for support in combinations(range(len(atoms)), size)
+    }
+    labels = {} if blocks is None else {"blocks": blocks}
+    choices = {
+        supports
+        for dictionary in combinations(range(len(atoms)), k)
+        for supports in product(
+            [support for support in energy if set(support) <= set(dictionary)],
+            repeat=len(X),
+        )
+    }
+
+    def explained(supports):
+        return sum(energy[support][t] for t, support in enumerate(supports))
+
+    return next(
+        explained(supports)
+        for supports in sorted(choices, key=explained, reverse=True)
+        if (constraint or BlockSparsity()).is_feasible(supports, s, X, **labels)
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "s", "constraint"),
+    [
+        ("replacement_greedy", 2, None),
+        ("sds_ma", 2, None),
+        ("replacement_omp", 2, None),
+        ("replacement_omp", 2, MatroidSparsity(np.arange(6) % 2, 1)),
+        ("replacement_omp", 2, MatroidSparsity(oracle=one_atom_of_each_kind)),
+        ("replacement_omp", 2, BlockSparsity()),
+        ("replacement_omp", 1, AverageSparsity()),
+        ("replacement_omp", 1, AverageSparsity(max_nonzero=2)),
+        ("replacement_omp", 2, SharedBudget()),
+    ],
+)
+def test_proven_settings_reach_their_ratio(method, s, constraint):
+    blocks = [0, 1, 0] if isinstance(constraint, BlockSparsity) else None
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        atoms = np.eye(6) + 0.02 * rng.standard_normal((6, 6))
+        atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+        X = rng.standard_normal((3, 6)) ** 3
+        model = SparseDictionarySelection(
+            3,
+            n_nonzero_coefs=s,
+            candidates=atoms,
+            method=method,
+            smoothness="coherence",
+            constraint=constraint,
+        ).fit(X, blocks=blocks)
+        best = best_explained_energy(X, atoms, 3, s, constraint, blocks)
+        reached = ((X**2).sum() - 2 * model.error_[-1]) / best
+        ratio = approximation_ratio(
+            atoms, 3, s, method=method, constraint=constraint
+        ).ratio
+        assert 0.2 < ratio <= reached <= 1 + 1e-12

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from .._core.team import Team
 from .base import Report, Shards, Task
 from .lookahead import LookaheadShard
-from .negotiated import BudgetShard, NegotiatedShard
+from .negotiated import BudgetShard, ModularBudgetShard, NegotiatedShard
 from .replacement import Shard
 
 __all__ = ["Report", "Shards", "Task", "make_shard"]
@@ -22,4 +22,6 @@ def make_shard(
         return LookaheadShard(X, task, team)
     if task.problem.compiled:
         return Shard(X, task, team, blocks)
+    if task.method == "sds_ma":
+        return ModularBudgetShard(X, task, team)
     return (BudgetShard if task.problem.priced else NegotiatedShard)(X, task, team)

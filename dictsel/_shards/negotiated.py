@@ -73,7 +73,13 @@ class NegotiatedShard(PlannedShard):
             self.X,
             problem.n_nonzero,
         )
-        add, drop = map(np.asarray, problem.constraint.best_replacement(offer))
+        answer = problem.constraint.best_replacement(offer)
+        add: NDArray[Any]
+        drop: NDArray[Any]
+        try:
+            add, drop = map(np.asarray, answer)
+        except (TypeError, ValueError):
+            add = drop = np.empty(0)
         if not (
             add.shape == drop.shape == sizes.shape
             and add.dtype.kind == "b"
@@ -82,9 +88,10 @@ class NegotiatedShard(PlannedShard):
             and (sizes + add - (drop >= 0) <= fit.capacity).all()
         ):
             raise ValueError(
-                f"{type(problem.constraint).__name__}.best_replacement must give each of "
-                f"the {len(sizes)} samples a bool in add, and in drop -1 or a position "
-                f"in its support, and leave none with more than {fit.capacity} atoms."
+                f"{type(problem.constraint).__name__}.best_replacement must return a "
+                f"Replacement that gives each of the {len(sizes)} samples a bool in add, "
+                "and in drop -1 or a position in its support, and leaves none with more "
+                f"than {fit.capacity} atoms."
             )
         add = add & (offer.gains > 0)
         np.asarray(fit.adds)[:] = add
@@ -136,3 +143,59 @@ class BudgetShard(PlannedShard):
             self.rule.price = self.best[1]
             self.rounds.recount(False)
         return super().sharpen()
+
+
+class ModularBudgetShard(BudgetShard):
+    """SDS_MA under average sparsity: the budget goes to the largest squares of all.
+
+    That is no replacement, since a sample may lose several atoms in one round. So the
+    cheapest atoms that are not their sample's weakest also compete for their places,
+    each as if it were the only atom of a sample that gains nothing.
+    """
+
+    def __init__(self, X: Any, task: Task, team: Team) -> None:
+        super().__init__(X, task, team)
+        self._find_contested()
+
+    def _find_contested(self) -> None:
+        fit = self.fit
+        positions = np.arange(fit.capacity)
+        held = positions < self.sizes[:, None]
+        held &= positions != np.asarray(fit.weakest)[:, None]
+        owners, costs = np.nonzero(held)[0], np.asarray(fit.weights)[held] ** 2
+        # No more places change hands than there are samples to add the atom.
+        if len(costs) > self.n_rows:
+            cheapest = np.sort(np.argpartition(costs, self.n_rows)[: self.n_rows])
+            owners, costs = owners[cheapest], costs[cheapest]
+        self.owners, self.costs = owners, costs
+
+    def _plan(self, atom: int, final: bool) -> float:
+        fit, n_rows = self.fit, self.n_rows
+        self.rounds.offer(atom, final)
+        plan = reallocate(
+            np.concatenate([fit.gains, np.zeros_like(self.costs)]),
+            np.concatenate([self.weakest_costs, self.costs]),
+            np.concatenate([self.sizes, np.ones_like(self.owners)]),
+            fit.capacity,
+            self.budget + len(self.costs),
+        )
+        self.best = (-np.inf, plan.price) if final else max(self.best, plan[2:])
+        if final:
+            n_drops = np.bincount(self.owners[plan.drop[n_rows:]], minlength=n_rows)
+            n_drops += plan.drop[:n_rows]
+            np.asarray(fit.adds)[:] = False
+            for n_left in range(n_drops.max(), 1, -1):
+                np.asarray(fit.drops)[:] = np.where(n_drops >= n_left, fit.weakest, -1)
+                self.rounds.apply(atom)
+            np.asarray(fit.adds)[:] = plan.add[:n_rows]
+            np.asarray(fit.drops)[:] = np.where(n_drops > 0, fit.weakest, -1)
+        return plan.gain
+
+    def _replace(self, atom: int) -> None:
+        super()._replace(atom)
+        self._find_contested()
+
+    def _report(self) -> Report:
+        report = super()._report()
+        places = np.maximum(self.rule.price - self.costs, 0).sum()
+        return report._replace(totals=report.totals + places)

@@ -173,7 +173,9 @@ class Rounds:
                 self.gains[atom] == best and atom < winner
             ):
                 winner = atom
-        return winner
+        # Where nothing gains, all tie, and only drift has told their totals apart.
+        first = int(allowed.argmax())
+        return first if self.evaluate(winner) == 0 <= self.evaluate(first) else winner
 
     def _rivals(self, allowed: NDArray[np.bool_]) -> NDArray[np.intp]:
         totals = np.where(allowed, self.report.totals, -np.inf)

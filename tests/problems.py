@@ -1,0 +1,179 @@
+"""Small tie-free problems, stated once for both the estimators and `reference`."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import reference
+from scipy.special import expit
+
+from dictsel import SparseDictionarySelection
+from dictsel.constraints import (
+    AverageSparsity,
+    BlockSparsity,
+    Constraint,
+    MatroidSparsity,
+)
+from dictsel.losses import Huber, Logistic, Loss, SquaredError
+
+
+class PseudoHuber(Loss):
+    def evaluate(self, y, z):
+        root = np.hypot(1, z - y)
+        return root - 1, (z - y) / root, root**-3
+
+
+class SharedBudget(Constraint):
+    """Average sparsity with at most 3 atoms a sample, by the public protocol alone."""
+
+    def best_replacement(self, offer):
+        return AverageSparsity(3).best_replacement(offer)
+
+    def is_feasible(self, supports, n_nonzero_coefs, X=None):
+        return AverageSparsity(3).is_feasible(supports, n_nonzero_coefs)
+
+    def replacement_sparsity(self, n_components):
+        return 3 * n_components - 1
+
+    def max_support(self, n_nonzero_coefs):
+        return 3
+
+
+def one_atom_of_each_kind(x, atoms):
+    """A partition matroid whose parts depend on the sample."""
+    n_kinds = 3 if np.nansum(x[:2]) > 0.5 else 4
+    return len({atom % n_kinds for atom in atoms}) == len(atoms)
+
+
+LOSSES = {
+    "squared": SquaredError(),
+    "huber": Huber(0.8, ridge=1e-2),
+    "logistic": Logistic(ridge=2e-2),
+    "custom": PseudoHuber(),
+}
+FAMILIES = ["plain", "groups", "oracle", "blocks", "average", "capped", "custom"]
+
+
+def unit_atoms(rng, n_atoms, n_features):
+    atoms = rng.standard_normal((n_atoms, n_features))
+    return atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Case:
+    """T samples of d features, and n candidates of which k are chosen and s used."""
+
+    method: str = "replacement_omp"
+    smoothness: str | float = "auto"
+    family: str = "plain"
+    loss: str = "squared"
+    missing: bool = False
+    positive: bool = False
+    T: int = 41
+    d: int = 13
+    n: int = 37
+    k: int = 9
+    s: int = 3
+    seed: int = 0
+
+    def __str__(self):
+        changed = {k: v for k, v in vars(self).items() if v != getattr(Case, k)}
+        names = (v if isinstance(v, str) else f"{k}={v}" for k, v in changed.items())
+        return "-".join(names) or "default"
+
+    @property
+    def atoms(self):
+        return unit_atoms(np.random.default_rng([self.seed, 0]), self.n, self.d)
+
+    @property
+    def X(self):
+        """Samples of unequal energy, whose values float32 holds exactly."""
+        rng = np.random.default_rng([self.seed, 1])
+        X = rng.standard_normal((self.T, self.d)) * rng.uniform(0.5, 2, (self.T, 1))
+        if self.loss == "logistic":
+            X = expit(2 * X)
+        if self.missing:
+            X[rng.random(X.shape) < 0.15] = np.nan
+        return X.astype(np.float32).astype(np.float64)
+
+    @property
+    def blocks(self):
+        """Labels of scattered blocks of unequal size, if the family has blocks."""
+        rng = np.random.default_rng([self.seed, 2])
+        return (
+            rng.integers(self.T // 3, size=self.T) if self.family == "blocks" else None
+        )
+
+    @property
+    def constraint(self):
+        return {
+            "plain": None,
+            "groups": MatroidSparsity(np.arange(self.n) % 3, [1, 2, 1]),
+            "oracle": MatroidSparsity(oracle=one_atom_of_each_kind),
+            "blocks": BlockSparsity(),
+            "average": AverageSparsity(),
+            "capped": AverageSparsity(self.s + 1),
+            "custom": SharedBudget(),
+        }[self.family]
+
+    @property
+    def problem(self):
+        """The keywords of the functions in `reference`."""
+        return {
+            "constraint": self.constraint,
+            "blocks": self.blocks,
+            "loss": LOSSES[self.loss],
+            "positive": self.positive,
+        }
+
+    def estimator(self, **changes):
+        return SparseDictionarySelection(
+            self.k,
+            n_nonzero_coefs=self.s,
+            candidates=self.atoms,
+            method=self.method,
+            smoothness=self.smoothness,
+            constraint=self.constraint,
+            loss=LOSSES[self.loss],
+            allow_missing=self.missing,
+            positive_code=self.positive,
+        ).set_params(**changes)
+
+    def fit(self, dtype=np.float64, **changes):
+        return self.estimator(**changes).fit(self.X.astype(dtype), blocks=self.blocks)
+
+    def is_feasible(self, supports):
+        if self.family == "plain":
+            return max(map(len, supports)) <= self.s
+        blocks = {} if self.blocks is None else {"blocks": self.blocks}
+        return self.constraint.is_feasible(supports, self.s, self.X, **blocks)
+
+
+@cache
+def textbook(case):
+    """Give the selection that the textbook form of the case's method makes."""
+    arguments = case.X, case.atoms, case.k, case.s
+    if case.method == "sds_omp":
+        return reference.sds_omp(*arguments)
+    if case.method == "sds_ma":
+        return reference.sds_ma(
+            *arguments,
+            blocks=case.blocks,
+            average=isinstance(case.constraint, AverageSparsity),
+            max_nonzero=getattr(case.constraint, "max_nonzero", None),
+        )
+    if case.method == "replacement_greedy":
+        return reference.replacement_greedy(*arguments, **case.problem)
+    return reference.replacement_omp(*arguments, case.smoothness, **case.problem)
+
+
+def assert_textbook(case, dtype=np.float64):
+    """Fit, and compare the atoms, the errors and the atoms' use with the textbook's."""
+    model, expected = case.fit(dtype), textbook(case)
+    assert model.selected_indices_.tolist() == expected.indices
+    iterated = case.loss != "squared"
+    rtol = 1e-4 if dtype == np.float32 else 1e-6 if iterated else 1e-10
+    np.testing.assert_allclose(model.error_, expected.errors, rtol=rtol)
+    if case.family != "blocks" or not case.positive:
+        used = np.concatenate(expected.supports)
+        assert model.atom_usage_.tolist() == [sum(used == a) for a in expected.indices]

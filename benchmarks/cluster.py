@@ -1,0 +1,116 @@
+"""Two single-threaded Dask workers, against a local fit with two threads.
+
+    python benchmarks/cluster.py [n_samples]
+
+Both fit the standard workload from rows that are already in memory. The bytes are all
+that the client, the scheduler and the workers write to Dask's connections during the
+later rounds of a second, untimed fit, heartbeats included.
+"""
+
+import sys
+import time
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from distributed import Client, LocalCluster, wait
+from distributed.comm.tcp import TCP
+from workload import N_COMPONENTS, N_NONZERO_COEFS, patches, standard_candidates
+
+import dictsel.dask
+from dictsel import ReplacementOMPDictionary
+
+N_BLOCKS = 16
+
+
+def measure(n_samples: int = 1_000_000) -> dict[str, Any]:
+    """Give both fits' seconds, whether their atoms agree, and the bytes of a round."""
+    X = patches(n_samples)
+    candidates = standard_candidates(X)
+
+    def model(**options: Any) -> ReplacementOMPDictionary:
+        return ReplacementOMPDictionary(
+            N_COMPONENTS,
+            n_nonzero_coefs=N_NONZERO_COEFS,
+            candidates=candidates,
+            **options,
+        )
+
+    model(n_jobs=2).fit(X[:2000])
+    start = time.perf_counter()
+    local = model(n_jobs=2).fit(X)
+    local_seconds = time.perf_counter() - start
+
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        # The workers import dictsel here, before the clock starts.
+        dictsel.dask.fit(model(), _scattered(client, X[:2000]))
+        rows = _scattered(client, X)
+        start = time.perf_counter()
+        remote = dictsel.dask.fit(model(), rows)
+        dask_seconds = time.perf_counter() - start
+        bytes_per_round = _bytes_per_round(client, model(), rows)
+
+    return {
+        "n_samples": n_samples,
+        "local_seconds": local_seconds,
+        "dask_seconds": dask_seconds,
+        "atoms_agree": np.array_equal(
+            local.selected_indices_, remote.selected_indices_
+        ),
+        "bytes_per_round": bytes_per_round,
+    }
+
+
+def _scattered(client: Client, X: np.ndarray) -> da.Array:
+    blocks = np.array_split(X, N_BLOCKS)
+    futures = client.scatter(blocks, hash=False)
+    wait(futures)
+    pairs = zip(futures, blocks, strict=True)
+    return da.concatenate([da.from_delayed(f, b.shape, b.dtype) for f, b in pairs])
+
+
+def _bytes_per_round(client: Client, model: Any, rows: da.Array) -> float:
+    """Count what all processes write between the end of the first round and the last."""
+
+    # These are nested so that they reach the workers by value.
+    def start_counting() -> None:
+        write = TCP.write
+
+        async def counted(comm: TCP, *args: Any, **kwargs: Any) -> int:
+            n_bytes = await write(comm, *args, **kwargs)
+            counted.total += n_bytes
+            return n_bytes
+
+        counted.total, counted.original = 0, write
+        TCP.write = counted
+
+    def stop_counting() -> int:
+        total, TCP.write = TCP.write.total, TCP.write.original
+        return total
+
+    totals = []
+
+    def watch(state: dict[str, Any]) -> None:
+        # The scheduler runs in this process.
+        if state["n_iter"] == 1:
+            client.run(start_counting)
+            start_counting()
+        elif state["n_iter"] == N_COMPONENTS:
+            totals.extend([stop_counting(), *client.run(stop_counting).values()])
+
+    dictsel.dask.fit(model.set_params(callback=watch), rows)
+    return sum(totals) / (N_COMPONENTS - 1)
+
+
+if __name__ == "__main__":
+    for name, value in measure(*map(int, sys.argv[1:2])).items():
+        print(f"{name}: {value}")

@@ -1,0 +1,1 @@
+"""Runs shards on the workers of a Dask cluster."""

@@ -1,0 +1,503 @@
+"""Fits and transforms on a cluster of two worker processes, against local ones."""
+
+import pickle
+import subprocess
+import sys
+import threading
+import time
+
+import dask
+import dask.array as da
+import numpy as np
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import clone, config_context
+from sklearn.exceptions import NotFittedError
+
+import dictsel.dask
+from dictsel import ReplacementOMPDictionary, SparseCoder, SparseDictionarySelection
+from dictsel._dask.crew import Crew, share_out
+from dictsel._dask.part import Stack, join_columns
+from dictsel.constraints import (
+    AverageSparsity,
+    BlockSparsity,
+    Constraint,
+    MatroidSparsity,
+)
+
+METHODS = ["replacement_omp", "replacement_greedy", "sds_ma"]
+rng = np.random.default_rng(0)
+ATOMS = rng.standard_normal((40, 12))
+X = (rng.standard_normal((900, 40)) * (rng.random((900, 40)) < 0.1)) @ ATOMS
+X += 0.05 * rng.standard_normal(X.shape)
+
+
+class Custom(Constraint):
+    best_replacement = BlockSparsity.best_replacement
+    is_feasible = BlockSparsity.is_feasible
+    replacement_sparsity = BlockSparsity.replacement_sparsity
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    # On a busy machine, a slow worker must not be taken for a dead one.
+    patient = {
+        "distributed.comm.timeouts.connect": "120s",
+        "distributed.scheduler.worker-ttl": None,
+        "distributed.worker.profile.enabled": False,
+    }
+    with (
+        dask.config.set(patient),
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            memory_limit=0,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            worker_dashboard_address=None,
+        ) as cluster,
+    ):
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as client:
+        client.wait_for_workers(2, timeout=120)
+        yield client
+
+
+def make(method="replacement_omp", **options):
+    options = {"candidates": ATOMS, "n_nonzero_coefs": 3, "random_state": 0, **options}
+    return SparseDictionarySelection(16, method=method, **options)
+
+
+def chunked(data=X, chunks=(200, -1)):
+    return da.from_array(data, chunks=chunks)
+
+
+def never_computed(shape=X.shape):
+    def fail():
+        raise AssertionError("X was computed.")
+
+    return da.from_delayed(dask.delayed(fail)(), shape, float)
+
+
+def assert_same_fit(model, data=X):
+    local = clone(model).set_params(callback=None).fit(data)
+    assert_array_equal(model.selected_indices_, local.selected_indices_)
+    assert_array_equal(model.components_, local.components_, strict=True)
+    assert_array_equal(model.atom_usage_, local.atom_usage_)
+    rtol = 1e-4 if data.dtype == np.float32 else 1e-9
+    assert_allclose(model.error_, local.error_, rtol=rtol, atol=1e-12 * local.error_[0])
+    assert vars(model).keys() == vars(local).keys()
+    for name in ("n_features_in_", "n_samples_seen_", "n_iter_", "n_steps_"):
+        assert getattr(model, name) == getattr(local, name)
+
+
+def on_parts(client, function):
+    """Apply a function to every part that is alive on a worker."""
+
+    def visit(dask_worker):
+        return [function(part) for part in dask_worker.state.actors.values()]
+
+    return sum(client.run(visit).values(), [])
+
+
+def assert_freed(client):
+    def leftovers(dask_worker):
+        from dictsel._threads import _single_threaded_blas
+
+        helpers = [t for t in threading.enumerate() if t.name == "dictsel"]
+        held = len(dask_worker.state.actors) + len(dask_worker.data)
+        return held + len(helpers) + _single_threaded_blas.n_jobs
+
+    deadline = time.monotonic() + 60
+    while any((left := client.run(leftovers)).values()):
+        assert time.monotonic() < deadline, left
+        time.sleep(0.02)
+
+
+def kill_a_worker(client):
+    holds = client.run(lambda dask_worker: len(dask_worker.state.actors))
+    address = max(holds, key=holds.get)
+    (nanny,) = (
+        n for n in client.cluster.workers.values() if n.worker_address == address
+    )
+    psutil.Process(nanny.pid).kill()
+
+
+def test_cluster_listens_on_loopback_only(client):
+    pids = [nanny.pid for nanny in client.cluster.workers.values()]
+    hosts = {
+        connection.laddr.ip
+        for process in [psutil.Process(), *map(psutil.Process, pids)]
+        for connection in process.net_connections()
+        if connection.status == psutil.CONN_LISTEN
+    }
+    assert hosts == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("candidates", [ATOMS, "auto"], ids=["named", "auto"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_fit_equals_local(client, method, candidates, dtype):
+    data, model = X.astype(dtype), make(method, candidates=candidates, max_iter=3)
+    assert dictsel.dask.fit(model, chunked(data)) is model
+    assert_same_fit(model, data)
+
+
+OPTIONS = {
+    "coherence": {"smoothness": "coherence"},
+    "decay": {"smoothness": "decay"},
+    "caps": {"constraint": MatroidSparsity(np.arange(40) % 4, 1)},
+    "oracle": {
+        "constraint": MatroidSparsity(
+            oracle=lambda x, atoms: len(atoms) < 2 or x[0] < 3
+        ),
+        "candidates": ATOMS[:18],
+    },
+    "signs": {"positive_code": True},
+    "greedy signs": {"positive_code": True, "method": "replacement_greedy"},
+    "huber": {"loss": "huber"},
+    "logistic": {"loss": "logistic"},
+    "mask": {"allow_missing": True},
+    "refined mask": {"allow_missing": True, "refine": True, "max_iter": 2},
+    "unrefined auto": {"candidates": "auto", "refine": False},
+}
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_fit_options(client, name):
+    data = (X[:240] > 0).astype(float) if name == "logistic" else X[:240].copy()
+    if "mask" in name:
+        data[:30:2, ::5] = np.nan  # In one block, so that one worker sees none.
+    model = dictsel.dask.fit(make(**OPTIONS[name]), chunked(data, (60, -1)))
+    assert_same_fit(model, data)
+
+
+LAYOUTS = {
+    "uneven": lambda: (chunked(X, ((1, 0, 500, 7, 392), -1)), X),
+    "columns": lambda: (chunked(X, (250, 5)), X),
+    "one block": lambda: (chunked(X, -1), X),
+    "unknown rows": lambda: (chunked(X, (250, 5))[chunked()[:, 0] > 0], X[X[:, 0] > 0]),
+    "unknown columns": lambda: (chunked()[:, da.ones(12, dtype=bool, chunks=5)], X),
+    "integers": lambda: (chunked((9 * X).astype(int)), (9 * X).astype(int)),
+    "fortran": lambda: (chunked(X.T.copy(), (-1, 200)).T, X),
+    "sparse": lambda: (chunked(X, (250, 5)).map_blocks(sparse.csr_matrix), X),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts(client, layout):
+    array, data = LAYOUTS[layout]()
+    model = dictsel.dask.fit(make(refine=True, max_iter=2), array)
+    assert_same_fit(model, data)
+    codes = dictsel.dask.transform(model, array)
+    assert_allclose(codes.compute(), model.transform(data), atol=1e-10)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("data", [np.zeros((8, 12)), np.tile(np.eye(12)[:6], (20, 1))])
+def test_ties_go_as_in_a_local_fit(client, method, data):
+    model = make(method, candidates=np.vstack([np.eye(12), ATOMS]))
+    assert_same_fit(dictsel.dask.fit(model, chunked(data, (7, -1))), data)
+
+
+def test_client_that_is_not_the_default_and_goes_through_the_scheduler(cluster):
+    with Client(cluster.scheduler_address, set_as_default=False) as other:
+        assert_same_fit(dictsel.dask.fit(make(), chunked(), other))
+        assert_freed(other)
+
+
+def test_fitted_model_is_an_ordinary_one(client):
+    model = make().fit(X[:, :5] @ ATOMS[:5])
+    model.feature_names_in_ = np.array(list("abcdefghijkl"), object)
+    model = pickle.loads(pickle.dumps(dictsel.dask.fit(model, chunked())))
+    assert_same_fit(model)
+    local = make().fit(X).partial_fit(X[:50])
+    assert_array_equal(model.partial_fit(X[:50]).components_, local.components_)
+
+
+def test_rounds_move_little_and_rows_are_spread(client, monkeypatch):
+    sizes, exchange = [], Crew._exchange
+
+    def counted(crew, messages):
+        results = exchange(crew, messages)
+        sizes.append(len(pickle.dumps((messages, results))))
+        return results
+
+    marks, shares = [], []
+
+    def watch(state):
+        marks.append(len(sizes))
+        if state["n_iter"] == 1:
+            shares.extend(on_parts(client, lambda part: part.shard.n_rows))
+
+    monkeypatch.setattr(Crew, "_exchange", counted)
+    array = chunked(X, (150, -1)).persist(workers=[min(client.nthreads())])
+    dictsel.dask.fit(make(callback=watch), array)
+    assert shares == [450, 450]
+    assert marks[-1] - marks[0] == 15 + 1  # The commits, and one count of the totals.
+    assert max(sizes[marks[0] : marks[-1]]) < 2 * (8 * len(ATOMS) + 500)
+    assert_array_equal(array.compute(), X)
+    assert client.direct_to_workers is None
+
+
+@pytest.mark.parametrize("working_memory", [1e-6, 64])
+def test_working_memory_reaches_the_workers(client, working_memory):
+    stored = []
+
+    def watch(state):
+        if state["n_iter"] == 1:
+            stored.extend(on_parts(client, lambda part: part.shard.n_stored))
+
+    with config_context(working_memory=working_memory):
+        model = dictsel.dask.fit(make(callback=watch), chunked())
+    assert sum(stored) == (len(X) if working_memory > 1 else 0)
+    assert_same_fit(model)
+
+
+def test_workers_use_their_threads_and_free_them(client, monkeypatch):
+    data, sizes = np.tile(X, (24, 1)), []
+
+    def count_teams():
+        return sum(thread.name == "dictsel" for thread in threading.enumerate())
+
+    def watch(state):
+        if state["n_iter"] == 1:
+            sizes.extend(client.run(count_teams).values())
+
+    two_each = dict.fromkeys(client.nthreads(), 2)
+    monkeypatch.setattr(client, "nthreads", lambda: two_each)
+    model = dictsel.dask.fit(make(callback=watch), chunked(data, (len(data) // 2, -1)))
+    assert sizes == [1, 1]
+    assert_same_fit(model, data)
+    assert_freed(client)
+
+
+@pytest.mark.parametrize(
+    ("options", "stage", "n_iter"),
+    [
+        ({"method": "replacement_greedy"}, "selection", 9),
+        ({"candidates": "auto", "max_iter": 3}, "refinement", 17),
+    ],
+)
+def test_killed_worker_changes_nothing(client, options, stage, n_iter):
+    killed = []
+
+    def kill(state):
+        if state["n_iter"] == n_iter:
+            kill_a_worker(client)
+            killed.append(state["stage"])
+
+    model = dictsel.dask.fit(make(callback=kill, **options), chunked())
+    assert killed == [stage]
+    assert_same_fit(model)
+    client.wait_for_workers(2, timeout=120)
+    assert_freed(client)
+
+
+def test_part_that_is_lost_again_and_again_ends_the_fit(client):
+    def lose_parts(state):
+        def refuse(message):
+            raise OSError("Connection reset.")
+
+        def break_parts():
+            from dictsel._dask.part import Part
+
+            Part.sound, Part.serve = Part.serve, staticmethod(refuse)
+
+        client.run(break_parts)
+
+    def mend_parts():
+        from dictsel._dask.part import Part
+
+        Part.serve = Part.sound
+
+    try:
+        with pytest.raises(RuntimeError, match="lost their Dask worker 4 times"):
+            dictsel.dask.fit(make(callback=lose_parts), chunked())
+    finally:
+        client.run(mend_parts)
+    assert_freed(client)
+
+
+def test_lost_scattered_blocks_are_named(client):
+    futures = client.scatter([X[:450], X[450:]], hash=False)
+    array = da.concatenate([da.from_delayed(f, (450, 12), float) for f in futures])
+
+    def lose(state):
+        if state["n_iter"] == 5:
+            kill_a_worker(client)
+
+    with pytest.raises(RuntimeError, match="not from scattered data"):
+        dictsel.dask.fit(make(callback=lose), array)
+
+
+def failures():
+    def interrupt(state):
+        if state["n_iter"] == 5:
+            raise KeyboardInterrupt
+
+    def oracle(x, atoms):
+        raise OSError("no answer")
+
+    def unreadable(block):
+        raise OSError("bad disk")
+
+    def spoilt(value):
+        return chunked(np.vstack([X, np.full(12, value)]))
+
+    matroid = {"constraint": MatroidSparsity(oracle=oracle)}
+    return [
+        ({}, spoilt(np.nan), ValueError, "X contains NaN. Set allow_missing"),
+        ({}, spoilt(np.inf), ValueError, "X contains infinity"),
+        ({}, chunked()[chunked()[:, 0] > 1e9], ValueError, "0 sample"),
+        ({}, chunked()[:, :5], ValueError, "same number of features"),
+        ({}, chunked().map_blocks(unreadable, meta=X[:0]), OSError, "bad disk"),
+        (matroid, chunked(), OSError, "no answer"),
+        ({"callback": interrupt}, chunked(), KeyboardInterrupt, None),
+    ]
+
+
+@pytest.mark.parametrize(("options", "array", "kind", "words"), failures())
+def test_failure_keeps_the_model_and_frees_the_workers(
+    client, options, array, kind, words
+):
+    model = make().fit(X[:100]).set_params(**options)
+    before = dict(vars(model))
+    with pytest.raises(kind, match=words) as caught:
+        dictsel.dask.fit(model, array)
+    assert vars(model).keys() == before.keys()
+    assert all(vars(model)[name] is value for name, value in before.items())
+    assert_freed(client)
+    assert caught.tb is not None  # The traceback was alive all along.
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"method": "sds_omp"}, "cannot distribute method='sds_omp'"),
+        ({"candidates": "data"}, 'cannot distribute candidates="data"'),
+        ({"candidates": lambda X: X}, "cannot distribute callable candidates"),
+        ({"constraint": AverageSparsity()}, "cannot distribute AverageSparsity"),
+        ({"constraint": BlockSparsity()}, "cannot distribute BlockSparsity"),
+        ({"constraint": Custom()}, "cannot distribute a custom constraint"),
+        ({"n_nonzero_coefs": 0}, "n_nonzero_coefs must be"),
+        ({"method": "sds_ma", "loss": "huber"}, "does not go with"),
+        ({}, "no client is running"),
+    ],
+)
+def test_fit_refuses_before_any_work(options, words):
+    with pytest.raises(ValueError, match=words):
+        dictsel.dask.fit(make(**options), never_computed())
+
+
+@pytest.mark.parametrize("function", [dictsel.dask.fit, dictsel.dask.transform])
+def test_bad_arguments(function):
+    model = make().fit(X)
+    with pytest.raises(TypeError, match="X must be a Dask array"):
+        function(model, X)
+    for shape in [(9,), (9, 3, 4)]:
+        with pytest.raises(ValueError, match="X must be 2-D"):
+            function(model, never_computed(shape))
+    with pytest.raises(ValueError, match="at least one feature"):
+        function(model, never_computed((9, 0)))
+    with pytest.raises(TypeError, match="real numbers"):
+        function(model, chunked(X * 1j))
+    with pytest.raises(TypeError, match="model must be"):
+        function(ReplacementOMPDictionary, chunked())
+
+
+def test_bad_clients(cluster):
+    with pytest.raises(TypeError, match="client must be a distributed.Client"):
+        dictsel.dask.fit(make(), chunked(), cluster)
+    with Client(cluster) as closed:
+        pass
+    with pytest.raises(ValueError, match="client is closed"):
+        dictsel.dask.fit(make(), chunked(), closed)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("sparse_output", [False, True])
+@pytest.mark.parametrize("split_sign", [False, True])
+@pytest.mark.parametrize("kind", ["selection", "priced", "coder", "threshold"])
+def test_transform_equals_local(kind, split_sign, sparse_output, dtype):
+    model = {
+        "selection": make(),
+        "priced": make(constraint=AverageSparsity()),
+        "coder": SparseCoder(ATOMS, transform_n_nonzero_coefs=2),
+        "threshold": SparseCoder(ATOMS, transform_algorithm="threshold"),
+    }[kind].set_params(split_sign=split_sign, sparse_output=sparse_output)
+    if not isinstance(model, SparseCoder):
+        model.fit(X[:100])
+    data = X[100:200].astype(dtype)
+    lazy = dictsel.dask.transform(model, chunked(data, ((30, 0, 70), 7)))
+    codes, expected = lazy.compute(scheduler="sync"), model.transform(data)
+    assert lazy.chunks == ((30, 0, 70), (expected.shape[1],))
+    assert lazy.dtype == codes.dtype == dtype
+    assert type(codes) is type(expected)
+    if sparse_output:
+        codes, expected = codes.toarray(), expected.toarray()
+    assert_allclose(codes, expected, atol=1000 * np.finfo(dtype).eps)
+
+
+def test_transform_is_lazy_and_keeps_its_own_model(client):
+    lock = threading.Lock()  # It does not pickle.
+    model = make(callback=lambda state: lock.locked()).fit(X)
+    expected = model.transform(X)
+    model.set_output(transform="pandas")
+    assert dictsel.dask.transform(model, never_computed()).shape == (900, 16)
+    with config_context(transform_output="pandas"):
+        lazy = dictsel.dask.transform(model, chunked())
+    assert hasattr(model.transform(X), "columns")
+    model.components_[:] = model.components_[::-1]
+    assert dictsel.dask.transform(model, chunked()).name != lazy.name
+    codes = lazy.compute()
+    assert type(codes) is np.ndarray
+    assert_allclose(codes, expected, atol=1e-10)
+
+
+def test_transform_errors():
+    with pytest.raises(NotFittedError):
+        dictsel.dask.transform(make(), never_computed())
+    model = make().fit(X)
+    with pytest.raises(ValueError, match="5 features"):
+        dictsel.dask.transform(model, never_computed((9, 5)))
+    with pytest.raises(ValueError, match="custom constraint"):
+        dictsel.dask.transform(
+            SparseCoder(ATOMS, constraint=Custom()), never_computed()
+        )
+    with pytest.raises(ValueError, match="X contains NaN"):
+        dictsel.dask.transform(model, chunked(X * np.nan)).compute(scheduler="sync")
+
+
+def test_blocks_stay_where_they_are_unless_that_is_uneven():
+    equal = {"a": 1, "b": 1}
+    assert share_out([5] * 4, "baab", equal) == {"a": [1, 2], "b": [0, 3]}
+    assert share_out([5] * 4, "aaaa", equal) == {"a": [0, 1], "b": [2, 3]}
+    assert share_out([5] * 4, "aaaa", {"a": 3, "b": 1}) == {"a": [0, 1, 2], "b": [3]}
+    assert share_out([1, 0, 9, 8], ["gone"] * 4, equal) == {"a": [2], "b": [0, 3]}
+    assert share_out([0, 5], "ab", equal) == {"a": [1]}
+
+
+def test_stack_reads_blocks_in_place():
+    blocks = [join_columns([X[:10]]), sparse.csr_matrix(X[10:11]), X[11:]]
+    assert np.shares_memory(blocks[0], X)
+    stack = Stack(blocks, X.dtype)
+    for rows in [slice(5, 20), slice(None, None, 7), np.array([11, 3, 10, 3, 899])]:
+        assert_array_equal(stack[rows], X[rows])
+    assert stack[np.zeros(0, np.intp)].shape == (0, 12)
+
+
+def test_import_without_dask_names_the_extra(tmp_path):
+    code = "import sys; sys.modules['dask'] = None; import dictsel; import dictsel.dask"
+    run = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path
+    )
+    assert 'pip install "dictsel[dask]"' in run.stderr.splitlines()[-1]

@@ -1,0 +1,1 @@
+"""The groups of benchmarks that targets.py runs."""

@@ -13,7 +13,7 @@ if _find_spec("dictsel._core.passes") is None:
         "Python from another folder."
     )
 
-from . import candidates, constraints, losses, theory  # noqa: E402
+from . import candidates, constraints, image, losses, metrics, theory  # noqa: E402
 from ._coder import SparseCoder, sparse_encode  # noqa: E402
 from ._estimators import (  # noqa: E402
     ReplacementGreedyDictionary,
@@ -28,7 +28,9 @@ __all__ = [
     "SparseDictionarySelection",
     "candidates",
     "constraints",
+    "image",
     "losses",
+    "metrics",
     "sparse_encode",
     "theory",
 ]

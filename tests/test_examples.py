@@ -1,0 +1,93 @@
+"""Each example runs at a small size, shows what it claims, and saves its picture."""
+
+import re
+import runpy
+from pathlib import Path
+
+import matplotlib
+import pytest
+from matplotlib import pyplot
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(request, tmp_path, monkeypatch, capsys):
+    """Run the example that the test is named for. Give the numbers after each label."""
+    name = request.node.name.removeprefix("test_")
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+
+    def run(**size):
+        runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"](**size)
+        assert pyplot.imread(f"{name}.png")[..., :3].std() > 0.05
+        lines = (line.partition(": ") for line in capsys.readouterr().out.splitlines())
+        return {
+            label: [float(x) for x in re.findall(r"\d+\.?\d*", rest)]
+            for label, _, rest in lines
+        }
+
+    yield run
+    pyplot.close("all")
+
+
+def test_every_example_is_tested_and_listed():
+    page = (EXAMPLES.parent / "docs/examples.rst").read_text("utf-8")
+    for path in EXAMPLES.glob("*.py"):
+        assert f"test_{path.stem}" in globals()
+        assert path.name in page
+
+
+def test_quickstart(run):
+    shown = run(step=4, n_patches=2000)
+    assert shown["PSNR after"][0] > shown["PSNR before"][0] + 5
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_from_scikit_learn(run):
+    shown = run(n_train=150, max_iter=3)
+    assert (
+        shown["ReplacementOMPDictionary"][0] < 1.2 * shown["DictionaryLearning"][0] < 20
+    )
+
+
+def test_grid_search(run):
+    shown = run(step=3)
+    assert shown["Best n_components"][0] < 192
+    assert 2 < shown["Best n_nonzero_coefs"][0] < 12
+
+
+def test_streaming(run):
+    shown = run(n_batches=12)
+    assert shown["forgetting=0.999"][0] < 0.9 * shown["forgetting=1.0"][0]
+
+
+def test_inpainting(run):
+    shown = run(step=4, n_patches=500)
+    assert shown["Inpainted"][0] > shown["Filled with the mean colour"][0] + 5
+
+
+def test_average_sparsity(run):
+    shown = run(step=2)
+    (fixed, _), (shared, n_atoms) = shown["Fixed budget"], shown["Shared budget"]
+    assert shared > fixed + 2
+    assert n_atoms == pytest.approx(3, abs=0.01)
+
+
+def test_exemplars(run):
+    shown = run(n_train=400)
+    assert shown["Selected exemplars"][0] < shown["Random exemplars"][0]
+    assert shown["Digits covered"][0] == 10
+
+
+def test_plug_ins(run):
+    shown = run(length=512)
+    error, fewest, most = shown["Pseudo-Huber"]
+    assert error < shown["Squared error"][0] / 2
+    assert (fewest, most) == (2, 8)
+
+
+def test_dask_cluster(run):
+    shown = run(n_patches=500)
+    assert shown["Atoms equal to a local fit's"] == [36, 36]
+    assert shown["Energy left"][0] < 30

@@ -1,0 +1,77 @@
+"""Importing the package, built or not."""
+
+import ast
+import importlib
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dictsel
+
+PACKAGE = Path(dictsel.__file__).parent
+
+
+def python(code, folder):
+    return subprocess.run(
+        [sys.executable, "-c", code], cwd=folder, capture_output=True, text=True
+    )
+
+
+def test_unbuilt_source_tree_says_what_to_do(tmp_path):
+    unbuilt = shutil.ignore_patterns("*.so", "*.pyd", "__pycache__")
+    shutil.copytree(PACKAGE, tmp_path / "dictsel", ignore=unbuilt)
+    last_line = python("import dictsel", tmp_path).stderr.splitlines()[-1]
+    assert last_line.startswith("ImportError")
+    assert "pip install -e ." in last_line
+    assert tmp_path.name in last_line
+
+
+def test_extras_load_only_when_asked_for(tmp_path):
+    code = (
+        "import sys, dictsel; from dictsel import *;"
+        "print(sorted({'dask', 'distributed', 'matplotlib', 'skimage'} & set(sys.modules)));"
+        "print(dictsel.plot.atoms.__name__, dictsel.dask.fit.__name__)"
+    )
+    result = python(code, tmp_path)
+    assert result.stdout.splitlines() == ["[]", "atoms fit"], result.stderr
+
+
+def test_unknown_attribute():
+    with pytest.raises(AttributeError, match="no attribute 'plots'"):
+        _ = dictsel.plots
+
+
+def test_stubs_match_the_extensions():
+    def public(names):
+        return {name for name in names if not name.startswith("_")}
+
+    core = PACKAGE / "_core"
+    built = {
+        path.name.split(".")[0] for path in [*core.glob("*.so"), *core.glob("*.pyd")]
+    }
+    assert {stub.stem for stub in core.glob("*.pyi")} == built - {"memoryviews"}
+    for stub in core.glob("*.pyi"):
+        module = importlib.import_module(f"dictsel._core.{stub.stem}")
+        nodes = {
+            node.name: node
+            for node in ast.parse(stub.read_text()).body
+            if hasattr(node, "name")
+        }
+        own = [
+            name
+            for name, value in vars(module).items()
+            if getattr(value, "__module__", None) == module.__name__
+        ]
+        assert set(nodes) == public(own), stub.name
+        for name, node in nodes.items():
+            if isinstance(node, ast.ClassDef):
+                members = [
+                    item.target.id
+                    if isinstance(item, ast.AnnAssign)
+                    else getattr(item, "name", "_")
+                    for item in node.body
+                ]
+                assert public(members) == public(vars(getattr(module, name))), name

@@ -19,7 +19,8 @@ from ._settings import Settings, loss_of
 from ._solvers.coding import Pursuit
 from ._source import Source
 from ._state import VersionedMixin, transaction
-from ._streaming import Stream, advance, check_unchanged, fixed_for_stream
+from ._stream import Stream, check_unchanged, fixed_for_stream
+from ._streaming import advance
 from ._transform import CodingMixin
 from ._validation import check_blocks, check_parameters, check_samples
 from .constraints import Constraint
@@ -146,7 +147,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         seed = self._seed()
         with Progress(settings.n_components, self.verbose, self.callback) as progress:
             model = fit_model(source, settings, seed, progress)
-        stream = Stream.start(source, seed, warming=False)
+        stream = Stream.after_fit(source, seed)
         if settings.problem.priced:
             stream = stream.remembering(source.X)
         self._adopt(model, stream, settings, source.X)

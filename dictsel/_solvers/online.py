@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 from .._shards import Shards
 from .selection import Plan, Rounds, Selection
 
+# The share by which to beat a slot's holder, until there are this many rows.
+MARGIN, MARGIN_ROWS = 0.5, 1024
+
 
 class Experts(NamedTuple):
     """Each expert's scores, and its summed mixability gap, which sets AdaHedge's rate."""
@@ -31,25 +34,64 @@ class Experts(NamedTuple):
         return Experts(self.scores * factor, self.gaps * factor)
 
 
-def follow_leaders(shards: Shards, plan: Plan, experts: Experts) -> Selection:
+def margins(n_slots: int, n_rows: float) -> NDArray[np.float64]:
+    """Give the share by which an atom must beat each slot's holder, after so many rows.
+
+    A change makes the scores of the later slots stale, so one on a near-tie does harm.
+    The margin shrinks with the scores' noise, and is zero for the last slot.
+    """
+    n_later = np.arange(n_slots)[::-1]
+    return MARGIN * min(1, (MARGIN_ROWS / n_rows) ** 0.5) * n_later / (n_later + 16)
+
+
+def follow_leaders(
+    shards: Shards,
+    plan: Plan,
+    experts: Experts,
+    holders: list[int],
+    needed: NDArray[np.float64],
+) -> Selection:
     """Give each slot its best atom not yet taken, counting this batch. Adds to `experts`.
 
-    A first batch thus gives the offline fit.
+    A slot keeps its atom in `holders` unless that is beaten by the share `needed`. A
+    first batch has no holders, and thus gives the offline fit.
     """
     rounds = Rounds(shards, plan)
     taken = np.where(plan.distinct, 0, -np.inf)
-    chosen, errors = [], []
+    holders, chosen, errors = list(holders), [], []
     for index, scores in enumerate(experts.scores):
         rounds.begin(index)
         if not rounds.tight:
             _tighten(rounds, int((scores + rounds.report.totals + taken).argmax()))
         scores += rounds.report.totals
         atom = int((scores + taken).argmax())
+        holder = holders[index] if holders else atom
+        if holder != atom and taken[holder] == 0:
+            if scores[atom] <= scores[holder] * (1 + needed[index]):
+                atom = holder
+            else:
+                _trade_places(experts.scores, holders, index, atom)
         rounds.commit(atom)
         taken[atom] = -np.inf
         chosen.append(atom)
         errors.append(rounds.report.loss)
     return plan.selection(chosen, errors, experts.scores)
+
+
+def _trade_places(
+    scores: NDArray[np.float64], holders: list[int], index: int, atom: int
+) -> None:
+    """Let a slot's holder stand in for the atom that ousts it, in all later slots.
+
+    While it was taken it could gain nothing there, so its own scores would shut it out.
+    """
+    holder, later = holders[index], scores[index + 1 :]
+    inherited = np.minimum(later[:, atom], scores[index, holder])
+    later[:, atom] = later[:, holder]
+    later[:, holder] = inherited
+    if atom in holders:
+        holders[holders.index(atom)] = holder
+    holders[index] = atom
 
 
 def hedge(

@@ -8,7 +8,7 @@ from .._atoms import unit_rows
 
 
 def automatic_candidates(
-    rows: NDArray[np.float64],
+    rows: NDArray[np.floating],
     n_components: int,
     rng: np.random.Generator,
     *,
@@ -19,7 +19,7 @@ def automatic_candidates(
 
     They are the principal axes of some training rows, cosines, and the rows themselves.
     """
-    rows = rows[rows.any(axis=1)]
+    rows = rows[rows.any(axis=1)].astype(np.float64)
     n_features = rows.shape[1]
     rank = min(n_components, n_features)
     cosines = np.cos(

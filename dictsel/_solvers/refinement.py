@@ -17,15 +17,19 @@ from .._core.team import Team
 from .coding import Coder, Pursuit
 from .pool import nonnegative
 from .pricing import estimate_prices, joint_limits
-from .sampling import Batch, Sampler, is_scalable, is_weighted
+from .sampling import Batch, Sampler, is_scalable, is_weighted, learning_type
 
-RAMP = 16  # Steps over which codes grow from a quarter of their atoms to all.
-RELAXATION = 1.5
+RAMP = 12  # Steps over which codes grow from a quarter of their atoms to all.
+RELAXATION = 1.7  # Stretches each move of an atom.
+FADING = 0.35  # The share of the statistics that outlasts a step.
+SHRINKAGE = 0.12  # Taken off each early weight, over the typical norm of a residual.
 AVERAGED = 4  # The result averages the atoms over about one in this many of the steps.
 RARE = 0.2  # An atom is replaced if its use is at most this share of the median,
 TWIN = 0.97  # or if its cosine with an earlier atom is above this.
 # Gaussian rows to blend in, for each entry of the dictionary, were no energy explained.
 PRIOR = 0.06
+WINDOW = 10  # Steps between looks at the loss, if `max_no_improvement` is None.
+CHEAP_STEP = 4e6  # The multiply-adds of a step that must gain the share `tol`.
 
 
 def step_rows(n_components: int, batch_size: int) -> int:
@@ -44,9 +48,9 @@ class Rules:
     team: Team
 
     @property
-    def dtype(self) -> type[np.floating]:
-        """The type to learn in. Batches are noisy, so float32 loses nothing."""
-        return np.float32 if is_scalable(self.pursuit.problem) else np.float64
+    def dtype(self) -> np.dtype[np.floating]:
+        """The type to learn in."""
+        return learning_type(self.pursuit.problem)
 
 
 @dataclass
@@ -91,62 +95,83 @@ class Refiner:
         return atoms
 
     def step(
-        self, batch: Batch, rules: Rules, fading: float = 0.5, recycle: bool = False
+        self, batch: Batch, rules: Rules, recycle: bool = False, pace: float = 1.0
     ) -> None:
-        """Learn from a batch, keeping the share `fading` of the older statistics.
+        """Learn from a batch, and move the atoms by the share `pace` of a full move.
 
-        `recycle` looks for atoms to replace even long after the ramp.
+        `recycle` looks for atoms to replace, however late.
         """
-        problem, progress = rules.pursuit.problem, self.n_steps / self.ramp
+        progress = self.n_steps / self.ramp
+        codes, targets = self._code(batch, rules, progress)
+        self._absorb(codes, targets, rules, SHRINKAGE / (1 + progress))
+        self.n_steps += 1
+        recycle = recycle or (self.n_steps % 4 == 0 and progress < 2)
+        spares = self._worst_residuals(codes, targets, rules) if recycle else None
+
+        # In pieces, so that Ctrl-C is seen however large the dictionary.
+        k, piece = len(self.atoms), 2**28 // self.atoms.size + 1
+        stretch = pace * RELAXATION
+        for first in range(0, k, piece):
+            stop = min(first + piece, k)
+            update_atoms(
+                self.A, self.B, self.atoms, stretch, rules.positive_dict, first, stop
+            )
+        self.ages += progress >= 1
+        if spares is not None:
+            self._replace(spares, rules.pursuit.problem.positive)
+        shares = (AVERAGED / (self.ages + AVERAGED)).astype(rules.dtype)
+        self.average += shares[:, None] * (self.atoms - self.average)
+
+    def _code(
+        self, batch: Batch, rules: Rules, progress: float
+    ) -> tuple[Codes, NDArray[np.floating]]:
+        """Give a batch's codes, and the rows that the atoms should rebuild from them."""
+        problem, rows = rules.pursuit.problem, batch.rows
         level = max(1, round(problem.n_nonzero * min(1, 0.25 + 0.75 * progress)))
         pursuit = replace(rules.pursuit, problem=replace(problem, n_nonzero=level))
         atoms = self.atoms[:, : self.n_features]
-        rows = batch.rows.astype(rules.dtype)
         coder = Coder(atoms, pursuit, rules.dtype, rules.team, len(rows))
-        if problem.priced and (
-            self.price == 0 or progress <= 1 and self.n_steps % 4 == 0
-        ):
-            self.price = float(
-                estimate_prices(coder, rows)[min(level, coder.capacity) - 1]
-            )
+        if not problem.priced:
+            self.price = 0.0
+        elif self.price == 0 or (progress <= 1 and self.n_steps % 4 == 0):
+            prices = estimate_prices(coder, rows)
+            self.price = float(prices[min(level, coder.capacity) - 1])
         beyond_squares = problem.missing or not problem.loss._quadratic
         codes = coder.code(
             rows, batch.starts, price=self.price, with_gradients=beyond_squares
         )
-        self.price *= float(np.clip(np.mean(codes.counts) / level, 0.5, 2))
-
+        if problem.priced:
+            self.price *= float(np.clip(np.mean(codes.counts) / level, 0.5, 2))
         if beyond_squares:
             # The targets whose squared error lies above the loss and touches it here.
-            rows = (
-                _rebuilt(codes, atoms)
-                + np.asarray(codes.gradients) / problem.loss.smoothness
-            )
-        # Dividing by the size of the batch's weights frees the statistics of X's scale.
-        size = (
-            1.0 if is_scalable(problem) else float(np.abs(codes.weights).max()) or 1.0
-        )
-        self.A *= fading
-        self.B *= fading
-        targets = _padded(rows / size if size != 1 else rows, rules.dtype)
-        accumulate(
-            self.A, self.B, targets, codes.indices, codes.weights / size, codes.counts
-        )
+            rows = _rebuilt(codes, atoms)
+            rows += np.asarray(codes.gradients) / problem.loss.smoothness
+        return codes, rows
 
-        self.n_steps += 1
-        recycle = self.n_steps % 4 == 0 and (progress < 2 or recycle)
-        spares = self._worst_residuals(codes, rows, rules) if recycle else None
-        # In pieces, so that Ctrl-C is seen however large the dictionary.
-        k, piece = len(atoms), 2**28 // atoms.size + 1
-        for first in range(0, k, piece):
-            update_atoms(
-                self.A, self.B, self.atoms, RELAXATION, rules.positive_dict,
-                first, min(first + piece, k),
-            )  # fmt: skip
-        self.ages += progress >= 1
-        if spares is not None:
-            self._replace(spares, problem.positive)
-        shares = (AVERAGED / (self.ages + AVERAGED)).astype(rules.dtype)
-        self.average += shares[:, None] * (self.atoms - self.average)
+    def _absorb(
+        self,
+        codes: Codes,
+        targets: NDArray[np.floating],
+        rules: Rules,
+        shrinkage: float,
+    ) -> None:
+        """Add codes to the statistics.
+
+        Shrunken weights, like a lasso's, keep atoms from settling on the noise.
+        """
+        weights = codes.weights
+        if is_scalable(rules.pursuit.problem):
+            cut = shrinkage * (2 * float(np.mean(codes.losses))) ** 0.5
+            weights = weights - weights.clip(-cut, cut)
+        else:
+            # The batch has X's own scale, and the statistics must not.
+            size = float(np.abs(weights).max()) or 1.0
+            weights, targets = weights / size, targets / size
+        self.A *= FADING
+        self.B *= FADING
+        if targets.shape[1] < self.B.shape[1]:
+            targets = _padded(targets, rules.dtype)
+        accumulate(self.A, self.B, targets, codes.indices, weights, codes.counts)
 
     def _worst_residuals(
         self, codes: Codes, rows: NDArray[np.floating], rules: Rules
@@ -176,7 +201,7 @@ class Refiner:
 
 
 def _padded(
-    rows: NDArray[np.floating], dtype: type[np.floating]
+    rows: NDArray[np.floating], dtype: np.dtype[np.floating]
 ) -> NDArray[np.floating]:
     out = np.zeros((len(rows), padded(rows.shape[1], 16)), dtype)
     out[:, : rows.shape[1]] = rows
@@ -201,6 +226,22 @@ class Schedule(NamedTuple):
     max_no_improvement: int | None
     shuffle: bool
 
+    def looks(self, refiner: Refiner) -> bool:
+        """Tell whether to look at the loss after the step just taken."""
+        since = refiner.n_steps - 2 * refiner.ramp
+        endless = self.max_no_improvement is None and self.tol == 0
+        return not endless and since >= 0 and since % self._window == 0
+
+    def least_gain(self, work: float) -> float:
+        """Give the share of the loss that steps of this cost must gain between looks."""
+        return self.tol * self._window * float(np.clip(work / CHEAP_STEP, 0.1, 4))
+
+    @property
+    def _window(self) -> int:
+        return (
+            WINDOW if self.max_no_improvement is None else self.max_no_improvement or 1
+        )
+
 
 class Refinement(NamedTuple):
     """The atoms, the estimated loss after each pass, and the state to carry on from."""
@@ -217,52 +258,54 @@ def refine(
     schedule: Schedule,
     on_pass: Callable[[NDArray[np.float64], float], None],
 ) -> Refinement:
-    """Take steps until the loss on a fixed sample of the rows stops falling."""
+    """Take steps until the loss on a fixed sample of the rows stops falling.
+
+    If it has not fallen at all, the chosen atoms are the result.
+    """
     n_rows, size = len(sampler.norms), rules.step_rows
     steps_in_pass = -(-n_rows // size)
     limit = schedule.max_iter * steps_in_pass
-    refiner = Refiner.start(chosen, int(np.clip(limit // 3, 1, RAMP)), rules)
+    ramp = int(np.clip(limit // 3, 1, RAMP)) if limit else RAMP
+    refiner = Refiner.start(chosen, ramp, rules)
     if limit == 0:
         return Refinement(chosen, [], refiner)
 
     sample = sampler.draw(2 * size)
     first = loss(chosen, sample, rules)
-    blend = _blender(chosen, sample, first, n_rows, sampler.rng, rules)
-    watched = blend(sample)
-    if watched is not sample:
-        first = loss(chosen, watched, rules)
-    if rules.pursuit.problem.loss._quadratic and first <= 1e-6 * np.nansum(
-        sample.rows**2
-    ):
+    if is_scalable(rules.pursuit.problem) and first <= 1e-6 * len(sample.rows):
         return Refinement(chosen, [], refiner)  # Nothing that float32 could improve on.
+    blend = _blender(chosen, sample, first, n_rows, sampler.rng, rules)
+    if (watched := blend(sample)) is not sample:
+        first = loss(chosen, watched, rules)
 
-    errors, last, patience = [], np.inf, schedule.max_no_improvement
-    for batch in sampler.batches(size, chosen.shape[1], schedule.shuffle):
-        refiner.step(blend(batch), rules)
-        since_ramp = refiner.n_steps - 2 * refiner.ramp
+    least_gain = schedule.least_gain(size * chosen.size)
+    batches = sampler.batches(size, chosen.shape[1], schedule.shuffle)
+    errors, last, done = [], np.inf, False
+    while not done:
+        refiner.step(blend(next(batches)), rules)
         done = refiner.n_steps == limit
-        due = (
-            patience is not None
-            and since_ramp >= 0
-            and since_ramp % (patience or 1) == 0
-        )
-        if done or due:
-            now = loss(refiner.result, watched, rules)
-            done, last = done or last - now <= schedule.tol * abs(now), now
+        looks = done or schedule.looks(refiner)
+        if not looks and refiner.n_steps % steps_in_pass:
+            continue
+        atoms = refiner.result
+        if looks:
+            now = loss(atoms, watched, rules)
+            done, last = done or last - now <= least_gain * abs(now), now
         if done and last >= first:
+            atoms, last = chosen, first
             refiner.average = _padded(chosen, rules.dtype)
         if done or refiner.n_steps % steps_in_pass == 0:
-            atoms = chosen if done and last >= first else refiner.result
-            errors.append(sample.factor * loss(atoms, sample, rules))
+            known = looks and watched is sample
+            errors.append(
+                sample.factor * (last if known else loss(atoms, sample, rules))
+            )
             on_pass(atoms, errors[-1])
-        if done:
-            break
     return Refinement(atoms, errors, refiner)
 
 
 def loss(atoms: NDArray[np.floating], batch: Batch, rules: Rules) -> float:
     """Code a batch, and give its loss."""
-    rows, problem = batch.rows.astype(rules.dtype), rules.pursuit.problem
+    rows, problem = batch.rows, rules.pursuit.problem
     coder = Coder(atoms, rules.pursuit, rules.dtype, rules.team, len(rows))
     limits = joint_limits(coder, rows) if problem.priced else None
     return float(np.sum(coder.code(rows, batch.starts, limits=limits).losses))
@@ -281,7 +324,7 @@ def _blender(
     It adds Gaussian rows with the batch's second moments. They count for more where the
     dictionary has many entries and leaves much of the energy.
     """
-    problem, energy = rules.pursuit.problem, np.sum(sample.rows**2)
+    problem, energy = rules.pursuit.problem, float(np.sum(sample.rows**2))
     weight = 0.0
     if (
         problem.least_squares
@@ -296,7 +339,7 @@ def _blender(
             return batch
         n_fake = rules.step_rows // 2
         mixing = rng.standard_normal((n_fake, len(batch.rows)), np.float32)
-        fake = mixing @ batch.rows.astype(np.float32)
+        fake = mixing @ batch.rows
         return batch.joined(Batch(fake, np.arange(n_fake + 1), 0), weight / n_fake)
 
     return blend

@@ -5,72 +5,176 @@ Steps fall at fixed counts of rows, so how the stream is cut into batches does n
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._problem import Problem
 from .refinement import Refiner, Rules
-from .sampling import Sampler, is_scalable
+from .sampling import Batch, Sampler, is_scalable
 
 STEPS_HELD = 16  # The reservoir holds the rows of this many steps.
 NEW_SHARE = 4  # One in this many of a step's rows is new.
-RECYCLE_EVERY = 16  # Steps between searches for atoms to replace.
+OPENING_STEPS = 8  # Taken on the first rows alone.
+RECYCLE_EVERY = 8  # Steps between searches for atoms to replace.
 
 
-@dataclass
+def hop(step_rows: int) -> int:
+    """Give the new rows that bring on a step."""
+    return step_rows // 2
+
+
+@dataclass(frozen=True)
 class Reservoir:
-    """A bounded sample of the `n_offered` rows so far, with their norms and blocks.
+    """A bounded sample of the `n_offered` rows so far.
 
-    `births` holds each row's place in the stream.
+    Each row is held divided by its entry of `units`, a power of two, so that float32 can
+    hold rows of any size. `births` are the rows' places in the stream.
     """
 
     rows: NDArray[np.floating]
+    units: NDArray[np.float64]
     norms: NDArray[np.float64]
     blocks: NDArray[np.intp]
     births: NDArray[np.intp]
-    n_offered: int = 0
+    n_offered: int
 
     @classmethod
-    def of(cls, rows: NDArray[np.floating], blocks: NDArray[np.intp]) -> Reservoir:
-        """Hold the first rows of a stream."""
-        return cls(rows, _norms(rows), blocks, np.arange(len(rows)), len(rows))
+    def of(
+        cls, rows: NDArray[np.floating], blocks: NDArray[np.intp], rules: Rules
+    ) -> Reservoir:
+        """Hold all these rows."""
+        norms = _norms(rows)
+        units = np.ldexp(1.0, np.frexp(norms)[1])
+        rows = (rows / units[:, None]).astype(rules.dtype, copy=False)
+        return cls(rows, units, norms, blocks.copy(), np.arange(len(rows)), len(rows))
 
-    def copy(self) -> Reservoir:
-        """Give a reservoir that can change without changing this one."""
-        names = ("rows", "norms", "blocks", "births")
-        return replace(self, **{name: getattr(self, name).copy() for name in names})
+    def merged(self, new: Reservoir, size: int, slots: NDArray[np.intp]) -> Reservoir:
+        """Fill up to `size` rows, and put the rest in their `slots` if below that."""
+        n_appended = min(len(new.rows), max(size - len(self.rows), 0))
+        kept = np.flatnonzero(slots < size)
+        kept = kept[kept >= n_appended]
+        arrays = []
+        for name in ("rows", "units", "norms", "blocks", "births"):
+            values = getattr(new, name)
+            if name == "births":
+                values = values + self.n_offered
+            held = np.concatenate(
+                [getattr(self, name), values[:n_appended]], dtype=values.dtype
+            )
+            held[slots[kept]] = values[kept]
+            arrays.append(held)
+        rows, units, norms, blocks, births = arrays
+        return Reservoir(
+            rows, units, norms, blocks, births, self.n_offered + len(slots)
+        )
 
-    def offer(
+    def draw(
         self,
-        rows: NDArray[np.floating],
-        blocks: NDArray[np.intp],
+        n_rows: int,
+        cap: float,
+        decay: float,
+        problem: Problem,
+        rng: np.random.Generator,
+    ) -> Batch:
+        """Draw rows, scaled down to a norm of `cap`, whose weights `decay` with age.
+
+        The batch's factor times its size is its true scale.
+        """
+        taming = _taming(self.norms, cap, problem)
+        weights = np.ones(len(taming))
+        if decay < 1:
+            weights = np.exp((self.births.max() - self.births) * np.log(decay))
+        return Sampler(
+            lambda at: self.rows[at] * (self.units[at] * taming[at])[:, None],
+            self.norms * taming,
+            problem,
+            rng,
+            self.blocks if problem.by_block else None,
+            weights / weights.sum(),
+        ).draw(n_rows)
+
+
+class Learner:
+    """Feeds a refiner from a stream. It carries on from the state of a reservoir.
+
+    `n_fitted` counts the rows of a fit that came before the stream, which are not held.
+    """
+
+    def __init__(
+        self,
+        refiner: Refiner,
+        state: dict[str, Any] | None,
         rules: Rules,
         forgetting: float,
-        rng: np.random.Generator,
+        n_fitted: float,
     ) -> None:
-        """Keep new rows by chance, so that all rows not yet forgotten are equally likely.
+        self.forgetting, self.n_fitted = forgetting, n_fitted
+        self.refiner, self.rules, self.problem = refiner, rules, rules.pursuit.problem
+        if state is None:
+            refiner.atoms[:, : refiner.n_features] = refiner.result
+            none = np.zeros((0, refiner.n_features))
+            self.reservoir = Reservoir.of(none, np.zeros(0, np.intp), rules)
+        else:
+            self.reservoir = Reservoir(**state)
+        self.size = STEPS_HELD * rules.step_rows
+        # The rows that are remembered, in effect.
+        self.horizon = np.inf if forgetting == 1 else 1 / (1 - forgetting)
+        # The reservoir's turnover does part of the forgetting, and weights do the rest.
+        self.decay = forgetting / (1 - 1 / max(self.size, self.horizon))
+
+    def open(
+        self, rows: NDArray[np.floating], blocks: NDArray[np.intp], seed: int
+    ) -> None:
+        """Take a few steps on the first rows of a stream."""
+        self.reservoir = held = Reservoir.of(rows, blocks, self.rules)
+        rng, cap = np.random.default_rng(seed), _cap(held.norms)
+        for _ in range(OPENING_STEPS):
+            batch = held.draw(self.rules.step_rows, cap, 1, self.problem, rng)
+            self.refiner.step(batch, self.rules)
+
+    def learn(
+        self, rows: NDArray[np.floating], blocks: NDArray[np.intp], seed: int
+    ) -> None:
+        """Take one step on new rows and on rows from the reservoir, which they join."""
+        refiner, rules, problem = self.refiner, self.rules, self.problem
+        rng = np.random.default_rng([seed, self.reservoir.n_offered])
+        new = Reservoir.of(rows, blocks, rules)
+        cap = _cap(np.append(self.reservoir.norms, new.norms))
+        self.reservoir = self.reservoir.merged(new, self.size, self._slots(new, rng))
+
+        n_fresh = rules.step_rows // NEW_SHARE
+        fresh = new.draw(n_fresh, cap, 1, problem, rng)
+        old = self.reservoir.draw(
+            rules.step_rows - n_fresh, cap, self.decay, problem, rng
+        )
+        weight = 1.0
+        if is_scalable(problem):
+            weight = fresh.factor * len(fresh.starts) / (old.factor * len(old.starts))
+
+        np.minimum(refiner.ages, self.horizon / len(rows), out=refiner.ages)
+        pace = self._pace()
+        recycle = pace > 0.25 and (refiner.n_steps + 1) % RECYCLE_EVERY == 0
+        refiner.step(old.joined(fresh, min(weight, 1e4)), rules, recycle, pace)
+
+    def _pace(self) -> float:
+        """Slow the atoms while they know more from a fit than the reservoir can teach."""
+        n_offered = self.reservoir.n_offered
+        n_fitted = min(self.n_fitted, self.size) * self.forgetting**n_offered
+        return float(n_offered / (n_offered + n_fitted)) ** 2
+
+    def _slots(self, new: Reservoir, rng: np.random.Generator) -> NDArray[np.intp]:
+        """Give places by chance, so that all rows not yet forgotten are equally likely.
 
         Blocks must stay whole, so with them the oldest rows make room.
         """
-        size = max(STEPS_HELD * rules.step_rows, len(self.rows))
-        births = self.n_offered + np.arange(len(rows))
-        self.n_offered += len(rows)
-        n_appended = min(len(rows), size - len(self.rows))
-        if rules.pursuit.problem.by_block:
-            slots = births % size
-        else:
-            spans = np.minimum(births + 1, max(size, _horizon(forgetting)))
-            slots = (rng.random(len(rows)) * spans).astype(np.intp)
-        kept = (slots < size) & (np.arange(len(rows)) >= n_appended)
-        new = {"rows": rows, "norms": _norms(rows), "blocks": blocks, "births": births}
-        for name, values in new.items():
-            held = getattr(self, name)
-            if n_appended:
-                held = np.concatenate([held, values[:n_appended]], dtype=held.dtype)
-            held[slots[kept]] = values[kept]
-            setattr(self, name, held)
+        births = self.reservoir.n_offered + new.births
+        if self.problem.by_block:
+            return births % self.size
+        spans = np.minimum(births + 1, max(self.size, self.horizon))
+        return (rng.random(len(births)) * spans).astype(np.intp)
 
 
 def tamed(rows: NDArray[np.floating], problem: Problem) -> NDArray[np.floating]:
@@ -95,62 +199,8 @@ def _taming(
     return np.divide(cap, norms, out=np.ones(len(norms)), where=too_large)
 
 
-def step(
-    refiner: Refiner,
-    reservoir: Reservoir,
-    rows: NDArray[np.floating],
-    blocks: NDArray[np.intp],
-    rules: Rules,
-    forgetting: float,
-    rng: np.random.Generator,
-) -> None:
-    """Take one step on new rows and on rows from the reservoir, which they then join."""
-    problem, norms = rules.pursuit.problem, _norms(rows)
-    cap = _cap(np.append(reservoir.norms, norms))
-
-    def sampler(
-        rows: NDArray[np.floating],
-        norms: NDArray[np.float64],
-        blocks: NDArray[np.intp],
-        weights: NDArray[np.float64],
-    ) -> Sampler:
-        scales = _taming(norms, cap, problem)
-        return Sampler(
-            lambda indices: rows[indices] * scales[indices, None],
-            norms * scales,
-            problem,
-            rng,
-            blocks if problem.by_block else None,
-            weights / weights.sum(),
-        )
-
-    batch = sampler(rows, norms, blocks, np.ones(len(rows))).draw(len(rows))
-    reservoir.offer(rows, blocks, rules, forgetting, rng)
-    n_replayed = min(rules.step_rows - len(rows), len(reservoir.rows) // 2)
-    # The reservoir's turnover does part of the forgetting, and weights do the rest.
-    turnover = 1 - 1 / max(STEPS_HELD * rules.step_rows, _horizon(forgetting))
-    ages = reservoir.births.max() - reservoir.births
-    weights = np.exp(ages * np.log(min(1, forgetting / turnover)))
-    replayed = sampler(reservoir.rows, reservoir.norms, reservoir.blocks, weights).draw(
-        max(n_replayed, 1)
-    )
-    # With weights that sum to one, a batch's factor times its size is its true scale.
-    scale = batch.factor * len(batch.starts) / (replayed.factor * len(replayed.starts))
-    batch = replayed.joined(batch, min(scale, 1e4) if is_scalable(problem) else 1)
-
-    np.minimum(refiner.ages, _horizon(forgetting) / len(rows), out=refiner.ages)
-    refiner.step(
-        batch,
-        rules,
-        fading=0.5 ** min(1, len(batch.rows) / rules.step_rows),
-        recycle=(refiner.n_steps + 1) % RECYCLE_EVERY == 0,
-    )
-
-
-def _horizon(forgetting: float) -> float:
-    """Give the number of rows that `forgetting` remembers, in effect."""
-    return np.inf if forgetting == 1 else 1 / (1 - forgetting)
-
-
 def _norms(rows: NDArray[np.floating]) -> NDArray[np.float64]:
-    return np.sqrt(np.nansum(np.square(rows, dtype=np.float64), axis=1))
+    squares = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
+    if np.isnan(squares).any():
+        squares = np.nansum(np.square(rows, dtype=np.float64), axis=1)
+    return np.sqrt(squares)

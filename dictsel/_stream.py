@@ -23,7 +23,8 @@ class Stream:
     Rows are `waiting` until there are enough to learn from. With automatic candidates or
     refinement, a stream is `warming` until it has a step's worth, and its model is then a
     stopgap. `n_learnt` counts the rows behind a stopgap, a fit or the experts' scores,
-    less those forgotten. `recent` rows set the price of an atom.
+    less those forgotten. `recent` rows set the price of an atom. `first` holds the rows
+    and blocks of a young stream of named candidates, until it selects on them afresh.
     """
 
     seed: int
@@ -33,17 +34,22 @@ class Stream:
     recent: NDArray[np.floating]
     n_learnt: float = 0.0
     reservoir: dict[str, Any] | None = None
+    first: tuple[NDArray[np.floating], NDArray[np.intp]] | None = None
 
     @classmethod
     def start(cls, source: Source, seed: int, warming: bool) -> Stream:
         """Hold no rows yet."""
         none = np.zeros((0, source.shape[1]), source.dtype)
-        return cls(seed, warming, none, np.zeros(0, np.intp), none)
+        blocks = np.zeros(0, np.intp)
+        first = None if warming else (none, blocks)
+        return cls(seed, warming, none, blocks, none, first=first)
 
     @classmethod
     def after_fit(cls, source: Source, seed: int) -> Stream:
         """Carry on from a fit to these rows, without holding them."""
-        return replace(cls.start(source, seed, False), n_learnt=float(source.shape[0]))
+        return replace(
+            cls.start(source, seed, False), n_learnt=float(source.shape[0]), first=None
+        )
 
     def remembering(self, X: Any) -> Stream:
         """Add rows, or an even spread of them, to the recent ones."""

@@ -24,6 +24,9 @@ from ._threads import threads
 # wait until they are this share of those learnt, or this many.
 GATHERED_SHARE = 1 / 8
 GATHERED_ROWS = 1024
+# Early leaders change often, and leave the scores stale. So once a stream has this many
+# rows, the experts start again from an offline fit to them.
+FIRST_ROWS = 4096
 SCALE_ROWS = 1024  # The first rows of a stream, which set the scale of its loss.
 
 
@@ -76,9 +79,16 @@ def _gather_and_select(
     model: Model | None, stream: Stream, source: Source, settings: Settings, n_seen: int
 ) -> tuple[Model, Stream]:
     """Let a small batch wait if it may, and show a large one to the experts as it is."""
-    quota = 0.0
-    if settings.online_policy == "leader" and settings.problem.by_sample:
-        quota = min(GATHERED_SHARE * stream.n_learnt, GATHERED_ROWS)
+    gathers = settings.online_policy == "leader" and settings.problem.by_sample
+    stream = _keep_first(stream, source, n_seen, gathers and settings.forgetting == 1)
+    if model is not None and stream.first and len(stream.first[0]) >= FIRST_ROWS:
+        rows, blocks = stream.first
+        stream = replace(
+            stream, waiting=rows, waiting_blocks=blocks, n_learnt=0.0, first=None
+        )
+        return _select_on_waiting(replace(model, scores=None), stream, settings)
+
+    quota = gathers * min(GATHERED_SHARE * stream.n_learnt, GATHERED_ROWS)
     if model is not None and source.shape[0] < quota:
         for rows, blocks in _parts(source, n_seen):
             stream = stream.joined_by(rows, blocks)
@@ -88,6 +98,14 @@ def _gather_and_select(
     if model is not None and len(stream.waiting):
         model, stream = _select_on_waiting(model, stream, settings)
     return _select(model, stream, source, settings, n_seen)
+
+
+def _keep_first(stream: Stream, source: Source, n_seen: int, wanted: bool) -> Stream:
+    """Add a batch to the first rows, or let them go if it would outweigh them."""
+    if stream.first is None or not wanted or source.shape[0] >= FIRST_ROWS:
+        return replace(stream, first=None)
+    rows, blocks = zip(stream.first, *_parts(source, n_seen), strict=True)
+    return replace(stream, first=(np.vstack(rows), np.concatenate(blocks)))
 
 
 def _select_on_waiting(
@@ -116,8 +134,10 @@ def _select(
     kept = settings.forgetting**n_rows
     if model is None or model.scores is None or model.gaps is None:
         experts = Experts.after(np.zeros((plan.n_rounds, len(candidates))))
+        holders = []
     else:
         experts = Experts(model.scores, model.gaps).discounted(kept)
+        holders = model.indices.tolist()
     n_learnt = kept * stream.n_learnt + n_rows
 
     work = n_rows * len(candidates) * (n_features + 100.0)
@@ -126,7 +146,6 @@ def _select(
         source.shards(plan.task, team) as shards,
     ):
         if settings.online_policy == "leader":
-            holders = [] if model is None else model.indices.tolist()
             needed = margins(plan.n_rounds, n_learnt)
             selection = follow_leaders(shards, plan, experts, holders, needed)
         else:
@@ -152,10 +171,12 @@ def _scale(model: Model | None, stream: Stream, source: Source) -> float:
 def _warm_up(
     model: Model | None, stream: Stream, settings: Settings
 ) -> tuple[Model, Stream]:
-    """Select afresh whenever the rows have doubled, and once more when there are enough."""
+    """Select afresh as the first rows double, and once more when there are enough."""
     n_rows = len(stream.waiting)
     enough = n_rows >= settings.step_rows
-    if model is not None and not enough and n_rows < max(2 * stream.n_learnt, 1):
+    stale = n_rows >= max(2 * stream.n_learnt, 1)
+    early = 4 * stream.n_learnt < settings.step_rows
+    if model is not None and not enough and not (stale and early):
         return model, stream
     if enough and settings.refine:
         n_rows = stream.whole_blocks(settings.step_rows)

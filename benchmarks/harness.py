@@ -11,7 +11,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
-RELATIONS = {"<=": operator.le, ">=": operator.ge, ">": operator.gt}
+RELATIONS = {"<": operator.lt, "<=": operator.le, ">=": operator.ge, ">": operator.gt}
 PAUSE = 0.12  # seconds for which BLAS threads may go on spinning after a call
 LEAST_TURN = 0.1  # seconds for which a quick call is repeated
 

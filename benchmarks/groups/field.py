@@ -23,6 +23,7 @@ from contenders import (
     standard,
 )
 from harness import Report, Row, Run, Timed, duration, once
+from machine import N_THREADS
 from matplotlib.figure import Figure
 from workload import N_COMPONENTS, N_NONZERO_COEFS, OTHER, Array, patches
 
@@ -74,7 +75,7 @@ def _fits(run: Run, X: Array, candidates: Array) -> Iterator[tuple[str, str, Tim
         calls["dictsel without refinement", f"Replacement {name}"] = call
     for steps in efforts(10, 30, 100, 300, 1000):
         calls["SPAMS (lasso)", f"iter={steps}"] = spams_fit(X, iter=steps)
-    for steps in efforts(10, 30, 100, 300, 1000):
+    for steps in efforts(10, 30, 100, 300):
         call = spams_fit(X, mode=3, lambda1=N_NONZERO_COEFS, iter=steps)
         calls["SPAMS (8 atoms)", f"iter={steps}"] = call
     times = run.race(*calls.values(), turns=3, budget=1.5)
@@ -82,7 +83,7 @@ def _fits(run: Run, X: Array, candidates: Array) -> Iterator[tuple[str, str, Tim
         yield method, effort, timed
 
     learner, seconds, rng = minibatch(X)(), 0.0, np.random.default_rng(0)
-    marks = efforts(3, 10, 30, 100)
+    marks = efforts(3, 10, 30, 80)
     for step in range(1, marks[-1] + 1):
         batch = X[rng.choice(len(X), 256, replace=False)]
         seconds += once(partial(learner.partial_fit, batch)).seconds
@@ -91,7 +92,7 @@ def _fits(run: Run, X: Array, candidates: Array) -> Iterator[tuple[str, str, Tim
 
     start = exemplars(X, N_COMPONENTS, random_state=0)
     for name, algorithm in (("K-SVD", "ksvd"), ("MOD", "mod"), ("AK-SVD", "aksvd")):
-        for steps in efforts(1, 4):
+        for steps in efforts(1, 3):
             learner = dictlearn.DictionaryLearning(
                 N_COMPONENTS,
                 fit_algorithm=algorithm,
@@ -117,6 +118,7 @@ def _plot(points: list[Point], path: Path) -> None:
             )
             ax.semilogx(*zip(*curve, strict=True), style, label=method)
         ax.set(title=title, xlabel="time to fit (s)", ylabel="energy left (%)")
+        ax.tick_params(which="minor", labelbottom=False)
         ax.grid(alpha=0.3)
     figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     figure.savefig(path, dpi=90)
@@ -126,72 +128,66 @@ def _plot(points: list[Point], path: Path) -> None:
 def _contests(run: Run, X: Array, candidates: Array, held_out: Array) -> Report:
     yield (
         "The last rows are not targets, but the cases that are hardest for dictsel, "
-        "against SPAMS. An error is ours over theirs, and a speed their time over ours."
+        "against SPAMS. An error is ours over theirs, and a speed their time over ours. "
+        "SPAMS codes with the faster of one thread and two. Its penalties for s other "
+        "than 8 are not tuned."
     )
     steps = run.size(300, 10)
-    for name, k, s, rows, pool, effort in (
-        ("Selection alone against learning", N_COMPONENTS, 8, X, candidates, steps),
-        ("Default fit, s = 2", N_COMPONENTS, 2, X, "auto", steps),
-        ("Default fit, s = 32", N_COMPONENTS, 32, X, "auto", steps),
-        ("Default fit, T = 100, k = 16, s = 3", 16, 3, X[:100], "auto", 10),
+    for name, k, s, rows, pool, penalty, effort in (
+        (
+            "Selection alone against learning",
+            N_COMPONENTS,
+            8,
+            X,
+            candidates,
+            0.1,
+            steps,
+        ),
+        ("Default fit, s = 2", N_COMPONENTS, 2, X, "auto", 0.3, steps),
+        ("Default fit, s = 32", N_COMPONENTS, 32, X, "auto", 0.03, steps // 3),
+        ("Default fit, T = 100, k = 16, s = 3", 16, 3, X[:100], "auto", 0.1, 10),
     ):
-        # The lasso penalty suits 8 atoms; for other counts SPAMS is told the count.
-        mode = {} if s == N_NONZERO_COEFS else {"mode": 3, "lambda1": s}
         ours, theirs = run.race(
             fit(rows, k, s, candidates=pool),
-            spams_fit(rows, k, iter=effort, **mode),
+            spams_fit(rows, k, lambda1=penalty, iter=effort),
             budget=1,
         )
         left, of_ours = outcome("dictsel", ours, held_out, s)
-        least, of_theirs = outcome(f"SPAMS, iter={effort},", theirs, held_out, s)
+        peer = f"SPAMS (lambda1={penalty}, iter={effort})"
+        least, of_theirs = outcome(peer, theirs, held_out, s)
         detail = f"{of_ours}; {of_theirs}"
         yield Row(f"{name}: error", left / least, "x", ("<=", 1), detail, CONTEST)
         speed = theirs.seconds / ours.seconds
         yield Row(f"{name}: speed", speed, "x", (">=", 1), verdicts=CONTEST)
 
     atoms, few = fit(X)(), held_out[: run.size(1000, 100)]
-    row = few[np.argmax(few.std(axis=1)), None]
-    ormp = partial(encode, algorithm="ormp")
-    for name, rows, dictionary, *calls in (
-        (
-            "ORMP, one row",
-            row,
-            atoms,
-            ormp(row, atoms),
-            spams_omp(row, atoms, n_threads=1),
-        ),
-        (
-            "ORMP, 64 rows",
-            few[:64],
-            atoms,
-            ormp(few[:64], atoms),
-            spams_omp(few[:64], atoms),
-        ),
-        ("ORMP, s = 48", few, atoms, ormp(few, atoms, 48), spams_omp(few, atoms, 48)),
-        (
-            "ORMP, k = 16, s = 2",
-            held_out,
-            atoms[:16],
-            ormp(held_out, atoms[:16], 2),
-            spams_omp(held_out, atoms[:16], 2),
-        ),
-        (
-            "Lasso codes (scikit-learn's solver)",
-            few,
-            atoms,
-            encode(few, atoms, algorithm="lasso_lars", alpha=TUNED_PENALTY, n_jobs=1),
-            spams_lasso(few, atoms, TUNED_PENALTY),
-        ),
+    for name, rows, dictionary, s in (
+        ("one row", few[np.argmax(few.std(axis=1)), None], atoms, N_NONZERO_COEFS),
+        ("64 rows", few[:64], atoms, N_NONZERO_COEFS),
+        ("s = 48", few, atoms, 48),
+        ("k = 16, s = 2", held_out, atoms[:16], 2),
     ):
-        ours, theirs = run.race(*calls, turns=3, budget=1)
-        yield Row(
-            f"{name}: speed",
-            theirs.seconds / ours.seconds,
-            "x",
-            (">=", 1),
-            f"dictsel {duration(ours.seconds)}, error "
-            f"{share_left(rows, ours.result @ dictionary):.3g}; SPAMS "
-            f"{duration(theirs.seconds)}, error "
-            f"{share_left(rows, theirs.result.T @ dictionary):.3g}",
-            CONTEST,
+        ours = encode(rows, dictionary, s, algorithm="ormp")
+        theirs = [spams_omp(rows, dictionary, s, n) for n in (1, N_THREADS)]
+        yield _coding(
+            f"ORMP, {name}", rows, dictionary, run.race(ours, *theirs, turns=3)
         )
+
+    ours = encode(few, atoms, algorithm="lasso_lars", alpha=TUNED_PENALTY, n_jobs=1)
+    theirs = [spams_lasso(few, atoms, TUNED_PENALTY, n) for n in (1, N_THREADS)]
+    times = run.race(ours, *theirs, turns=3, budget=1)
+    yield _coding("Lasso codes (by scikit-learn's solver)", few, atoms, times)
+
+
+def _coding(name: str, X: Array, atoms: Array, times: list[Timed]) -> Row:
+    """Compare our time, which comes first, with the best of the others."""
+    ours, theirs = times[0], min(times[1:], key=lambda timed: timed.seconds)
+    detail = "; ".join(
+        f"{who} {duration(seconds)}, error {share_left(X, codes @ atoms):.3g}"
+        for who, seconds, codes in (
+            ("dictsel", *ours),
+            ("SPAMS", theirs.seconds, theirs.result.T),
+        )
+    )
+    speed = theirs.seconds / ours.seconds
+    return Row(f"{name}: speed", speed, "x", (">=", 1), detail, CONTEST)

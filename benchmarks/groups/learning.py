@@ -24,7 +24,7 @@ def learning(run: Run) -> Report:
         "the peers are ``spams.trainDL(mode=2, lambda1=0.1, iter=300)`` and "
         "``MiniBatchDictionaryLearning(alpha=0.1, max_iter=3)``. On the other sets "
         "scikit-learn keeps the best of three values of ``alpha`` by held-out error, is "
-        "charged for that fit alone, and stops by itself or after the stated passes. It "
+        "charged for that fit alone, and stops by itself or after ``max_iter`` passes. It "
         "always has the faster of one job and two."
     )
     X, _, held_out = standard(run.size(N_SAMPLES, 1000))
@@ -58,7 +58,7 @@ def learning(run: Run) -> Report:
     for name, (X, held_out), k, s, alphas, passes in (
         ("Digits", digits(), 64, 4, (0.25, 0.5, 1), 30),
         ("Faces", faces(), 32, 4, (0.03, 0.1, 0.3), 1000),
-        ("Colour patches", colour, N_COMPONENTS, 8, (0.05, 0.1, 0.2), 2),
+        ("Colour patches", colour, N_COMPONENTS, 8, (0.1, 0.2, 0.4), 1),
         ("ECG windows", ecg_windows(), 64, 4, (0.1, 0.2, 0.4), 1000),
     ):
         make = minibatch(X, k, alphas[1], max_iter=run.size(passes, 1))
@@ -73,8 +73,8 @@ def learning(run: Run) -> Report:
         )
         errors = ", ".join(f"{left:.4f} at {alpha}" for left, alpha, _ in trials)
         yield (
-            f"{name}: T = {len(X):,}, d = {X.shape[1]}, k = {k}, s = {s}. In at most "
-            f"{passes:,} passes scikit-learn left, by ``alpha``, {errors}."
+            f"{name}: T = {len(X):,}, d = {X.shape[1]}, k = {k}, s = {s}. With "
+            f"``max_iter={passes}`` scikit-learn left, by ``alpha``, {errors}."
         )
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import sklearn
+from cluster import measure
 from contenders import encode, error, fit, outcome, share_left, standard
 from harness import (
     Report,
@@ -80,3 +81,23 @@ def _large_fit(n_samples: int, candidates: Array | str) -> tuple[Timed, float, i
     baseline = reset_peak_memory()
     timed = once(fit(X, candidates=candidates))
     return timed, peak_memory() - baseline, int(allowed / 1e6)
+
+
+def cluster(run: Run) -> Report:
+    """Compare two Dask workers with two local threads."""
+    yield (
+        "Two single-threaded workers on this machine fit 1,000,000 rows that they "
+        "already hold. Each fit runs once. The bytes are all that Dask's connections "
+        "carry, heartbeats included."
+    )
+    found = measure(run.size(1_000_000, 4000))
+    remote, local = found["dask_seconds"], found["local_seconds"]
+    yield Row(
+        "Dask fit over the local fit: time",
+        remote / local,
+        "x",
+        ("<=", 1.5),
+        f"Dask {duration(remote)}; local {duration(local)}; "
+        f"{'the same' if found['atoms_agree'] else 'DIFFERENT'} atoms",
+    )
+    yield Row("Moved in a round", found["bytes_per_round"] / 1e6, " MB", ("<", 1))

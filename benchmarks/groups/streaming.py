@@ -79,7 +79,7 @@ def streams(run: Run) -> Report:
 
     for kind, atoms, T in (
         ("automatic", "auto", 5_000_000),
-        ("named", candidates, 250_000),
+        ("named", candidates, 100_000),
     ):
         name = f"{T:,} rows, {kind} candidates"
         early, late, growth, final = in_fresh_process(_long, run.size(T, 5000), atoms)

@@ -1,5 +1,7 @@
 """Sphinx settings. The build needs an installed dictsel, and no network."""
 
+import re
+
 import dictsel
 
 project = "dictsel"
@@ -16,3 +18,12 @@ autosummary_ignore_module_all = False
 numpydoc_show_class_members = False
 html_theme = "alabaster"
 html_theme_options = {"page_width": "1100px"}
+
+
+def escape_shapes(app, what, name, obj, options, lines):
+    """Keep a shape such as (n_iter_,) from being read as a link."""
+    lines[:] = [re.sub(r"(?<=shape \()(\w+)_,", r"\1\\_,", line) for line in lines]
+
+
+def setup(app):
+    app.connect("autodoc-process-docstring", escape_shapes, priority=600)

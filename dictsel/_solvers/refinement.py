@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from .._atoms import unit_rows
 from .._core.codes import Codes
 from .._core.learning import accumulate, update_atoms
 from .._core.passes import padded
 from .._core.team import Team
+from . import recycling
 from .coding import Coder, Pursuit
-from .pool import nonnegative
 from .pricing import estimate_prices, joint_limits
 from .sampling import Batch, Sampler, is_scalable, is_weighted, learning_type
 
@@ -24,8 +25,7 @@ RELAXATION = 1.7  # Stretches each move of an atom.
 FADING = 0.35  # The share of the statistics that outlasts a step.
 SHRINKAGE = 0.12  # Taken off each early weight, over the typical norm of a residual.
 AVERAGED = 4  # The result averages the atoms over about one in this many of the steps.
-RARE = 0.2  # An atom is replaced if its use is at most this share of the median,
-TWIN = 0.97  # or if its cosine with an earlier atom is above this.
+CHALLENGE_EVERY = 8  # Steps between challenges to the atoms, after the ramp.
 # Gaussian rows to blend in, for each entry of the dictionary, were no energy explained.
 PRIOR = 0.06
 WINDOW = 10  # Steps between looks at the loss, if `max_no_improvement` is None.
@@ -105,8 +105,11 @@ class Refiner:
         codes, targets = self._code(batch, rules, progress)
         self._absorb(codes, targets, rules, SHRINKAGE / (1 + progress))
         self.n_steps += 1
+        challenge = (
+            self.n_steps % CHALLENGE_EVERY == 0 and progress >= 1 and pace > 0.25
+        )
         recycle = recycle or (self.n_steps % 4 == 0 and progress < 2)
-        spares = self._worst_residuals(codes, targets, rules) if recycle else None
+        places, spares = self._renewals(codes, targets, rules, recycle, challenge)
 
         # In pieces, so that Ctrl-C is seen however large the dictionary.
         k, piece = len(self.atoms), 2**28 // self.atoms.size + 1
@@ -117,8 +120,9 @@ class Refiner:
                 self.A, self.B, self.atoms, stretch, rules.positive_dict, first, stop
             )
         self.ages += progress >= 1
-        if spares is not None:
-            self._replace(spares, rules.pursuit.problem.positive)
+        if len(places):
+            self.atoms[places, : self.n_features] = spares
+            self.A[places] = self.A[:, places] = self.B[places] = self.ages[places] = 0
         shares = (AVERAGED / (self.ages + AVERAGED)).astype(rules.dtype)
         self.average += shares[:, None] * (self.atoms - self.average)
 
@@ -173,31 +177,49 @@ class Refiner:
             targets = _padded(targets, rules.dtype)
         accumulate(self.A, self.B, targets, codes.indices, weights, codes.counts)
 
-    def _worst_residuals(
-        self, codes: Codes, rows: NDArray[np.floating], rules: Rules
-    ) -> NDArray[np.float64]:
-        """Give the directions of the largest residuals, those of a repeated row once."""
-        worst = np.unique(np.negative(codes.losses), return_index=True)[1][
-            : len(self.A) // 4 + 1
-        ]
-        residuals = rows[worst] - _rebuilt(
-            codes, self.atoms[:, : self.n_features], worst
-        )
-        if rules.positive_dict:
-            residuals = nonnegative(residuals, rules.pursuit.problem.positive)
-        directions, sizes = unit_rows(residuals)
-        return directions[sizes > 1e-4 * np.linalg.norm(rows[worst], axis=1)]
+    def _renewals(
+        self,
+        codes: Codes,
+        targets: NDArray[np.floating],
+        rules: Rules,
+        recycle: bool,
+        challenge: bool,
+    ) -> tuple[NDArray[np.intp], NDArray[np.floating]]:
+        """Give the places of the atoms to replace, and the atoms to put there.
 
-    def _replace(self, spares: NDArray[np.float64], signed: bool) -> None:
-        """Give the places of rare atoms and of twins to spare ones."""
-        use = np.diagonal(self.A)
-        cosines = self.atoms @ self.atoms.T
-        later, earlier = np.nonzero((cosines if signed else np.abs(cosines)) > TWIN)
-        poor = use <= RARE * np.median(use)
-        poor[later[later > earlier]] = True
-        poor = np.flatnonzero(poor)[: len(spares)]
-        self.atoms[poor, : self.n_features] = spares[: len(poor)]
-        self.A[poor] = self.A[:, poor] = self.B[poor] = self.ages[poor] = 0
+        `recycle` replaces the poor atoms by the largest residuals. `challenge` replaces
+        any atom by a direction that many residuals share, if that gains more.
+        """
+        atoms = self.atoms[:, : self.n_features]
+        places, new = np.zeros(0, np.intp), atoms[:0]
+        if not (recycle or challenge):
+            return places, new
+        signs = rules.pursuit.problem.positive, rules.positive_dict
+        # The largest first, and those of a repeated row once.
+        worst = np.unique(np.negative(codes.losses), return_index=True)[1]
+        n_spares = len(atoms) // 4 + 1
+        worst = worst[: max(n_spares, recycling.N_JUDGES * challenge)]
+        residuals = targets[worst] - _rebuilt(codes, atoms, worst)
+        sizes = np.linalg.norm(residuals, axis=1)
+        real = sizes > 1e-4 * np.linalg.norm(targets[worst], axis=1)
+        worst, residuals = worst[real], residuals[real]
+
+        if challenge and len(worst):
+            indices, weights = np.asarray(codes.indices), codes.weights
+            use = np.bincount(indices.ravel(), np.square(weights).ravel(), len(atoms))
+            rivals, gains = recycling.rivals(
+                atoms, indices[worst], weights[worst], residuals, *signs
+            )
+            lost, won = recycling.trades(atoms, use, rivals, gains, signs[0])
+            if lost:
+                return np.array(lost), rivals[won]
+        if recycle:
+            new = recycling.directions(residuals[:n_spares], *signs)
+            new = new[new.any(axis=1)]
+            places = recycling.poor_atoms(atoms, np.diagonal(self.A), signs[0])[
+                : len(new)
+            ]
+        return places, new[: len(places)]
 
 
 def _padded(
@@ -212,10 +234,11 @@ def _rebuilt(
     codes: Codes, atoms: NDArray[np.floating], rows: Any = slice(None)
 ) -> NDArray[np.floating]:
     weights, indices = codes.weights[rows], np.asarray(codes.indices)[rows]
-    total = np.zeros((len(weights), atoms.shape[1]), atoms.dtype)
-    for position in range(np.max(codes.counts)):
-        total += weights[:, position, None] * atoms[indices[:, position]]
-    return total
+    starts = np.arange(len(weights) + 1, dtype=np.intc) * weights.shape[1]
+    matrix = sparse.csr_matrix(
+        (weights.ravel(), indices.ravel(), starts), shape=(len(weights), len(atoms))
+    )
+    return np.asarray(matrix @ atoms)
 
 
 class Schedule(NamedTuple):

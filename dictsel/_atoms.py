@@ -1,5 +1,8 @@
 """Validate and normalise sets of atoms, and find the atoms that repeat."""
 
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from numbers import Integral
 from typing import Any
@@ -8,6 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import check_array
+
+from ._rows import check_memory
 
 # Between these, a sum of squares has lost nothing to overflow or underflow.
 _MIN_SQUARE, _MAX_SQUARE = 1e-280, 1e280
@@ -41,9 +46,30 @@ def split_shape(shape: Any) -> tuple[tuple[int, ...], int]:
     return sizes[:2], sizes[2] if len(sizes) == 3 else 1
 
 
+@contextmanager
+def explained(demand: str) -> Iterator[None]:
+    """Put what an argument must be in front of the error that converting it raises."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        cause = str(error)
+        if cause.startswith("Complex data"):  # The rest prints the array.
+            cause = "Complex data not supported. Give each part its own features."
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{demand} {cause}") from None
+
+
+def check_indices(matrix: Any) -> None:
+    """Refuse a sparse matrix whose indices are out of range, at which SciPy may crash."""
+    if sparse.issparse(matrix) and hasattr(matrix, "check_format"):
+        copy.copy(matrix).check_format(full_check=True)  # It rebinds the arrays.
+
+
 def check_rows(rows: Any, name: str, *, min_rows: int = 1) -> Any:
     """Give an argument as a finite, real 2-D array, or as CSR if it is sparse."""
-    try:
+    demand = f"{name} must be a 2-D array of finite real numbers."
+    with explained(demand), np.errstate(invalid="ignore"):
+        check_indices(rows)
         if not sparse.issparse(rows) and np.ndim(rows) > 2:
             raise ValueError(
                 f"Its shape is {np.shape(rows)}: flatten a stack of patches with "
@@ -55,15 +81,17 @@ def check_rows(rows: Any, name: str, *, min_rows: int = 1) -> Any:
             dtype=[np.float64, np.float32],
             ensure_min_samples=min_rows,
         )
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        message = f"{name} must be a 2-D array of finite real numbers. {error}"
-        raise kind(message) from None
 
 
 def dense(rows: Any) -> NDArray[Any]:
     """Give the result of `check_rows` as a NumPy array."""
-    return np.asarray(rows.toarray() if sparse.issparse(rows) else rows)
+    if not sparse.issparse(rows):
+        return np.asarray(rows)
+    check_memory(
+        float(rows.dtype.itemsize) * rows.shape[0] * rows.shape[1],
+        "Atoms are held dense, so give fewer candidates or a smaller dictionary.",
+    )
+    return rows.toarray()
 
 
 def unit_rows(atoms: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -124,7 +124,9 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         self
         """
         with transaction(self):
-            self._fit(*self._read(X, blocks, reset=True))
+            source, settings = self._read(X, blocks, reset=True)
+            settings.check_room(source.shape, source.dtype.itemsize)
+            self._fit(source, settings)
         return self
 
     def _read(self, X: Any, blocks: Any, reset: bool) -> tuple[Source, Settings]:
@@ -139,6 +141,9 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         # So that a long fit does not end in a transform that is refused.
         self._make_pursuit((settings.n_components, shape[1]), settings.problem.loss)
         return settings
+
+    def _n_atoms(self, n_features: int) -> int:
+        return int(self.n_components or n_features)
 
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
@@ -183,6 +188,8 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         with transaction(self):
             first = not hasattr(self, "components_")
             source, settings = self._read(X, blocks, reset=first)
+            if first and not settings.refine:
+                settings.check_room(source.shape, source.dtype.itemsize)
             if first:
                 self.n_steps_ = self.n_samples_seen_ = 0
                 warming = settings.kind == "auto" or settings.refine
@@ -212,7 +219,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         self.n_components_ = len(model.components)
         self.n_iter_ = len(model.errors)
         self._scale = model.scale
-        self._learning = {
+        self._learning: dict[str, Any] = {
             "scores": model.scores,
             "gaps": model.gaps,
             "refiner": model.refiner,
@@ -235,10 +242,13 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
     @property
     def loss_(self) -> Loss:
         """The loss, with its defaults set from the training data."""
+        check_is_fitted(self, "components_")
         return loss_of(self.loss)._resolved(self._scale, self.n_features_in_)
 
     def _pursuit(self) -> Pursuit:
         """Read the transform parameters."""
+        if self.constraint is not None:
+            self.constraint._check_candidates(len(self.candidates_))
         return self._make_pursuit(
             self.components_.shape,
             self.loss_,

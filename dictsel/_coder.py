@@ -16,6 +16,7 @@ from ._state import VersionedMixin, transaction
 from ._transform import (
     PURSUITS,
     CodingMixin,
+    check_room_for_codes,
     encode_with_sklearn,
     pursue,
     sparsity_level,
@@ -27,6 +28,7 @@ from ._validation import (
     check_blocks,
     check_parameters,
     check_samples,
+    check_shape,
 )
 from .constraints import Constraint
 from .losses import SquaredError
@@ -127,18 +129,23 @@ def sparse_encode(
         positive=positive,
     )
     check_coder(algorithm, problem, max_error)
+    n_rows, k = samples.shape[0], len(atoms)
+    check_room_for_codes(samples, k, sparse_output)
     if algorithm not in PURSUITS:
-        check_blocks(blocks, samples.shape[0], problem)
+        check_blocks(blocks, n_rows, problem)
+        if algorithm != "lasso_cd":
+            init = None
         return encode_with_sklearn(
             samples,
             atoms,
             problem,
             sparse_output,
-            gram=gram,
-            cov=cov,
+            gram=check_shape(gram, "gram", (k, k), "(n_components, n_components)"),
+            cov=check_shape(cov, "cov", (k, n_rows), "(n_components, n_samples)"),
             algorithm=algorithm,
             alpha=alpha,
-            init=init,
+            init=check_shape(init, "init", (n_rows, k), "(n_samples, n_components)"),
+            n_nonzero_coefs=n_nonzero_coefs,
             max_iter=max_iter,
             n_jobs=n_jobs,
             verbose=verbose,
@@ -249,6 +256,9 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         self.allow_missing = allow_missing
         self.constraint = constraint
 
+    def _n_atoms(self, n_features: int) -> int:
+        return check_rows(self.dictionary, "dictionary").shape[0]
+
     def _prepare(
         self, X: Any, reset: bool
     ) -> tuple[Any, NDArray[np.floating], Pursuit]:
@@ -277,7 +287,7 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         with transaction(self):
             samples, atoms, pursuit = self._prepare(X, reset=True)
             check_blocks(blocks, samples.shape[0], pursuit.problem)
-            Extent.of(samples).check(pursuit.problem)
+            Extent.of(samples).check(pursuit.problem, any_size=True)
             self._calibrate(samples, atoms, pursuit)
         return self
 

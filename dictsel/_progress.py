@@ -25,7 +25,9 @@ class Progress:
         if verbose:
             from tqdm import tqdm
 
-            self.bar = tqdm(total=n_components, desc="Selecting", unit="atom")
+            self.bar = tqdm(
+                total=n_components, desc="Selecting", unit="atom", miniters=0
+            )
 
     def __enter__(self) -> Progress:
         return self
@@ -46,7 +48,9 @@ class Progress:
         """Report one more refinement pass."""
         if self.bar is not None:
             self.bar.set_description("Refining", refresh=False)
-            self.bar.set_postfix(passes=self.n_iter + 1 - len(self.chosen), error=error)
+            passes = self.n_iter + 1 - len(self.chosen)
+            self.bar.set_postfix(passes=passes, error=error, refresh=False)
+            self.bar.update(0)  # It redraws only if that is due.
         self._call("refinement", error, atoms.copy)
 
     def streamed(

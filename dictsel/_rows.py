@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,9 @@ def float_type(X: Any) -> np.dtype[Any]:
 def take(X: Any, rows: Any, dtype: DTypeLike) -> NDArray[Any]:
     """Give some rows as an aligned C-contiguous array, a view of X where possible."""
     part = X[rows]
-    return np.require(part.toarray() if sparse.issparse(part) else part, dtype, "CAE")
+    if sparse.issparse(part):
+        part = part.toarray()
+    return np.require(part, dtype, ["C", "A", "E"])
 
 
 def spread(X: Any, n_rows: int, dtype: DTypeLike) -> NDArray[Any]:
@@ -32,9 +35,9 @@ def spread(X: Any, n_rows: int, dtype: DTypeLike) -> NDArray[Any]:
     return take(X, slice(None, None, -(-X.shape[0] // n_rows)), dtype)
 
 
-def slabs(X: Any) -> Iterator[slice]:
-    """Split the rows into runs that take little memory when dense."""
-    n_rows, step = X.shape[0], max(1, SLAB_ENTRIES // X.shape[1])
+def slabs(X: Any, width: int = 1) -> Iterator[slice]:
+    """Split the rows into runs that take little memory, when dense or `width` wide."""
+    n_rows, step = X.shape[0], max(1, SLAB_ENTRIES // max(X.shape[1], width))
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
@@ -60,7 +63,7 @@ class Units:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def rows(self, span: slice) -> Any:
+    def rows(self, span: slice | NDArray[np.integer]) -> Any:
         """Give the rows of X that stand at these places in the order."""
         return span if self.order is None else self.order[span]
 
@@ -76,10 +79,10 @@ def memory_size() -> float:
         size = float(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
     except (AttributeError, ValueError):
         return np.inf
-    try:
-        return min(size, float(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):
-        return size
+    for limit in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            size = min(size, float(Path("/sys/fs/cgroup", limit).read_text()))
+    return size
 
 
 def check_memory(n_bytes: float, remedy: str) -> None:

@@ -49,6 +49,8 @@ class Settings:
         e = estimator
         check_parameters(vars(e))
         k = int(e.n_components or shape[1])
+        if k >= 2**48:
+            raise MemoryError(f"{k} atoms fit in no memory. Lower n_components.")
         level = sparsity_level(
             (k, shape[1]), e.n_nonzero_coefs, e.transform_n_nonzero_coefs
         )
@@ -82,6 +84,7 @@ class Settings:
             dict_init = unit_rows(check_atoms(e.dict_init, "dict_init", shape))[0]
 
         max_iter = 1000 if e.max_iter is None else int(e.max_iter)
+        patience = None if e.max_no_improvement is None else int(e.max_no_improvement)
         return cls(
             k,
             problem,
@@ -91,12 +94,12 @@ class Settings:
             dict_init,
             bool(e.positive_dict),
             refine,
-            Schedule(max_iter, e.tol, e.max_no_improvement, bool(e.shuffle)),
-            step_rows(k, e.batch_size),
+            Schedule(max_iter, float(e.tol), patience, bool(e.shuffle)),
+            step_rows(k, int(e.batch_size)),
             e.online_policy,
             None if isinstance(e.online_rate, str) else float(e.online_rate),
             float(e.forgetting),
-            e.n_jobs,
+            None if e.n_jobs is None else int(e.n_jobs),
         )
 
     @property
@@ -105,6 +108,24 @@ class Settings:
         if isinstance(self.candidates, str):
             return self.candidates
         return "callable" if callable(self.candidates) else "array"
+
+    def check_room(self, shape: tuple[int, int], itemsize: int) -> None:
+        """Refuse a fit whose arrays cannot fit in memory, before any row is read.
+
+        This is a lower bound. A shard counts its own arrays in full before it makes them.
+        """
+        (n_rows, d), k = shape, self.n_components
+        needed = n_rows * (32.0 + 8 * self.problem.n_nonzero)
+        remedy = "Lower n_nonzero_coefs, or give the rows to partial_fit in batches."
+        if not (self.kind == "auto" and self.refine):
+            needed += float(n_rows) * d * itemsize  # The residuals.
+        if self.kind == "data":
+            needed += 8.0 * n_rows * (3 * d + min(k, n_rows))
+            remedy = (
+                'With candidates="data" every row is a candidate. Pass a sample of the '
+                "rows as candidates, or lower n_components."
+            )
+        check_memory(needed, remedy)
 
     def for_data(self, missing: bool, scale: float, n_features: int) -> Settings:
         """Mask only if entries are missing, and give the loss the data's scale."""

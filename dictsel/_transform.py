@@ -10,17 +10,17 @@ import sklearn.decomposition
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_array
 
+from ._atoms import check_rows
 from ._core.team import Team
 from ._problem import Problem, check_coder
-from ._rows import float_type, slabs, take
+from ._rows import check_memory, float_type, slabs, take
 from ._solvers.coding import Coder, Encoding, NotFiniteError, Pursuit, encode
 from ._solvers.negotiation import encode_by_replacement
 from ._solvers.pricing import calibrate, joint_limits
 from ._state import transaction
 from ._threads import threads
-from ._validation import Extent, check_blocks
+from ._validation import Extent, check_blocks, check_parameters, check_samples
 from .losses import Loss
 
 PURSUITS = ("omp", "ormp")
@@ -30,6 +30,15 @@ def sparsity_level(shape: tuple[int, ...], *wishes: int | None) -> int:
     """Give the first wish that is set, or scikit-learn's default, for (k, d) atoms."""
     default = max(shape[1] // 10, 1)
     return int(min(*shape, next((s for s in wishes if s is not None), default)))
+
+
+def check_room_for_codes(X: Any, n_columns: int, sparse_output: bool) -> None:
+    """Refuse dense codes that cannot fit in memory, before any row is read."""
+    if not sparse_output:
+        check_memory(
+            float(X.shape[0]) * n_columns * float_type(X).itemsize,
+            "Code fewer rows at a time, or set sparse_output=True.",
+        )
 
 
 def pursue(
@@ -87,25 +96,38 @@ def encode_with_sklearn(
     problem: Problem,
     sparse_output: bool,
     *,
+    gram: Any = None,
     cov: Any = None,
     init: Any = None,
     **options: Any,
 ) -> Any:
     """Code X with one of scikit-learn's algorithms, a slab at a time."""
-    Extent.of(X).check(problem)
-    dtype, parts = float_type(X), []
-    for slab in slabs(X):
+    (k, _), dtype, parts = dictionary.shape, float_type(X), []
+    if options["algorithm"] != "threshold":
+        check_memory(
+            float(k) * k * dtype.itemsize,
+            "That is the Gram matrix of the atoms. Use fewer atoms, or 'omp' or 'ormp'.",
+        )
+    Extent.of(X).check(problem, any_size=True)
+    dictionary = dictionary.astype(dtype, copy=False)
+    options.setdefault("n_nonzero_coefs", problem.n_nonzero)
+    gram = None if gram is None else np.array(gram, dtype, order="C")
+    out = np.empty((0 if sparse_output else X.shape[0], k), dtype)
+    for slab in slabs(X, k):
         codes = sklearn.decomposition.sparse_encode(
             take(X, slab, dtype),
-            dictionary.astype(dtype, copy=False),
-            cov=None if cov is None else np.array(np.asarray(cov)[:, slab], dtype),
-            init=None if init is None else np.array(np.asarray(init)[slab], dtype),
-            n_nonzero_coefs=problem.n_nonzero,
+            dictionary,
+            gram=gram,
+            cov=None if cov is None else np.array(cov[:, slab], dtype),
+            init=None if init is None else np.array(init[slab], dtype, order="C"),
             positive=problem.positive,
             **options,
         ).astype(dtype, copy=False)
-        parts.append(sparse.csr_matrix(codes) if sparse_output else codes)
-    return sparse.vstack(parts, format="csr") if sparse_output else np.vstack(parts)
+        if sparse_output:
+            parts.append(sparse.csr_matrix(codes))
+        else:
+            out[slab] = codes
+    return sparse.vstack(parts, format="csr") if sparse_output else out
 
 
 class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
@@ -140,8 +162,23 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         {ndarray, sparse matrix} of shape (n_samples, n_components)
             The codes. There are twice as many columns under `split_sign`.
         """
+        check_parameters(vars(self))
+        samples = check_samples(X)
+        self._check_room(samples, self._n_atoms(samples.shape[1]))
+        del samples  # It may be a copy.
+        # A subclass written for scikit-learn takes no blocks.
+        metadata = {} if blocks is None else {"blocks": blocks}
         with transaction(self):
-            return self.fit(X, blocks=blocks).transform(X, blocks=blocks)
+            return self.fit(X, y, **metadata).transform(X, **metadata)
+
+    def _n_atoms(self, n_features: int) -> int:
+        """Give the number of atoms that there will be after `fit`."""
+        raise NotImplementedError
+
+    def _check_room(self, X: Any, n_atoms: int) -> None:
+        # Split codes are made from the signed ones, so both are held at once.
+        n_columns = min(n_atoms, 2**48) * (3 if self.split_sign else 1)
+        check_room_for_codes(X, n_columns, self.sparse_output)
 
     def _make_pursuit(
         self,
@@ -195,6 +232,8 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         blocks: Any,
     ) -> Any:
         """Give what `transform` does, for checked samples."""
+        k = len(dictionary)
+        self._check_room(X, k)
         if self.transform_algorithm in PURSUITS:
             codes = pursue(
                 X,
@@ -212,6 +251,9 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
                 pursuit.problem,
                 self.sparse_output,
                 algorithm=self.transform_algorithm,
+                n_nonzero_coefs=(
+                    self.transform_n_nonzero_coefs or pursuit.problem.n_nonzero
+                ),
                 alpha=alpha,
                 max_iter=self.transform_max_iter,
                 n_jobs=self.n_jobs,
@@ -220,11 +262,14 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
             return codes
         if self.sparse_output:
             return sparse.hstack([codes.maximum(0), (-codes).maximum(0)], format="csr")
-        return np.hstack([np.maximum(codes, 0), np.maximum(-codes, 0)])
+        parts = np.empty((len(codes), 2 * k), codes.dtype)
+        np.maximum(codes, 0, out=parts[:, :k])
+        np.subtract(parts[:, :k], codes, out=parts[:, k:])
+        return parts
 
     def _rebuild(self, codes: Any, dictionary: NDArray[np.floating]) -> NDArray[Any]:
         """Give the weighted sums of atoms that codes stand for."""
-        codes = check_array(codes, accept_sparse="csr", dtype=[np.float64, np.float32])
+        codes = check_rows(codes, "X")
         k = len(dictionary)
         if codes.shape[1] != k * (1 + self.split_sign):
             raise ValueError(
@@ -234,13 +279,19 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
             )
         if self.split_sign:
             codes = codes[:, :k] - codes[:, k:]
+        check_memory(
+            float(codes.shape[0]) * dictionary.shape[1] * codes.dtype.itemsize,
+            "Rebuild fewer rows at a time.",
+        )
         return codes @ dictionary.astype(codes.dtype, copy=False)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.allow_missing is True
+        tags.input_tags.allow_nan = isinstance(
+            self.allow_missing, bool | np.bool_
+        ) and bool(self.allow_missing)
         return tags
 
 

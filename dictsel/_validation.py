@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
-from ._atoms import check_rows, dense
+from ._atoms import check_indices, check_rows, dense, explained
 from ._problem import Problem
 from ._rows import float_type, slabs
 from .constraints import Constraint
@@ -88,8 +88,17 @@ ALLOWED = {
     "verbose": _FLAG | _integer(0),
     "callback": _CALLABLE | _NONE,
     "tol": _SIZE,
+    "random_state": _NONE
+    | Allowed(
+        "an integer in [0, 2**32)",
+        lambda v: isinstance(v, Integral) and 0 <= int(v) < 2**32,
+    )
+    | Allowed(
+        "a numpy.random.RandomState", lambda v: isinstance(v, np.random.RandomState)
+    ),
+    "max_iter": _integer(0) | _NONE,
+    "transform_max_iter": _integer(0),
     **dict.fromkeys(["algorithm", "transform_algorithm"], _one_of(*ALGORITHMS)),
-    **dict.fromkeys(["max_iter", "transform_max_iter"], _integer(0) | _NONE),
     **dict.fromkeys(
         ["alpha", "transform_alpha", "max_error", "transform_max_error"], _SIZE | _NONE
     ),
@@ -101,7 +110,7 @@ ALLOWED = {
 }
 
 
-def check_parameters(parameters: dict[str, Any]) -> None:
+def check_parameters(parameters: Mapping[str, Any]) -> None:
     """Refuse any of these parameters whose value is not allowed."""
     for name, value in parameters.items():
         if name in ALLOWED and not ALLOWED[name].test(value):
@@ -110,23 +119,28 @@ def check_parameters(parameters: dict[str, Any]) -> None:
 
 def check_samples(X: Any) -> Any:
     """Give X as a real 2-D array or CSR matrix, without reading or copying an array."""
-    X = check_array(
-        X,
-        accept_sparse="csr",
-        dtype="numeric",
-        ensure_all_finite=False,
-        allow_nd=True,
-        input_name="X",
-    )
+    with explained("X must be a 2-D array of real numbers, with at least one row."):
+        check_indices(X)
+        X = check_array(
+            X,
+            accept_sparse="csr",
+            dtype="numeric",
+            ensure_all_finite=False,
+            allow_nd=True,
+            input_name="X",
+        )
+        if X.dtype.kind == "O":
+            X = X.astype(np.float64)
     if X.ndim > 2:
         raise ValueError(
             f"X must have one row for each sample, but its shape is {X.shape}. Flatten "
             "a stack of patches with X.reshape(len(X), -1)."
         )
-    if X.dtype.kind == "O":
-        X = X.astype(np.float64)
     if X.dtype.kind not in "biuf":
         raise TypeError(f"X must hold real numbers, but its dtype is {X.dtype}.")
+    if sparse.issparse(X) and not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()  # So that `data` holds the entries themselves.
     return X
 
 
@@ -142,6 +156,16 @@ def check_atoms(atoms: Any, name: str, shape: tuple[int, int]) -> NDArray[np.flo
     return atoms
 
 
+def check_shape(value: Any, name: str, shape: tuple[int, int], axes: str) -> Any:
+    """Give an optional argument as a float array of this shape, whose `axes` are named."""
+    if value is None:
+        return None
+    array = dense(check_rows(value, name))
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {axes} = {shape}, got {array.shape}.")
+    return array
+
+
 def check_blocks(blocks: Any, n_rows: int, problem: Problem) -> NDArray[np.intp] | None:
     """Turn block labels into numbers."""
     if blocks is None:
@@ -154,7 +178,11 @@ def check_blocks(blocks: Any, n_rows: int, problem: Problem) -> NDArray[np.intp]
             f"blocks must hold one label for each of the {n_rows} rows of X, but its "
             f"shape is {blocks.shape}."
         )
-    return np.unique(blocks, return_inverse=True)[1]
+    with explained("blocks must hold labels of one kind, such as integers or strings."):
+        labels, numbers = np.unique(blocks, return_inverse=True)
+    if (labels != labels).any():
+        raise ValueError("blocks contains NaN. Give each of those rows a label.")
+    return numbers
 
 
 class Extent(NamedTuple):
@@ -167,9 +195,11 @@ class Extent(NamedTuple):
     @classmethod
     def of(cls, X: Any) -> Extent:
         """Read X once."""
-        if sparse.issparse(X):
-            X = np.append(X.data, 0)[:, None]
         parts = []
+        if sparse.issparse(X):
+            if X.nnz < X.shape[0] * X.shape[1]:
+                parts.append(cls(0.0, 0.0, False))
+            X = X.data[:, None]
         for slab in slabs(X):
             rows = X[slab]
             low, high = float(rows.min()), float(rows.max())
@@ -190,15 +220,18 @@ class Extent(NamedTuple):
         """The largest absolute value."""
         return max(-self.low, self.high, 0.0)
 
-    def check(self, problem: Problem) -> None:
-        """Refuse values that the problem cannot take."""
+    def check(self, problem: Problem, *, any_size: bool = False) -> None:
+        """Refuse values that the problem cannot take.
+
+        `any_size` is for work that sums no powers of the values.
+        """
         if self.missing and not problem.missing:
             raise ValueError(
                 "X contains NaN. Set allow_missing=True to treat NaN as a missing entry."
             )
         if self.largest == np.inf:
             raise ValueError("X contains infinity. Replace it, or drop those rows.")
-        if self.largest > 1e70 or 0 < self.largest < 1e-70:
+        if not any_size and (self.largest > 1e70 or 0 < self.largest < 1e-70):
             raise ValueError(
                 f"The largest value in X is {self.largest:g}, which is too far from 1 to "
                 "sum its powers in float64. Rescale X."

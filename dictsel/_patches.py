@@ -64,9 +64,16 @@ class Cover:
 
     def add(self, total: NDArray[Any], tile: Tile, patches: NDArray[Any]) -> None:
         """Add a tile's patches, shaped as `windows` has them, into an image."""
-        tops, lefts = tile
-        for i, j in np.ndindex(*self.size):
-            total[i:, j:][tops, lefts] += patches[:, :, i, j]
+        (tops, lefts), (height, width) = tile, self.size
+        band = total[self.extent(tile)[0]]
+        # Down and then across: height + width additions, and not their product.
+        strips = np.zeros(
+            (len(band), patches.shape[1], *patches.shape[3:]), total.dtype
+        )
+        for i in range(height):
+            strips[i :: tops.step][: len(patches)] += patches[:, :, i]
+        for j in range(width):
+            band[:, j:][:, lefts] += strips[:, :, j]
 
 
 def _runs(starts: range, length: int) -> Iterator[slice]:

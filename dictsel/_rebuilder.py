@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from ._atoms import check_rows, dense
@@ -79,9 +80,7 @@ class Rebuilder:
         """Give the reconstruction of each row, in a new array."""
         problem = self.pursuit.problem
         if self.sklearn_options is None:
-            codes = pursue(
-                rows, self.atoms, self.pursuit, self.n_jobs, blocks=blocks
-            ).codes
+            codes = self._pursue(rows, blocks)
         else:
             check_blocks(blocks, len(rows), problem)
             codes = encode_with_sklearn(
@@ -93,3 +92,17 @@ class Rebuilder:
                 **self.sklearn_options,
             )
         return problem.loss.predict(codes @ self.atoms.astype(codes.dtype, copy=False))
+
+    def _pursue(self, rows: NDArray[Any], blocks: Any) -> Any:
+        pursuit, bound = self.pursuit, self.pursuit.max_error
+        if bound and pursuit.problem.least_squares and blocks is None:
+            # Rows within the bound take no atom: in a noisy image, they are most rows.
+            energies = np.einsum("ij,ij->i", rows, rows)
+            loud = ~(energies < np.float64(bound))
+            if not loud.all() and bound > np.finfo(rows.dtype).tiny ** 0.5:
+                loud[0] = True  # The coder needs a row.
+                part = pursue(rows[loud], self.atoms, pursuit, self.n_jobs).codes
+                ends = part.indptr[np.append(0, np.cumsum(loud))]
+                shape = len(rows), len(self.atoms)
+                return sparse.csr_matrix((part.data, part.indices, ends), shape)
+        return pursue(rows, self.atoms, pursuit, self.n_jobs, blocks=blocks).codes

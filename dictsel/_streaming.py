@@ -175,7 +175,7 @@ def _warm_up(
     n_rows = len(stream.waiting)
     enough = n_rows >= settings.step_rows
     stale = n_rows >= max(2 * stream.n_learnt, 1)
-    early = 4 * stream.n_learnt < settings.step_rows
+    early = 5 * stream.n_learnt < settings.step_rows
     if model is not None and not enough and not (stale and early):
         return model, stream
     if enough and settings.refine:

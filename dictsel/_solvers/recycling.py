@@ -56,15 +56,20 @@ def rivals(
 
     A row would trade its atom a, of weight w, for the atom b and gain (b . (r + w a))^2
     - w^2. Half of the rivals start from a residual r, and find an atom that is missing.
-    Half start from r + w a, and split an atom that stands for two. The row that gains
-    most is left out, as it may be the one that a rival came from.
+    Half start from r + w a, for the atoms whose rows fit worst, and split an atom that
+    stands for two. The row that gains most is left out, as it may be the one that
+    a rival came from.
     """
-    rows, seeds = np.arange(len(residuals)), slice(N_RIVALS // 2)
-    blame = np.bincount(indices.ravel(), np.square(weights).ravel(), len(atoms))
-    places = (blame[indices[seeds]] * (weights[seeds] != 0)).argmax(axis=1)
-    at = rows[seeds], places
-    restored = residuals[seeds] + weights[at][:, None] * atoms[indices[at]]
-    pulls = np.vstack([residuals[seeds], restored])
+    sizes = np.linalg.norm(residuals, axis=1)[:, None] * (weights != 0)
+    blame = np.bincount(indices.ravel(), sizes.ravel(), len(atoms))
+    seeds = list(residuals[: N_RIVALS // 2])
+    for atom in np.argsort(-blame, kind="stable")[: N_RIVALS // 2]:
+        rows, places = np.nonzero((indices == atom) & (sizes > 0))
+        if len(rows):
+            # A typical row, since the very worst are those that the coder got wrong.
+            row, place = rows[len(rows) // 3], places[len(rows) // 3]
+            seeds.append(residuals[row] + weights[row, place] * atoms[atom])
+    pulls = np.array(seeds)
 
     indices, weights = indices.T.copy(), weights.T.copy()
     for _ in range(3):

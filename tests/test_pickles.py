@@ -1,0 +1,73 @@
+"""Estimators that were stored in each format still load, transform and carry on."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from planted import feed, mixtures, recovered
+
+from dictsel import ReplacementOMPDictionary, SparseCoder, _state
+
+FOLDER = Path(__file__).with_name("pickles")
+FORMATS = range(1, _state.FORMAT_VERSION + 1)
+
+
+class PlainUnpickler(pickle.Unpickler):
+    """Finds only the classes of dictsel, and what arrays are made from."""
+
+    def find_class(self, module, name):
+        plain = (module, name) in {("numpy", "ndarray"), ("builtins", "bytearray")}
+        assert plain or (module.startswith("dictsel") and not name.startswith("_"))
+        return super().find_class(module, name)
+
+
+def load(version):
+    with (FOLDER / f"format_{version}.pickle").open("rb") as file:
+        return PlainUnpickler(file).load()
+
+
+CASES = [(version, name) for version in FORMATS for name in load(version)]
+
+
+@pytest.mark.parametrize("version, name", CASES)
+def test_a_stored_estimator_transforms_and_carries_on(version, name):
+    case = load(version)[name]
+    estimator = case["estimator"]
+    assert_allclose(estimator.transform(case["X"]), case["codes"], atol=1e-4)
+    if hasattr(estimator, "partial_fit"):
+        n_seen = estimator.n_samples_seen_
+        feed(estimator, mixtures(case["atoms"], 1200, 1), 20)
+        assert estimator.n_samples_seen_ == n_seen + 1200
+        assert recovered(estimator, case["atoms"]) == 1
+
+
+def test_the_state_has_not_changed_without_a_new_format():
+    def layout(state):
+        return (
+            {k: layout(v) for k, v in state.items()}
+            if isinstance(state, dict)
+            else None
+        )
+
+    case = load(_state.FORMAT_VERSION)["refining"]
+    stored = case["estimator"]
+    fresh = type(stored)(**stored.get_params())
+    fresh.partial_fit(mixtures(case["atoms"], 600, 1))
+    assert layout(vars(fresh)) == layout(vars(stored))
+
+
+@pytest.mark.parametrize(
+    "estimator", [ReplacementOMPDictionary(), SparseCoder(np.eye(2))]
+)
+def test_a_newer_format_is_refused_by_name(estimator, monkeypatch):
+    newer = _state.FORMAT_VERSION + 1
+    with monkeypatch.context() as patch:
+        patch.setattr(_state, "FORMAT_VERSION", newer)
+        stored = pickle.dumps(estimator)
+    message = (
+        f"{type(estimator).__name__} was pickled in format version {newer}.*Upgrade"
+    )
+    with pytest.raises(ValueError, match=message):
+        pickle.loads(stored)

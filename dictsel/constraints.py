@@ -365,7 +365,8 @@ class AverageSparsity(Constraint):
 
     ``transform`` must not depend on which rows come together, so it codes each row until
     the next atom gains less than a price. ``fit`` sets that price so that the training
-    rows spend the budget. :func:`~dictsel.sparse_encode` spends it exactly, on its rows.
+    rows spend the budget, short of any atoms that tie at the price.
+    :func:`~dictsel.sparse_encode` spends it exactly, on its rows.
 
     Parameters
     ----------

@@ -111,8 +111,8 @@ class Loss(ABC):
         """Call a user's `evaluate`, and refuse what Newton's method cannot work with."""
         result, terms = self.evaluate(y, z), np.empty((3, len(y)))
         try:
-            terms[0], terms[1], terms[2] = result
-        except (TypeError, ValueError) as error:
+            terms[:2], terms[2] = np.reshape(result[:2], (2, len(y))), result[2]
+        except (IndexError, TypeError, ValueError) as error:
             raise ValueError(
                 f"{type(self).__name__}.evaluate must return the value, the gradient and "
                 f"the curvature, each with the shape of y, here {y.shape}."

@@ -1,7 +1,7 @@
 """Small tie-free problems, stated once for both the estimators and `reference`."""
 
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import asdict, dataclass
+from functools import cache, cached_property
 
 import numpy as np
 import reference
@@ -77,7 +77,7 @@ class Case:
     seed: int = 0
 
     def __str__(self):
-        changed = {k: v for k, v in vars(self).items() if v != getattr(Case, k)}
+        changed = {k: v for k, v in asdict(self).items() if v != getattr(Case, k)}
         names = (v if isinstance(v, str) else f"{k}={v}" for k, v in changed.items())
         return "-".join(names) or "default"
 
@@ -96,7 +96,7 @@ class Case:
             X[rng.random(X.shape) < 0.15] = np.nan
         return X.astype(np.float32).astype(np.float64)
 
-    @property
+    @cached_property
     def blocks(self):
         """Labels of scattered blocks of unequal size, if the family has blocks."""
         rng = np.random.default_rng([self.seed, 2])
@@ -104,7 +104,7 @@ class Case:
             rng.integers(self.T // 3, size=self.T) if self.family == "blocks" else None
         )
 
-    @property
+    @cached_property
     def constraint(self):
         return {
             "plain": None,

@@ -57,8 +57,13 @@ def best_weights(y, atoms, loss=SQUARED_ERROR, positive=False):
 
 
 def fit(rows, atoms, support, loss=SQUARED_ERROR, positive=False):
-    """Fit rows on a support, which then loses the atoms that no row weighs."""
+    """Fit rows on a support, which under a sign rule loses the atoms that no row weighs."""
     support = list(support)
+    if isinstance(loss, SquaredError) and not positive and not np.isnan(rows).any():
+        chosen = atoms[support]
+        weights = np.linalg.solve(chosen @ chosen.T, chosen @ rows.T).T
+        residuals = rows - weights @ chosen
+        return Fit(support, weights, residuals, np.vdot(residuals, residuals) / 2)
     weights = np.array([best_weights(y, atoms[support], loss, positive) for y in rows])
     value, gradient, _ = loss.evaluate(np.nan_to_num(rows), weights @ atoms[support])
     seen, used = ~np.isnan(rows), weights.any(axis=0)
@@ -162,16 +167,18 @@ class Supports:
             for u, f in enumerate(self.fits)
         ]
 
+    def may_swap(self, f):
+        return len(f.support) == self.width or self.constraint is not None
+
     def exact(self, u, f, atoms=None):
         """Price additions and swaps by refitting."""
         gains = np.zeros(len(self.atoms))
         costs = np.zeros((len(self.atoms), len(f.support)))
-        swaps = len(f.support) == self.width or self.constraint is not None
         for a in range(len(self.atoms)) if atoms is None else atoms:
             if a not in f.support:
                 added = self.fit(u, f.support + [a]).loss
                 gains[a] = 2 * (f.loss - added) * (added < f.loss * (1 - 1e-12))
-                for j in range(len(f.support) * swaps):
+                for j in range(len(f.support) * self.may_swap(f)):
                     swapped = self.fit(u, _without(f.support, j) + [a]).loss
                     costs[a, j] = 2 * (swapped - added)
         return gains, costs
@@ -187,8 +194,9 @@ class Supports:
 
         added = errors_with_each_atom(f.support)
         costs = np.zeros((len(self.atoms), len(f.support)))
-        for j in range(len(f.support)):
+        for j in range(len(f.support) * self.may_swap(f)):
             costs[:, j] = errors_with_each_atom(_without(f.support, j)) - added
+        costs[f.support] = 0
         return (f.residuals**2).sum() - added, costs
 
     def estimated(self, M):
@@ -389,17 +397,19 @@ def pursuit(
     loss=SQUARED_ERROR,
     positive=False,
     price=0.0,
+    max_error=0.0,
 ):
     """Code by OMP or ORMP under any loss, mask, sign rule and per-sample constraint.
 
     An atom's score is its squared correlation with the gradient, over its squared norm on
     the entries seen: for ORMP, that of its part outside the support's span. A unit stops
-    at an atom that gains less than `price`.
+    at an atom that gains less than `price`, or once no row's squared residual is above
+    `max_error`.
     """
     codes = np.zeros((len(X), len(atoms)))
     for rows in _units(len(X), blocks):
         f = fit(X[rows], atoms, [], loss, positive)
-        while len(f.support) < s:
+        while len(f.support) < s and (f.residuals**2).sum(axis=1).max() > max_error:
             scores = np.zeros(len(atoms))
             for y, residual in zip(X[rows], f.residuals, strict=True):
                 c = (atoms @ residual).clip(0 if positive else -np.inf)
@@ -410,8 +420,10 @@ def pursuit(
                     or constraint.is_feasible([f.support + [a]], s, X[rows[:1]])
                 ):
                     scores[a] = 0
+            if scores.max() < 1e-14:
+                break
             after = fit(X[rows], atoms, f.support + [scores.argmax()], loss, positive)
-            if scores.max() < 1e-14 or 2 * (f.loss - after.loss) <= price:
+            if 2 * (f.loss - after.loss) <= price:
                 break
             f = after
         codes[np.ix_(rows, f.support)] = f.weights

@@ -117,6 +117,7 @@ class Rounds:
         self.smoothness: float | None = None  # For which the shards keep their totals.
         self.gains: dict[int, float] = {}  # Those evaluated since the last commit.
         self.opening: Opening | None = None
+        self.counted_slack = 0.0  # The slack when the totals were last counted.
         n_features = plan.task.candidates.shape[1]
         if plan.task.shares_opening and not plan.decays:
             if n_features**2 <= 16 * shards.n_rows:
@@ -156,6 +157,7 @@ class Rounds:
         rivals = self._rivals(allowed)
         if len(rivals) > (MAX_NEAR_TIES if self.tight else MAX_RIVALS):
             self.sharpen()
+            self._clear_drift(allowed)
             rivals = self._rivals(allowed)
         if len(rivals) == 1:
             return int(rivals[0])
@@ -176,6 +178,16 @@ class Rounds:
         # Where nothing gains, all tie, and only drift has told their totals apart.
         first = int(allowed.argmax())
         return first if self.evaluate(winner) == 0 <= self.evaluate(first) else winner
+
+    def _clear_drift(self, allowed: NDArray[np.bool_]) -> None:
+        """Recount if large rows that gain no more have left their rounding behind."""
+        if self.tight and self.opening is None and self.smoothness is not None:
+            totals, slack, _ = self.report
+            drift = abs(slack**2 - self.counted_slack**2) ** 0.5
+            top = int(np.where(allowed, totals, -np.inf).argmax())
+            if drift > 0.01 * abs(self.evaluate(top)):
+                self.report = self.shards.recount(self.smoothness)
+                self.counted_slack = self.report.slack
 
     def _rivals(self, allowed: NDArray[np.bool_]) -> NDArray[np.intp]:
         totals = np.where(allowed, self.report.totals, -np.inf)

@@ -1,0 +1,281 @@
+"""OMP and ORMP, under every constraint, loss, mask and sign rule."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+import reference
+from problems import Case
+from scipy import sparse
+from sklearn import config_context
+from sklearn.linear_model import orthogonal_mp
+
+from dictsel import SparseCoder, sparse_encode
+from dictsel.constraints import AverageSparsity
+
+ALGORITHMS = ["omp", "ormp"]
+FLOATS = [np.float64, np.float32]
+SHAPES = [
+    Case(T=13, d=13, n=37, s=3),
+    Case(T=3, d=35, n=67, s=11),
+    Case(T=53, d=7, n=5, s=5),
+    Case(T=4, d=5, n=131, s=1),
+]
+
+
+def encode(case, algorithm, X=None, **options):
+    options = {
+        "n_nonzero_coefs": case.s,
+        "constraint": case.constraint,
+        "blocks": case.blocks,
+        "allow_missing": case.missing,
+        "positive": case.positive,
+    } | options
+    X = case.X if X is None else X
+    return sparse_encode(X, case.atoms, algorithm=algorithm, **options)
+
+
+def assert_same_codes(codes, expected, atol=None):
+    np.testing.assert_array_equal(codes != 0, expected != 0)
+    atol = atol or (1e-3 if codes.dtype == np.float32 else 1e-10)
+    np.testing.assert_allclose(codes, expected, atol=atol)
+
+
+@cache
+def plain_codes(case, algorithm, max_error=0.0):
+    return getattr(reference, algorithm)(case.X, case.atoms, case.s, max_error)
+
+
+@cache
+def general_codes(case, algorithm):
+    ormp = algorithm == "ormp"
+    return reference.pursuit(case.X, case.atoms, case.s, ormp=ormp, **case.problem)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("case", SHAPES, ids=str)
+def test_omp_equals_scikit_learn(case, dtype, instruction_set):
+    expected = orthogonal_mp(case.atoms.T, case.X.T, n_nonzero_coefs=case.s).T
+    codes = encode(case, "omp", case.X.astype(dtype))
+    assert codes.dtype == dtype
+    assert_same_codes(codes, expected)
+    assert_same_codes(plain_codes(case, "omp"), expected)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("case", SHAPES, ids=str)
+def test_ormp_equals_brute_force(case, dtype, instruction_set):
+    codes = encode(case, "ormp", case.X.astype(dtype))
+    assert_same_codes(codes, plain_codes(case, "ormp"))
+
+
+@pytest.mark.parametrize("limit", [None, 3])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_coding_stops_at_the_error_or_the_count(algorithm, limit, instruction_set):
+    case = Case(T=20, n=15, s=limit or 13)
+    codes = encode(case, algorithm, n_nonzero_coefs=limit, max_error=4.0)
+    assert_same_codes(codes, plain_codes(case, algorithm, 4.0))
+    counts = np.count_nonzero(codes, axis=1)
+    assert counts.min() == 0 and (counts.max() == 3 if limit else counts.max() > 3)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case(missing=True),
+        Case(positive=True),
+        Case(family="blocks"),
+        Case(family="groups"),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_the_error_bound_holds_under_other_rules(algorithm, case):
+    case = replace(case, T=15, n=19)
+    expected = reference.pursuit(
+        case.X,
+        case.atoms,
+        case.d,
+        ormp=algorithm == "ormp",
+        max_error=5,
+        **case.problem,
+    )
+    codes = encode(case, algorithm, n_nonzero_coefs=None, max_error=5.0)
+    assert_same_codes(codes, expected)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_atom_norms_only_scale_the_codes(algorithm):
+    case, norms = SHAPES[0], np.logspace(-5, 5, SHAPES[0].n)
+    coder = SparseCoder(
+        case.atoms * norms[:, None],
+        transform_algorithm=algorithm,
+        transform_n_nonzero_coefs=case.s,
+    )
+    assert_same_codes(coder.transform(case.X) * norms, plain_codes(case, algorithm))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_an_exact_fit_takes_no_more_atoms(algorithm, positive, dtype, instruction_set):
+    case = Case(d=40, n=50, s=9, positive=positive)
+    planted = 2 * np.eye(case.n) + np.roll(np.eye(case.n), 1, axis=1)
+    codes = encode(case, algorithm, (planted @ case.atoms).astype(dtype))
+    assert_same_codes(codes, planted)
+
+
+RULES = [
+    Case(T=9, n=19, s=4, family=family, missing=missing, positive=positive)
+    for family in ("plain", "groups", "oracle", "blocks")
+    for missing in (False, True)
+    for positive in (False, True)
+] + [Case(T=3, n=70, d=19, s=10, missing=True, positive=True)]
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("case", RULES, ids=str)
+def test_constraints_masks_and_signs_equal_the_reference(
+    case, algorithm, instruction_set
+):
+    for dtype in FLOATS:
+        codes = encode(case, algorithm, case.X.astype(dtype))
+        assert_same_codes(codes, general_codes(case, algorithm))
+    assert case.is_feasible([np.flatnonzero(code) for code in codes])
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {},
+        {"missing": True, "positive": True},
+        {"family": "blocks", "missing": True},
+        {"family": "groups", "positive": True},
+    ],
+    ids=lambda rules: "-".join(rules),
+)
+@pytest.mark.parametrize("loss", ["huber", "logistic", "custom"])
+def test_losses_equal_the_reference(loss, rules, algorithm):
+    case = Case(T=9, n=11, k=11, loss=loss, **rules)
+    model = case.fit(transform_algorithm=algorithm)
+    codes = np.zeros((case.T, case.n))
+    codes[:, model.selected_indices_] = model.transform(case.X, blocks=case.blocks)
+    assert_same_codes(codes, general_codes(case, algorithm), atol=1e-4)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("family", ["plain", "blocks", "average", "custom"])
+def test_csr_holds_the_dense_codes(family, algorithm):
+    case = Case(T=101, family=family)
+    X = case.X
+    X[::7] = 0
+    codes = encode(case, algorithm, X, sparse_output=True)
+    assert sparse.issparse(codes) and codes.format == "csr"
+    codes.check_format(full_check=True)
+    assert codes.has_canonical_format and codes.data.all()
+    np.testing.assert_array_equal(codes.toarray(), encode(case, algorithm, X))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize(
+    "case",
+    [Case(), Case(positive=True), Case(missing=True), Case(family="groups")],
+    ids=str,
+)
+def test_a_code_does_not_depend_on_its_batch(case, algorithm, dtype, instruction_set):
+    case = replace(case, T=61)
+    X = case.X.astype(dtype)
+    if case.missing:  # A batch with nothing missing takes another kernel: see below.
+        X[:, 0] = np.nan
+    together = encode(case, algorithm, X)
+    parts = [encode(case, algorithm, rows) for rows in np.split(X, [1, 2, 3, 4, 5, 18])]
+    np.testing.assert_array_equal(np.vstack(parts), together)
+    np.testing.assert_array_equal(encode(case, algorithm, X[::-1])[::-1], together)
+    with config_context(working_memory=1e-6):
+        np.testing.assert_array_equal(encode(case, algorithm, X), together)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_complete_rows_are_coded_alike_beside_incomplete_ones(algorithm, dtype):
+    case = Case(missing=True, T=100)
+    X, complete = case.X.astype(dtype), ~np.isnan(case.X).any(axis=1)
+    alone = encode(case, algorithm, X[complete])
+    assert_same_codes(encode(case, algorithm, X)[complete], alone)
+
+
+BUDGETS = [
+    Case(family=family, T=300, k=12, **rules)
+    for family in ("average", "capped")
+    for rules in ({}, {"missing": True}, {"positive": True})
+]
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("case", BUDGETS, ids=str)
+def test_sparse_encode_spends_a_joint_budget_exactly(case, algorithm):
+    codes = encode(case, algorithm)
+    counts = np.count_nonzero(codes, axis=1)
+    assert counts.sum() == case.s * case.T and counts.min() < case.s < counts.max()
+    assert case.is_feasible([np.flatnonzero(code) for code in codes])
+    for count in np.unique(counts[counts > 0]):
+        rows = case.X[counts == count]
+        alone = encode(case, algorithm, rows, constraint=None, n_nonzero_coefs=count)
+        assert_same_codes(codes[counts == count], alone)
+    plain = encode(case, algorithm, constraint=None)
+    errors = [np.nansum((case.X - c @ case.atoms) ** 2) for c in (codes, plain)]
+    assert errors[0] < errors[1]
+
+
+def test_equal_rows_cannot_overspend():
+    case = Case(family="average")
+    X = np.vstack([np.tile(5 * case.X[0], (7, 1)), np.zeros((3, case.d))])
+    assert np.count_nonzero(encode(case, "omp", X)) == case.s * len(X)
+    coder = SparseCoder(
+        case.atoms, transform_n_nonzero_coefs=case.s, constraint=AverageSparsity()
+    )
+    assert 0 < np.count_nonzero(coder.fit_transform(X)) <= case.s * len(X)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize(
+    "case", [*BUDGETS, Case(family="average", T=300, k=12, loss="huber")], ids=str
+)
+def test_transform_spends_the_budget_at_a_price(case, algorithm):
+    model = case.fit(transform_algorithm=algorithm)
+    codes = model.transform(case.X)
+    # An atom that gains more than the one before it is bought with that one, or not.
+    assert 0 <= case.s * case.T - np.count_nonzero(codes) < case.k
+    assert case.is_feasible([np.flatnonzero(code) for code in codes])
+    for rows in (slice(0, 1), slice(5, 60), slice(None, None, -3)):
+        np.testing.assert_array_equal(model.transform(case.X[rows]), codes[rows])
+
+    fresh = replace(case, T=8, seed=1).X
+    expected = reference.pursuit(
+        fresh,
+        model.components_,
+        case.constraint.max_nonzero or case.k,
+        ormp=algorithm == "ormp",
+        loss=model.loss_,
+        positive=case.positive,
+        price=model._prices[case.s - 1],
+    )
+    assert_same_codes(model.transform(fresh), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "case", [Case(), Case(missing=True), Case(positive=True)], ids=str
+)
+def test_a_custom_constraint_gives_feasible_best_weights(case):
+    case = replace(case, family="custom", s=2)
+    codes = encode(case, "omp")
+    assert case.is_feasible([np.flatnonzero(code) for code in codes])
+    for y, code in zip(case.X, codes, strict=True):
+        best = reference.best_weights(y, case.atoms[code != 0], positive=case.positive)
+        np.testing.assert_allclose(code[code != 0], best, atol=1e-10)
+    plain = encode(case, "omp", constraint=None)
+    errors = [np.nansum((case.X - c @ case.atoms) ** 2) for c in (codes, plain)]
+    assert errors[0] < errors[1]

@@ -1,0 +1,106 @@
+"""Walks the table in the documentation of what goes with what."""
+
+import re
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pytest
+from problems import FAMILIES, LOSSES, Case
+
+from dictsel._validation import LOSSES as NAMED_LOSSES
+
+DOCS = Path(__file__).parents[1] / "docs"
+METHODS = ["replacement_omp", "replacement_greedy", "sds_ma", "sds_omp"]
+CODERS = ["omp", "ormp", "lasso_lars", "lasso_cd", "threshold", "lars"]
+ROWS = {
+    "None": "plain",
+    "MatroidSparsity(groups, caps)": "groups",
+    "MatroidSparsity(oracle=...)": "oracle",
+    "BlockSparsity()": "blocks",
+    "AverageSparsity()": "average",
+    "AverageSparsity(max_nonzero)": "capped",
+    "Your own Constraint": "custom",
+}
+
+
+@pytest.fixture(scope="module")
+def table():
+    if not DOCS.is_dir():
+        pytest.skip("The documentation is not here.")
+    text = (DOCS / "combinations.rst").read_text().replace("``", "")
+    header, *rows = (
+        re.findall(r"^ +- (.+)$", row, re.MULTILINE) for row in text.split("\n   *")[1:]
+    )
+    return {
+        (ROWS[row[0]], name): cell
+        for row in rows
+        for names, cell in zip(header[1:], row[1:], strict=True)
+        for name in names.split(", ")
+    }
+
+
+def test_the_table_is_complete(table):
+    assert set(table) == set(product(FAMILIES, METHODS + CODERS))
+    assert set(NAMED_LOSSES.values()) < set(map(type, LOSSES.values()))
+
+
+@pytest.mark.parametrize("name", METHODS + CODERS)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_combination_works_or_is_refused_by_name(table, family, name):
+    for loss, missing, positive in product(LOSSES, [False, True], [False, True]):
+        case = Case(
+            family=family,
+            loss=loss,
+            missing=missing,
+            positive=positive,
+            T=4,
+            n=5,
+            k=3,
+            s=2,
+        )
+        model = case.estimator(alpha=0.1)
+        model.set_params(
+            **{"method" if name in METHODS else "transform_algorithm": name}
+        )
+        signs = loss == "squared" and not missing
+        works = {
+            "all": True,
+            "signs": signs,
+            "plain": signs and not positive,
+            "no": False,
+        }
+        if works[table[family, name]]:
+            codes = model.fit_transform(case.X, blocks=case.blocks)
+            assert np.isfinite(codes).all() and codes.any()
+            assert codes.min() >= 0 or not positive
+            if name in METHODS + CODERS[:2]:
+                supports = [model.selected_indices_[code != 0] for code in codes]
+                assert case.is_feasible(supports)
+            continue
+
+        causes = {
+            "Sparsity|custom constraint": family != "plain",
+            f"{loss} loss": loss != "squared",
+            "allow_missing": missing,
+            "positive_code|non-negative": positive,
+        }
+        cause = "|".join(words for words, present in causes.items() if present)
+        model.set_params(candidates=lambda X: pytest.fail("The work has started."))
+        with pytest.raises(
+            ValueError, match=f"(?i)'{name}' does not go with [^.]*({cause})"
+        ):
+            model.fit(case.X, blocks=case.blocks)
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "message"),
+    [
+        ("groups", {"candidates": "auto"}, "Name the candidates"),
+        ("custom", {"refine": True}, "refine=True does not go with a custom"),
+        ("custom", {"transform_max_error": 1.0}, "bound does not go with a custom"),
+    ],
+)
+def test_the_further_rules(family, changes, message):
+    with pytest.raises(ValueError, match=message):
+        Case(family=family).fit(**changes)

@@ -38,7 +38,7 @@ class PseudoHuber(Loss):
 
     def evaluate(self, y, z):
         root = np.hypot(1, (z - y) / self.scale)
-        return self.scale**2 * (root - 1), (z - y) / root, root**-3
+        return (z - y) ** 2 / (root + 1), (z - y) / root, root**-3
 
 
 def main(length=1024):

@@ -377,7 +377,9 @@ def _check_mask(mask: Any, shape: tuple[int, ...]) -> NDArray[np.bool_]:
 
 
 def _check_noise(noise: Any, rebuild: Rebuilder) -> None:
-    if isinstance(noise, bool) or not (isinstance(noise, Real) and 0 <= noise < 1e150):
+    if isinstance(noise, bool) or not (
+        isinstance(noise, Real) and 0 <= float(noise) < 1e150
+    ):
         raise ValueError(
             f"noise must be None or a standard deviation of at least 0, got {noise!r}."
         )

@@ -74,8 +74,17 @@ def test_search_finds_the_planted_size_among_named_candidates(k, s, d, noise, se
 
 @pytest.mark.parametrize(("seed", "noise"), [(0, 0.03), (1, 0.1), (2, 0.3)])
 @pytest.mark.parametrize(("k", "s", "d"), [(12, 2, 20), (20, 3, 32)])
-def test_search_finds_the_planted_size_with_the_default_fit(k, s, d, noise, seed):
-    assert search(planted(k, s, d, noise, seed, n_rows=800)[1], k, s) == (k, s)
+def test_search_takes_the_least_default_fit_with_all_the_atoms(k, s, d, noise, seed):
+    # Refinement can end in a local minimum, and then a larger fit is the better one.
+    atoms, X = planted(k, s, d, noise, seed, n_rows=800)
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+
+    def complete(size):
+        model = ReplacementOMPDictionary(size, n_nonzero_coefs=s, random_state=0)
+        cosines = np.abs(atoms @ model.fit(X[100:]).components_.T).max(axis=1)
+        return np.count_nonzero(cosines > 0.95) == k
+
+    assert search(X, k, s) == (next(filter(complete, [k, k + 3])), s)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -49,7 +49,7 @@ class Loss(ABC):
     >>> class PseudoHuber(Loss):
     ...     def evaluate(self, y, z):
     ...         root = np.hypot(1, z - y)
-    ...         return root - 1, (z - y) / root, root**-3
+    ...         return (z - y) ** 2 / (root + 1), (z - y) / root, root**-3
     """
 
     smoothness: float = 1.0

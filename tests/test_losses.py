@@ -175,6 +175,14 @@ def test_a_senseless_loss_is_refused(answer, message):
         SMALL.fit(loss=Answering(answer))
 
 
+def test_a_loss_whose_value_rounds_to_zero_does_not_crawl():
+    calls = []
+    model = SMALL.fit(loss=Answering(lambda *terms: calls.append(1) or terms))
+    calls.clear()
+    model.transform(1e-30 * SMALL.X[:1])
+    assert 0 < len(calls) < 60 * SMALL.k
+
+
 @pytest.mark.parametrize("n_jobs", [1, 3])
 @pytest.mark.parametrize("n_good_calls", [0, 400])
 def test_what_a_loss_raises_reaches_the_caller(n_good_calls, n_jobs, eager_threads):

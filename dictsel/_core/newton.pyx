@@ -178,9 +178,12 @@ cdef class Newton:
                     break
                 rate, blocked = rate / 4, -1
                 damping = min(1.0, damping * 10)
-            objective = reached
 
-            settled = blocked < 0 and (quadratic or decrement <= 1e-9 * fabs(objective))
+            # A step that gains nothing has met the rounding of the loss's value.
+            settled = blocked < 0 and (
+                quadratic or decrement <= 1e-9 * fabs(reached) or reached >= objective
+            )
+            objective = reached
             if blocked >= 0:
                 self.system.free[blocked] = False
             if settled and not self.positive:

@@ -4,7 +4,8 @@
 
 Both fit the standard workload from rows that are already in memory. The bytes are all
 that the client, the scheduler and the workers write to Dask's connections during the
-later rounds of a second, untimed fit, heartbeats included.
+later rounds of an untimed fit to at most 20,000 rows, heartbeats included. A round's
+messages do not grow with the rows.
 """
 
 import sys
@@ -57,7 +58,8 @@ def measure(n_samples: int = 1_000_000) -> dict[str, Any]:
         start = time.perf_counter()
         remote = dictsel.dask.fit(model(), rows)
         dask_seconds = time.perf_counter() - start
-        bytes_per_round = _bytes_per_round(client, model(), rows)
+        few = _scattered(client, X[:20_000])
+        bytes_per_round = _bytes_per_round(client, model(), few)
 
     return {
         "n_samples": n_samples,

@@ -1,6 +1,6 @@
 """Fit and transform on Dask arrays, whose rows stay on the workers.
 
-This module needs an extra: ``pip install "dictsel[dask]"``.
+This module needs the ``dask`` extra: ``pip install "dask[array,distributed]"``.
 """
 
 from __future__ import annotations
@@ -20,8 +20,8 @@ try:
     from distributed import Client, get_client
 except ImportError as error:
     raise ImportError(
-        "dictsel.dask needs dask and distributed. Install them with: "
-        'pip install "dictsel[dask]"'
+        "dictsel.dask needs the packages of the 'dask' extra. Install them with: "
+        'pip install "dask[array,distributed]"'
     ) from error
 
 from ._base import BaseSelection
@@ -263,10 +263,12 @@ def _for_coding(model: Any) -> Any:
     """Copy a model, without what is large or may not pickle and plays no part in coding."""
     coder = copy.copy(model)
     state = vars(coder)
-    fitting = ["candidates_", "_learning", "_stream"]
+    fitting = ["_learning", "_stream"]
     for name in [*fitting, "feature_names_in_", "_sklearn_output_config"]:
         state.pop(name, None)
     state["n_jobs"] = None
+    if "candidates_" in state:
+        state["candidates_"] = state["candidates_"][:, :0]  # Only their number matters.
     if isinstance(model, BaseSelection):
         state.update(candidates="auto", callback=None, dict_init=None, code_init=None)
     return coder

@@ -62,13 +62,21 @@ def cluster():
         ) as cluster,
     ):
         yield cluster
+        for nanny in cluster.workers.values():
+            cluster.sync(nanny.close, timeout=120)
+
+
+@pytest.fixture(scope="module")
+def connection(cluster):
+    with Client(cluster, set_as_default=False, timeout=120) as client:
+        yield client
 
 
 @pytest.fixture
-def client(cluster):
-    with Client(cluster) as client:
-        client.wait_for_workers(2, timeout=120)
-        yield client
+def client(connection):
+    connection.wait_for_workers(2, timeout=120)
+    with connection.as_current():
+        yield connection
 
 
 def make(method="replacement_omp", **options):
@@ -134,10 +142,10 @@ def kill_a_worker(client):
 def test_cluster_listens_on_loopback_only(client):
     pids = [nanny.pid for nanny in client.cluster.workers.values()]
     hosts = {
-        connection.laddr.ip
+        socket.laddr.ip
         for process in [psutil.Process(), *map(psutil.Process, pids)]
-        for connection in process.net_connections()
-        if connection.status == psutil.CONN_LISTEN
+        for socket in process.net_connections()
+        if socket.status == psutil.CONN_LISTEN
     }
     assert hosts == {"127.0.0.1"}
 
@@ -327,18 +335,6 @@ def test_part_that_is_lost_again_and_again_ends_the_fit(client):
     assert_freed(client)
 
 
-def test_lost_scattered_blocks_are_named(client):
-    futures = client.scatter([X[:450], X[450:]], hash=False)
-    array = da.concatenate([da.from_delayed(f, (450, 12), float) for f in futures])
-
-    def lose(state):
-        if state["n_iter"] == 5:
-            kill_a_worker(client)
-
-    with pytest.raises(RuntimeError, match="not from scattered data"):
-        dictsel.dask.fit(make(callback=lose), array)
-
-
 def failures():
     def interrupt(state):
         if state["n_iter"] == 5:
@@ -500,4 +496,16 @@ def test_import_without_dask_names_the_extra(tmp_path):
     run = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path
     )
-    assert 'pip install "dictsel[dask]"' in run.stderr.splitlines()[-1]
+    assert 'pip install "dask[array,distributed]"' in run.stderr.splitlines()[-1]
+
+
+def test_lost_scattered_blocks_are_named(client):
+    futures = client.scatter([X[:450], X[450:]], hash=False)
+    array = da.concatenate([da.from_delayed(f, (450, 12), float) for f in futures])
+
+    def lose(state):
+        if state["n_iter"] == 5:
+            kill_a_worker(client)
+
+    with pytest.raises(RuntimeError, match="not from scattered data"):
+        dictsel.dask.fit(make(callback=lose), array)

@@ -24,6 +24,15 @@ def _read_only(array: Any) -> NDArray[Any]:
     return view
 
 
+def _two_arrays(answer: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Unpack a user's replacement, or give empty arrays if it is no pair."""
+    try:
+        add, drop = answer
+        return np.asarray(add), np.asarray(drop)
+    except (TypeError, ValueError):
+        return np.empty(0), np.empty(0)
+
+
 class PlannedShard(Shard):
     """Carries out the plans that `_plan` writes into the kernels' arrays."""
 
@@ -73,13 +82,7 @@ class NegotiatedShard(PlannedShard):
             self.X,
             problem.n_nonzero,
         )
-        answer = problem.constraint.best_replacement(offer)
-        add: NDArray[Any]
-        drop: NDArray[Any]
-        try:
-            add, drop = map(np.asarray, answer)
-        except (TypeError, ValueError):
-            add = drop = np.empty(0)
+        add, drop = _two_arrays(problem.constraint.best_replacement(offer))
         if not (
             add.shape == drop.shape == sizes.shape
             and add.dtype.kind == "b"

@@ -34,6 +34,10 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
 
     method: str
 
+    # Under metadata routing, Pipeline.score always passes on sample_weight, even None, and
+    # fails unless the last step knows the name. Weights that are given are still refused.
+    __metadata_request__score = {"sample_weight": None}
+
     def __init__(
         self,
         n_components: int | None = None,

@@ -45,10 +45,11 @@ _PARAMETERS = """n_components : int, default=None
     max_iter : int, default=1000
         The most refinement passes over the data in `fit`. No effect without refinement.
     tol : float, default=1e-3
-        Refinement stops once `max_no_improvement` steps lower the loss by less than this
-        share. No effect without refinement, or in `partial_fit`.
+        Refinement stops once a step lowers the loss of a fixed sample by less than about
+        this share. No effect without refinement, or in `partial_fit`.
     max_no_improvement : int, default=10
-        See `tol`. None runs all `max_iter` passes.
+        The steps over which that fall is averaged. None means 10, and with ``tol=0``
+        runs all `max_iter` passes.
     batch_size : int, default=256
         The rows in a refinement step, held between ``max(4 * n_components, 512)`` and
         twice that. No effect with named candidates that are not refined.
@@ -111,10 +112,10 @@ _PARAMETERS = """n_components : int, default=None
     error_ : ndarray of shape (n_iter_,)
         The training loss (half the squared residual, for the squared error) after each
         chosen atom, and then after each refinement pass. Under refinement, all but the
-        last entry may be estimates from a sample. In a stream it is that of the last
-        batch: after each slot, or under refinement in the last entry.
+        last entry may be estimates from a sample. In a stream it is that of the rows
+        last learnt from: after each slot, or under refinement in the last entry.
     atom_usage_ : ndarray of shape (n_components,)
-        How many training samples use each atom. In a stream, of the last batch.
+        How many training samples use each atom. In a stream, of the rows last learnt from.
     loss_ : Loss
         The loss, with its defaults set from the training data.
     n_components_ : int

@@ -33,8 +33,11 @@ def sparsity_level(shape: tuple[int, ...], *wishes: int | None) -> int:
 
 
 def check_room_for_codes(X: Any, n_columns: int, sparse_output: bool) -> None:
-    """Refuse dense codes that cannot fit in memory, before any row is read."""
-    if not sparse_output:
+    """Refuse codes that cannot fit in memory, before any row is read."""
+    if sparse_output:
+        # With a single non-zero, and the row's bounds and loss.
+        check_memory(24.0 * X.shape[0], "Code fewer rows at a time.")
+    else:
         check_memory(
             float(X.shape[0]) * n_columns * float_type(X).itemsize,
             "Code fewer rows at a time, or set sparse_output=True.",

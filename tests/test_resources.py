@@ -1,0 +1,277 @@
+"""Memory, progress reports and Ctrl-C."""
+
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import tracemalloc
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from threadpoolctl import threadpool_info
+
+from dictsel import (
+    ReplacementOMPDictionary,
+    SparseCoder,
+    SparseDictionarySelection,
+    _rows,
+    sparse_encode,
+)
+from dictsel.constraints import AverageSparsity, BlockSparsity
+
+RNG = np.random.default_rng(0)
+X = RNG.standard_normal((600, 8))
+ATOMS = RNG.standard_normal((20, 8))
+MIB = 2**20
+
+
+def peak_memory(job):
+    tracemalloc.start()
+    try:
+        job()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def unread(n_rows, n_features):
+    """Give rows that take no memory, and that would be refused if anything read them."""
+    return np.broadcast_to(np.nan, (n_rows, n_features))
+
+
+def fitted():
+    return ReplacementOMPDictionary(6, candidates=ATOMS).fit(X)
+
+
+TOO_LARGE = {
+    "atoms": (lambda: ReplacementOMPDictionary(10**7).fit(X), "n_components"),
+    "rows": (lambda: ReplacementOMPDictionary().fit(unread(10**11, 8)), "partial_fit"),
+    "residuals": (lambda: fitted().fit(unread(2 * 10**7, 8)), "partial_fit"),
+    "first batch": (
+        lambda: ReplacementOMPDictionary(6, candidates=ATOMS).partial_fit(
+            unread(10**9, 8)
+        ),
+        "batches",
+    ),
+    "exemplars": (
+        lambda: ReplacementOMPDictionary(6, candidates="data").fit(sparse.eye(10**5)),
+        'candidates="data"',
+    ),
+    "sparse atoms": (lambda: sparse_encode(X, sparse.eye(10**5)), "dictionary"),
+    "inverses": (
+        lambda: ReplacementOMPDictionary(
+            200, n_nonzero_coefs=200, candidates=np.eye(200)
+        ).fit(np.broadcast_to(1.0, (20_000, 200))),
+        "n_nonzero_coefs",
+    ),
+    "transform": (lambda: fitted().transform(unread(10**9, 8)), "sparse_output"),
+    "fit_transform": (
+        lambda: ReplacementOMPDictionary(1000).fit_transform(unread(10**6, 8)),
+        "sparse_output",
+    ),
+    "split signs": (
+        lambda: SparseCoder(ATOMS, split_sign=True).transform(unread(4 * 10**6, 8)),
+        "sparse_output",
+    ),
+    "sparse codes": (
+        lambda: SparseCoder(ATOMS, sparse_output=True, positive_code=True).transform(
+            unread(10**10, 8)
+        ),
+        "fewer rows",
+    ),
+    "lasso codes": (lambda: sparse_encode(unread(10**8, 8), ATOMS), "sparse_output"),
+    "lasso gram": (lambda: sparse_encode(X[:1], np.ones((10**5, 8))), "fewer atoms"),
+}
+
+
+@pytest.mark.parametrize(("job", "remedy"), TOO_LARGE.values(), ids=TOO_LARGE)
+def test_a_job_that_cannot_fit_is_refused_before_it_starts(job, remedy, monkeypatch):
+    monkeypatch.setattr(_rows, "memory_size", lambda: 2.0**30)
+
+    def refused():
+        with pytest.raises(
+            MemoryError, match=rf"needs [\d,.]+ GiB.*only 1.0 GiB.*{remedy}"
+        ):
+            job()
+
+    assert peak_memory(refused) < 32 * MIB
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="The size of memory is not known.")
+@pytest.mark.parametrize("n_components", [10**9, 10**400])
+def test_no_machine_holds_this_many_atoms(n_components):
+    with pytest.raises(MemoryError, match="n_components"):
+        ReplacementOMPDictionary(n_components).fit(X)
+
+
+@pytest.fixture(scope="module", params=["sparse", "memmap"])
+def tall(request, tmp_path_factory):
+    """Rows that would take 64 MiB as a float64 array."""
+    rng, (n_rows, d) = np.random.default_rng(0), (2**16, 128)
+    entries = rng.integers(1, 256, n_rows, np.uint8), rng.integers(d, size=n_rows)
+    matrix = sparse.csr_matrix((*entries, np.arange(n_rows + 1)), (n_rows, d))
+    if request.param == "sparse":
+        return matrix
+    path = tmp_path_factory.mktemp("rows") / "X.npy"
+    np.save(path, matrix.toarray())
+    return np.load(path, mmap_mode="r")
+
+
+@pytest.fixture
+def small_slabs(monkeypatch):
+    for name, module in list(sys.modules.items()):
+        if name.startswith("dictsel") and hasattr(module, "SLAB_ENTRIES"):
+            monkeypatch.setattr(module, "SLAB_ENTRIES", 2**15)
+
+
+@pytest.mark.parametrize("method", ["fit", "transform", "score", "threshold"])
+def test_rows_are_made_dense_a_slab_at_a_time(tall, method, small_slabs):
+    model = ReplacementOMPDictionary(4, n_nonzero_coefs=1, max_iter=1).fit(tall[:100])
+    if method == "threshold":
+        model, method = model.set_params(transform_algorithm=method), "transform"
+    assert peak_memory(lambda: getattr(model, method)(tall)) < 16 * MIB
+
+
+def test_selection_on_all_rows_holds_only_their_residuals(tall, small_slabs):
+    model = ReplacementOMPDictionary(4, n_nonzero_coefs=1, candidates=np.eye(8, 128))
+    assert 64 * MIB < peak_memory(lambda: model.fit(tall)) < 128 * MIB
+
+
+@pytest.mark.parametrize("refine", [False, True])
+def test_the_callback_follows_the_fit(refine):
+    calls = []
+    model = ReplacementOMPDictionary(
+        6, candidates=ATOMS, refine=refine, max_iter=3, callback=calls.append
+    ).fit(X)
+    assert [c["stage"] for c in calls] == ["selection"] * 6 + [
+        "refinement"
+    ] * 3 * refine
+    assert [c["n_iter"] for c in calls] == list(range(1, model.n_iter_ + 1))
+    assert [len(c["dictionary"]) for c in calls[:6]] == [1, 2, 3, 4, 5, 6]
+    assert_allclose([c["error"] for c in calls[:-1]], model.error_[:-1])
+    assert_allclose(calls[-1]["dictionary"], model.components_)
+    model.partial_fit(X)
+    assert (calls[-1]["stage"], calls[-1]["n_iter"]) == ("stream", model.n_steps_)
+
+
+def test_the_callback_cannot_spoil_the_fit():
+    model = ReplacementOMPDictionary(6, max_iter=3, random_state=0)
+    expected = model.fit(X).components_
+    model.set_params(callback=lambda info: info["dictionary"].fill(np.nan))
+    assert_array_equal(model.fit(X).components_, expected)
+
+
+def test_a_progress_bar_shows_only_if_asked_for(capsys):
+    model = ReplacementOMPDictionary(6, max_iter=3).fit(X)
+    assert capsys.readouterr() == ("", "")
+    model.set_params(verbose=True).fit(X)
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert all(text in err for text in ("Selecting", "Refining", "6/6", "passes=3"))
+
+
+@contextmanager
+def left_as_it_was(model):
+    """Expect Ctrl-C, and then no change to the model, the threads or BLAS."""
+
+    def state():
+        return pickle.dumps({k: v for k, v in vars(model).items() if k != "callback"})
+
+    before, blas = state(), threadpool_info()
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert state() == before
+    assert threadpool_info() == blas
+    for thread in threading.enumerate():
+        if thread.name == "dictsel":
+            thread.join(60)
+            assert not thread.is_alive()
+
+
+@pytest.mark.parametrize("stage", ["selection", "refinement", "stream"])
+@pytest.mark.parametrize("is_fitted", [False, True])
+def test_ctrl_c_between_steps(stage, is_fitted, monkeypatch):
+    monkeypatch.setattr("dictsel._threads.LEAST_SHARED_WORK", 0)
+    model = ReplacementOMPDictionary(6, max_iter=3, n_jobs=2, random_state=0)
+    if is_fitted:
+        model.fit(X)
+
+    def interrupt(info):
+        if info["stage"] == stage:
+            signal.raise_signal(signal.SIGINT)
+
+    model.set_params(callback=interrupt)
+    with left_as_it_was(model):
+        model.partial_fit(X) if stage == "stream" else model.fit(X[:, :5])
+
+
+@contextmanager
+def ctrl_c_inside_a_kernel():
+    """Signal once the main thread has stayed in one call while both threads worked."""
+    main, over = threading.main_thread().ident, threading.Event()
+
+    def watch():
+        place, since = None, time.process_time()
+        while not over.wait(0.005):
+            frame = sys._current_frames()[main]
+            if (frame, frame.f_lasti) != place:
+                place, since = (frame, frame.f_lasti), time.process_time()
+            elif time.process_time() - since > 0.15:
+                os.kill(os.getpid(), signal.SIGINT)
+                return
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield
+    finally:
+        over.set()
+        watcher.join()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="os.kill cannot send Ctrl-C.")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "replacement_greedy", "loss": "huber"},
+        {"method": "replacement_greedy", "positive_code": True},
+    ],
+    ids=str,
+)
+def test_ctrl_c_in_the_middle_of_a_kernel(options):
+    rng = np.random.default_rng(0)
+    samples, atoms = rng.standard_normal((2, 3000, 64))
+    model = SparseDictionarySelection(
+        40, n_nonzero_coefs=20, candidates=atoms, n_jobs=2, **options
+    )
+    with left_as_it_was(model), ctrl_c_inside_a_kernel():
+        model.fit(samples)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="os.kill cannot send Ctrl-C.")
+@pytest.mark.parametrize(
+    "constraint", [None, BlockSparsity(), AverageSparsity()], ids=str
+)
+def test_ctrl_c_in_the_middle_of_coding(constraint):
+    rng = np.random.default_rng(0)
+    samples, atoms = (
+        rng.standard_normal((10_000, 256)),
+        rng.standard_normal((1500, 256)),
+    )
+    coder = SparseCoder(
+        atoms, transform_n_nonzero_coefs=200, constraint=constraint, n_jobs=2
+    )
+    with left_as_it_was(coder), ctrl_c_inside_a_kernel():
+        coder.fit_transform(samples)
+    assert_allclose(
+        sparse_encode(atoms[:1], atoms[:2], algorithm="omp", n_jobs=2), [[1, 0]]
+    )

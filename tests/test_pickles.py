@@ -38,7 +38,7 @@ def test_a_stored_estimator_transforms_and_carries_on(version, name):
     assert_allclose(estimator.transform(case["X"]), case["codes"], atol=1e-4)
     if hasattr(estimator, "partial_fit"):
         n_seen = estimator.n_samples_seen_
-        feed(estimator, mixtures(case["atoms"], 1200, 1), 20)
+        feed(estimator, mixtures(case["atoms"], 1200, 1), 50)
         assert estimator.n_samples_seen_ == n_seen + 1200
         assert recovered(estimator, case["atoms"]) == 1
 

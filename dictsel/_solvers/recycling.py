@@ -12,6 +12,8 @@ RARE = 0.2  # An atom is replaced if its use is at most this share of the median
 TWIN = 0.97  # or if its cosine with an earlier atom is above this.
 N_RIVALS = 12  # The new atoms that challenge the others,
 N_JUDGES = 256  # and the worst rows that are asked.
+# A rival's gain leaves out what the other atoms gain by moving afterwards.
+OPTIMISM = 2
 
 
 def nearest(
@@ -91,7 +93,7 @@ def rivals(
 
 def trades(
     atoms: NDArray[np.floating],
-    use: NDArray[np.floating],
+    use: NDArray[np.number],
     spares: NDArray[np.floating],
     gains: NDArray[np.floating],
     signed: bool,
@@ -106,7 +108,7 @@ def trades(
     won: list[int] = []
     for spare in np.argsort(-gains, kind="stable").tolist():
         atom = int(costs.argmin())
-        if not gains[spare] > costs[atom]:
+        if not OPTIMISM * gains[spare] > costs[atom]:
             break
         if (np.abs(spares[won] @ spares[spare]) < 0.5).all():
             lost.append(atom)

@@ -37,8 +37,7 @@ class PortablePickler(pickle.Pickler):
 
 def cases():
     rng = np.random.default_rng(0)
-    pool = rng.standard_normal((12, 8))
-    pool /= np.linalg.norm(pool, axis=1, keepdims=True)
+    pool = np.linalg.qr(rng.standard_normal((8, 8)))[0].copy()
     X = pool[rng.integers(4, size=600)] * rng.uniform(1, 2, (600, 1))
     X = (X + 0.01 * rng.standard_normal(X.shape)).astype(np.float32)
 
@@ -48,7 +47,7 @@ def cases():
     def streamed(n_rows, **options):
         return model(**options).partial_fit(X[: n_rows - 3]).partial_fit(X[-3:])
 
-    groups = MatroidSparsity(np.arange(12) % 2, 1)
+    groups = MatroidSparsity(np.arange(8) % 2, 1)
     estimators = {
         "coder": SparseCoder(pool, transform_n_nonzero_coefs=1),
         "omp": model(ReplacementOMPDictionary).fit(X),

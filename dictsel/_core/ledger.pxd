@@ -21,6 +21,7 @@ cdef class Ledger(Task):
     cdef Byte[::1] partial, gains, marks, swap_scratch
     cdef double[::1] costs, groups
     cdef Span span
+    cdef void* upcoming_gains
 
     cdef bint enqueue(self, Index unit) noexcept nogil
     cdef void recount(self, Index chunk, bint afresh) noexcept nogil

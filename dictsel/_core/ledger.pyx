@@ -40,6 +40,7 @@ cdef class Ledger(Task):
         self.swap_scratch = byte_rows(
             1, fit.pitch * (fit.pitch + fit.largest_unit + 34), dtype
         )[0]
+        self.upcoming_gains = &self.gains[0]
         self.costs = doubles(fit.capacity)
         self.groups = doubles(fit.capacity)
         if rule.normalised:
@@ -63,7 +64,7 @@ cdef class Ledger(Task):
 
     cdef void commit(self, Index chunk, Index atom) noexcept nogil:
         """Apply the batch's planned changes."""
-        cdef Index i, j, unit, row, at = 0
+        cdef Index i, j, unit, following, row, at = 0
         cdef double before
         if not self.rule.counting:
             for i in range(self.n_queued):
@@ -76,6 +77,9 @@ cdef class Ledger(Task):
         for i in range(self.n_queued):
             unit = self.queued[i]
             before = threshold(self.fit, self.rule, unit)
+            following = self.queued[min(i + 1, self.n_queued - 1)]
+            if following < self.fit.stored_gains.shape[0]:
+                self.upcoming_gains = &self.fit.stored_gains[following, 0]
             if not self.fused:
                 self.count(unit, at, -1)
             self.change(unit, atom)
@@ -280,6 +284,8 @@ cdef class Ledger(Task):
         problem.positive = self.rule.positive
         problem.tolerance = self.atoms.tolerance
         problem.floor = self.fit.floors[unit]
+        problem.next[0] = self.c[at + problem.n_rows]
+        problem.next[1] = self.upcoming_gains
         problem.scratch = &self.swap_scratch[0]
         self.atoms.passes.swaps(&problem, out, self.atoms.width)
 

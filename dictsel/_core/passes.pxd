@@ -3,6 +3,8 @@ ctypedef unsigned char Byte
 cdef extern from "vector/passes.hpp" nogil:
     ctypedef Py_ssize_t Index
 
+    void fetch(const void*, Index)
+
     cdef struct SwapProblem:
         void** correlations
         Index n_rows
@@ -19,6 +21,7 @@ cdef extern from "vector/passes.hpp" nogil:
         bint positive
         double tolerance
         double floor
+        void* next[2]
         void* scratch
 
     ctypedef double (*LossPass)(
@@ -34,6 +37,7 @@ cdef extern from "vector/passes.hpp" nogil:
         void product(void**, void**, Index, const void*, Index, Index) const
         void scan(const void*, Index, const void*, Index, double*) const
         void dots(void**, Index, const void*, Index, double*) const
+        void column(const void*, Index, Index, double*) const
         double energy(const void*, Index) const
         double combine(void*, const void*, void**, const void*, Index, Index) const
         void multiply(void*, const void*, const void*, Index) const

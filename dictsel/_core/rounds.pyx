@@ -1,11 +1,14 @@
 """The steps of a round of selection, each of which runs over all chunks of a shard."""
 
+import numpy as np
+
 from libc.math cimport INFINITY
 from libc.string cimport memset
+from libcpp.vector cimport vector
 
 from .fitters cimport Fitter
 from .ledger cimport Ledger
-from .passes cimport Byte, Index
+from .passes cimport Byte, Index, fetch
 from .supports cimport CHURN, LOSS, RESULT, threshold
 from .team cimport Team
 
@@ -21,10 +24,12 @@ cdef class Worker(Ledger):
     cdef Index atom
     cdef bint final
     cdef Byte[::1] squared_atom
+    cdef vector[Index] contenders
 
     def __init__(self, Fitter fitter):
         super().__init__(fitter)
         self.squared_atom = byte_rows(1, self.atoms.length, self.atoms.dtype)[0]
+        self.contenders.resize(np.diff(self.fit.chunks).max())
 
     cdef void run(self, Index chunk) noexcept nogil:
         self.step(self, chunk)
@@ -139,13 +144,24 @@ cdef void recount_stored(Worker self, Index chunk) noexcept nogil:
 
 
 cdef void scan(Worker self, Index chunk) noexcept nogil:
-    """Correlate the chunk's gradients with the atom."""
+    """Correlate the chunk's gradients with the atom.
+
+    Stored correlations are quicker to read than the gradients are, but have drifted a
+    little, so an evaluation does not use them.
+    """
     cdef Index first = self.fit.starts[self.fit.chunks[chunk]], length = self.atoms.length
     cdef Index n_rows = self.fit.starts[self.fit.chunks[chunk + 1]] - first
     cdef void* atom = &self.atoms.rows[self.atom, 0]
-    self.atoms.passes.scan(
-        &self.fit.gradients[first, 0], n_rows, atom, length, &self.fit.correlations[first]
-    )
+    if self.final and first + n_rows <= self.fit.stored_correlations.shape[0]:
+        self.atoms.passes.column(
+            &self.fit.stored_correlations[first, self.atom * (4 if self.atoms.single else 8)],
+            self.atoms.stride, n_rows, &self.fit.correlations[first],
+        )
+    else:
+        self.atoms.passes.scan(
+            &self.fit.gradients[first, 0], n_rows, atom, length,
+            &self.fit.correlations[first],
+        )
     if self.rule.masked:
         self.atoms.passes.multiply(&self.squared_atom[0], atom, atom, length)
         self.atoms.passes.scan(
@@ -177,16 +193,25 @@ cdef inline bint holds(Worker self, Index unit) noexcept nogil:
     return found
 
 
-cdef inline double bar(Worker self, Index unit) noexcept nogil:
+cdef inline double bar_for(double error, double mean_error) noexcept nogil:
     """Return the least gain for which the normalised rule swaps.
 
     Small swaps are most of the work and hardly affect which atoms are chosen.
     """
+    return min(0.1 * mean_error, 0.3 * error)
+
+
+cdef inline bint is_promising(double strength, double bar, double cost) noexcept nogil:
+    """Tell whether the normalised rule computes a full unit's exact swaps."""
+    return 4 * strength > bar + cost
+
+
+cdef inline double bar(Worker self, Index unit) noexcept nogil:
     cdef Index row
     cdef double error = 0
     for row in range(self.fit.starts[unit], self.fit.starts[unit + 1]):
         error += self.fit.energies[row]
-    return min(0.1 * self.rule.mean_error, 0.3 * error)
+    return bar_for(error, self.rule.mean_error)
 
 
 cdef inline bint contends(Worker self, Index unit) noexcept nogil:
@@ -196,8 +221,8 @@ cdef inline bint contends(Worker self, Index unit) noexcept nogil:
         return True
     if not self.rule.normalised:
         return strength(self, unit) > threshold(self.fit, self.rule, unit)
-    return room or not self.final or (
-        4 * strength(self, unit) > bar(self, unit) + self.fit.weakest_costs[unit]
+    return room or not self.final or is_promising(
+        strength(self, unit), bar(self, unit), self.fit.weakest_costs[unit]
     )
 
 
@@ -238,15 +263,46 @@ cdef void offer(Worker self, Index chunk) noexcept nogil:
             self.fit.gains[unit] = 0
 
 
+cdef Index screen(Worker self, Index first, Index stop) noexcept nogil:
+    """List the units that contend, and return their number."""
+    cdef Index unit, count = 0, capacity = self.fit.capacity
+    cdef Index* out = self.contenders.data()
+    cdef double* c = &self.fit.correlations[0]
+    cdef double* energies = &self.fit.energies[0]
+    cdef double* costs = &self.fit.weakest_costs[0]
+    cdef int* sizes = &self.fit.sizes[0]
+    cdef double mean_error = self.rule.mean_error
+    if self.rule.normalised and self.final and self.fit.largest_unit == 1:
+        # The default fit spends its rounds here, so this loop has no branches.
+        for unit in range(first, stop):
+            out[count] = unit
+            count += (sizes[unit] < capacity) | is_promising(
+                c[unit] * c[unit], bar_for(energies[unit], mean_error), costs[unit]
+            )
+    else:
+        for unit in range(first, stop):
+            out[count] = unit
+            count += contends(self, unit)
+    return count
+
+
+cdef inline void fetch_unit(Worker self, Index unit) noexcept nogil:
+    fetch(&self.fit.support[unit, 0], self.fit.capacity * sizeof(int))
+    fetch(&self.fit.weights[self.fit.starts[unit], 0], self.fit.capacity * sizeof(double))
+    if self.fit.inverses.shape[0] and (self.rule.exact or self.rule.normalised):
+        fetch(&self.fit.inverses[unit, 0], self.fit.inverses.shape[1] * sizeof(double))
+
+
 cdef void plan(Worker self, Index chunk) noexcept nogil:
-    cdef Index unit, first = self.fit.chunks[chunk], stop = self.fit.chunks[chunk + 1]
+    cdef Index i, count, first = self.fit.chunks[chunk], stop = self.fit.chunks[chunk + 1]
     cdef double total = 0
     scan(self, chunk)
     memset(&self.fit.adds[first], 0, stop - first)
     memset(&self.fit.drops[first], -1, (stop - first) * sizeof(int))
-    for unit in range(first, stop):
-        if contends(self, unit):
-            total += plan_unit(self, unit)
+    count = screen(self, first, stop)
+    for i in range(count):
+        fetch_unit(self, self.contenders[min(i + 3, count - 1)])
+        total += plan_unit(self, self.contenders[i])
     self.fit.sums[chunk, RESULT] = total
 
 
@@ -264,6 +320,7 @@ cdef double plan_unit(Worker self, Index unit) noexcept nogil:
         gain -= least
     if not (gain > 0 or (self.rule.eager and size < self.fit.capacity)) or holds(self, unit):
         return 0
+    fetch(&self.fit.gradients[self.fit.starts[unit], 0], self.fit.gradients.shape[1])
     self.fit.adds[unit] = True
     self.fit.drops[unit] = drop
     return gain
@@ -274,10 +331,16 @@ cdef inline bint planned(Worker self, Index unit) noexcept nogil:
 
 
 cdef void attempt(Worker self, Index chunk) noexcept nogil:
-    cdef Index unit
+    cdef Index unit, first
     cdef double gain, total = 0
     for unit in range(self.fit.chunks[chunk], self.fit.chunks[chunk + 1]):
         if planned(self, unit):
+            first = self.fit.starts[unit]
+            self.atoms.passes.scan(
+                &self.fit.gradients[first, 0], self.fit.starts[unit + 1] - first,
+                &self.atoms.rows[self.atom, 0], self.atoms.length,
+                &self.fit.correlations[first],
+            )
             gain = self.fitter.attempt(unit, self.atom)
             if self.rule.guarded and self.fit.drops[unit] >= 0 and not gain > 0:
                 self.fit.adds[unit] = False

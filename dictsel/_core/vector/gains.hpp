@@ -99,6 +99,10 @@ void swaps_of(const SwapProblem& p, R* out, Index width) {
     const Vec<R> zero{}, tolerance = splat(R(p.tolerance)), floor = splat(R(p.floor));
     const bool room = p.room;
     for (Index at = 0; at < width; at += 2 * L) {
+        UNROLL for (int byte = 0; byte < 2 * L * int(sizeof(R)); byte += 64) {
+            prefetch((const char*)((const R*)p.next[0] + at) + byte);
+            prefetch((const char*)((const R*)p.next[1] + at) + byte);
+        }
         for (Index j = 0; j < size; j += 4) {
             Vec<R> sum[4][2];
             UNROLL for (int q = 0; q < 4; q++) sum[q][0] = sum[q][1] = zero;

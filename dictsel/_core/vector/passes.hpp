@@ -29,6 +29,7 @@ struct SwapProblem {
     bool positive;
     double tolerance;       // smallest share of an atom outside the support's span
     double floor;           // squared correlations up to this are rounding noise
+    const void* next[2];    // rows to fetch from memory meanwhile
     void* scratch;          // pitch * (pitch + n_rows + 34) floats
 };
 
@@ -44,6 +45,7 @@ struct Passes {
                     Index n_features, Index width);
     void (*scan)(const void* rows, Index n_rows, const void* x, Index length, double* out);
     void (*dots)(RowList rows, Index n_rows, const void* x, Index length, double* out);
+    void (*column)(const void* top, Index stride, Index n_rows, double* out);
     double (*energy)(const void* x, Index n_features);
     double (*combine)(void* out, const void* base, RowList rows, const void* coefs,
                       Index n_rows, Index length);
@@ -78,6 +80,13 @@ struct Passes {
     LossPass huber;
     LossPass logistic;
 };
+
+// Asks for memory that will be needed soon.
+inline void fetch(const void* start, Index n_bytes) {
+#if defined(__GNUC__)
+    for (Index byte = 0; byte < n_bytes; byte += 64) __builtin_prefetch((const char*)start + byte);
+#endif
+}
 
 // Each gives null where this build or this processor lacks the instruction set.
 const Passes* baseline_passes(bool single);

@@ -88,6 +88,17 @@ void scan(const void* rows, Index n_rows, const void* x, Index length, double* o
     }
 }
 
+// One column of a matrix that is too large for the cache. It reads one line of each row.
+template <class R>
+void column(const void* top, Index stride, Index n_rows, double* out) {
+    constexpr Index AHEAD = 24;
+    const R* x = (const R*)top;
+    for (Index r = 0; r < n_rows; r++) {
+        prefetch(x + smaller(r + AHEAD, n_rows - 1) * stride);
+        out[r] = x[r * stride];
+    }
+}
+
 // The squared norm of a row that has no padding.
 template <class R>
 double energy(const void* row, Index n_features) {

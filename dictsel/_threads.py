@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
 from ._core.team import Team
@@ -56,7 +56,7 @@ def threads(n_jobs: int | None, work: float) -> Iterator[Team]:
     starts helpers for the whole job, from a thread that nobody waits for. The caller
     works as well, and finishes alone if joblib grants no threads.
     """
-    team = Team(effective_n_jobs(n_jobs) if work >= LEAST_SHARED_WORK else 1)
+    team = Team(_n_threads(n_jobs) if work >= LEAST_SHARED_WORK else 1)
     with _single_threaded_blas:
         try:
             if team.size > 1:
@@ -64,6 +64,13 @@ def threads(n_jobs: int | None, work: float) -> Iterator[Team]:
             yield team
         finally:
             team.close()
+
+
+def _n_threads(n_jobs: int | None) -> int:
+    """Read ``n_jobs`` as joblib does, but whether or not it could start processes."""
+    if n_jobs is None:
+        return effective_n_jobs(None)
+    return int(n_jobs if n_jobs > 0 else max(cpu_count() + 1 + n_jobs, 1))
 
 
 def _recruit(team: Team) -> None:

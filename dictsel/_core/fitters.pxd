@@ -17,6 +17,7 @@ cdef class Fitter:
     cdef Byte[:, ::1] deltas
 
     cdef void start(self, Index row) noexcept nogil
+    cdef void share(self, Index unit, Index leader) noexcept nogil
     cdef void costs(self, Index unit, double* out) noexcept nogil
     cdef double exact(self, Index unit, Index atom, double* costs) noexcept nogil
     cdef double attempt(self, Index unit, Index atom) noexcept nogil
@@ -24,5 +25,6 @@ cdef class Fitter:
 
     cdef double crossing(self, Index unit, Index atom, Index size) noexcept nogil
     cdef double outside(self, Index unit, Index atom, Index size) noexcept nogil
+    cdef double divide(self, Index unit, Index size) noexcept nogil
     cdef void border(self, Index unit, Index position, Index size, double v) noexcept nogil
     cdef void invert(self, Index unit) noexcept nogil

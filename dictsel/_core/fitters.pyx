@@ -5,7 +5,7 @@ A change is planned in ``adds`` and ``drops``, attempted, and then applied.
 
 import numpy as np
 
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from .newton cimport System
 from .passes cimport put
@@ -37,6 +37,48 @@ cdef class Fitter:
             &self.fit.gradients[row, 0], self.atoms.length
         )
         self.fit.losses[row] = self.fit.energies[row] / 2
+
+    cdef void share(self, Index unit, Index leader) noexcept nogil:
+        """Fit a unit by least squares on all chosen atoms, which fit in one support.
+
+        The `leader` goes first and finds H. The others copy it.
+        """
+        cdef Index j, row, atom, _, size = 0, pitch = self.fit.pitch
+        cdef double v
+        cdef double* inverse = &self.fit.inverses[unit, 0]
+        cdef int* support = &self.fit.support[unit, 0]
+        cdef void* gradient
+        if unit == leader:
+            memset(inverse, 0, self.fit.inverses.shape[1] * sizeof(double))
+            for j in range(self.atoms.n_chosen):
+                atom = self.atoms.order[j]
+                v = self.outside(unit, atom, size)
+                if v > self.atoms.tolerance and size < self.fit.capacity:
+                    support[size] = atom
+                    self.rows[size] = &self.atoms.rows[atom, 0]
+                    self.border(unit, size, size + 1, v)
+                    size += 1
+        else:
+            size = self.fit.sizes[leader]
+            memcpy(support, &self.fit.support[leader, 0], size * sizeof(int))
+            memcpy(inverse, &self.fit.inverses[leader, 0], size * pitch * sizeof(double))
+        self.fit.sizes[unit] = size
+        for row in range(self.fit.starts[unit], self.fit.starts[unit + 1]):
+            gradient = &self.fit.gradients[row, 0]
+            # The second step removes the rounding errors that H magnified in the first.
+            for _ in range(2):
+                self.atoms.passes.dots(
+                    self.rows.data(), size, gradient, self.atoms.length, &self.cross[0]
+                )
+                self.divide(unit, size)
+                for j in range(size):
+                    self.fit.weights[row, j] += self.b[j]
+                    put(&self.deltas[0, 0], j, -self.b[j], self.atoms.single)
+                self.fit.energies[row] = self.atoms.passes.combine(
+                    gradient, gradient, self.rows.data(), &self.deltas[0, 0], size,
+                    self.atoms.length,
+                )
+            self.fit.losses[row] = self.fit.energies[row] / 2
 
     cdef void costs(self, Index unit, double* out) noexcept nogil:
         """Write the estimate, but for M, of what dropping each atom would cost."""
@@ -97,8 +139,13 @@ cdef class Fitter:
 
         `b` receives H times its overlaps: the weights of its part inside the span.
         """
+        cdef double norm = self.crossing(unit, atom, size)
+        return norm - self.divide(unit, size)
+
+    cdef double divide(self, Index unit, Index size) noexcept nogil:
+        """Set `b` to H times `cross`, and return their inner product."""
         cdef Index i, j, pitch = self.fit.pitch
-        cdef double b0, b1, b2, b3, v = self.crossing(unit, atom, size)
+        cdef double b0, b1, b2, b3, total = 0
         cdef double* cross = &self.cross[0]
         cdef double* b = &self.b[0]
         cdef double* entries
@@ -112,8 +159,8 @@ cdef class Fitter:
                 b3 += cross[i] * entries[i * pitch + 3]
             b[j], b[j + 1], b[j + 2], b[j + 3] = b0, b1, b2, b3
         for j in range(size):
-            v -= cross[j] * b[j]
-        return v
+            total += cross[j] * b[j]
+        return total
 
     cdef void border(
         self, Index unit, Index position, Index size, double v

@@ -21,7 +21,7 @@ cdef class Ledger(Task):
         cdef Rule rule = fitter.rule
         self.fitter, self.fit, self.atoms, self.rule = fitter, fit, atoms, rule
         self.fused = fitter.linear and fit.largest_unit == 1 and not (
-            rule.exact or rule.positive or atoms.grouped
+            rule.exact or rule.positive
         )
         self.batch = max(48, fit.largest_unit)
         self.queued.resize(self.batch)
@@ -36,7 +36,9 @@ cdef class Ledger(Task):
         self.spare_norms = byte_rows(self.batch * rule.masked, atoms.stride, dtype)
         self.masked_atoms = byte_rows(n_masked, atoms.length, dtype)
         self.masked_gram = byte_rows(n_masked, atoms.stride, dtype)
-        self.partial, self.gains, self.marks = byte_rows(3, atoms.stride, dtype)
+        self.partial, self.gains, self.marks, self.old_marks = byte_rows(
+            4, atoms.stride, dtype
+        )
         self.swap_scratch = byte_rows(
             1, fit.pitch * (fit.pitch + fit.largest_unit + 34), dtype
         )[0]
@@ -65,36 +67,32 @@ cdef class Ledger(Task):
     cdef void commit(self, Index chunk, Index atom) noexcept nogil:
         """Apply the batch's planned changes."""
         cdef Index i, j, unit, following, row, at = 0
-        cdef double before
-        if not self.rule.counting:
-            for i in range(self.n_queued):
-                self.change(self.queued[i], atom)
-            self.n_queued = self.n_queued_rows = 0
-            return
-
+        cdef Threshold before = Threshold(0, NULL)
         self.fit.sums[chunk, CHURN] += self.churn()
         self.correlate(False, True)
         for i in range(self.n_queued):
             unit = self.queued[i]
-            before = threshold(self.fit, self.rule, unit)
             following = self.queued[min(i + 1, self.n_queued - 1)]
             if following < self.fit.stored_gains.shape[0]:
                 self.upcoming_gains = &self.fit.stored_gains[following, 0]
-            if not self.fused:
+            if self.fused:
+                before = self.thresholds(unit, &self.old_marks[0])
+            else:
                 self.count(unit, at, -1)
-            self.change(unit, atom)
+            self.fitter.apply(unit, atom)
+            self.note_weakest(unit)
             for j in range(self.fitter.n_moved):
                 self.gram[j] = &self.atoms.gram[self.atoms.slots[self.fitter.moved[j]], 0]
             if self.fused and self.rule.normalised:
                 self.span.exchange(
                     self.c[at], &self.fitter.moved[0], &self.fitter.deltas[0, 0],
                     self.fit.sizes[unit], self.fit.drops[unit], before,
-                    threshold(self.fit, self.rule, unit), &self.partial[0], self.c[at + 1],
+                    self.thresholds(unit, &self.marks[0]), &self.partial[0], self.c[at + 1],
                 )
             elif self.fused:
                 self.atoms.passes.shift(
                     self.c[at], self.gram.data(), &self.fitter.deltas[0, 0],
-                    self.fitter.n_moved, before, threshold(self.fit, self.rule, unit),
+                    self.fitter.n_moved, before, self.thresholds(unit, &self.marks[0]),
                     &self.partial[0], self.c[at + 1], self.atoms.width,
                 )
             elif self.fitter.linear:
@@ -129,11 +127,9 @@ cdef class Ledger(Task):
                 total += energy * energy
         return total
 
-    cdef void change(self, Index unit, Index atom) noexcept nogil:
-        """Apply a unit's plan, and note its weakest atom."""
+    cdef void note_weakest(self, Index unit) noexcept nogil:
         cdef Index j, weakest = 0
         cdef double* costs = &self.costs[0]
-        self.fitter.apply(unit, atom)
         costs[0] = 0
         self.fitter.costs(unit, costs)
         for j in range(1, self.fit.sizes[unit]):
@@ -186,8 +182,8 @@ cdef class Ledger(Task):
         cdef bint stored = unit < self.fit.stored_gains.shape[0]
         if self.fused and not self.rule.normalised:
             self.atoms.passes.shift(
-                self.c[at], NULL, NULL, 0, INFINITY, threshold(self.fit, self.rule, unit),
-                &self.partial[0], self.c[at + 1], width,
+                self.c[at], NULL, NULL, 0, Threshold(INFINITY, NULL),
+                self.thresholds(unit, &self.marks[0]), &self.partial[0], self.c[at + 1], width,
             )
         elif self.rule.exact:
             if stored:
@@ -197,7 +193,7 @@ cdef class Ledger(Task):
                     self.closed_form_gains(unit, at, gains)
                 else:
                     self.refitted_gains(unit, at, gains)
-            self.atoms.passes.credit(&self.partial[0], gains, 0, NULL, sign, width)
+            self.atoms.passes.credit(&self.partial[0], gains, Threshold(0, NULL), sign, width)
         else:
             for row in range(at, at + self.fit.starts[unit + 1] - self.fit.starts[unit]):
                 if self.rule.normalised:
@@ -209,12 +205,11 @@ cdef class Ledger(Task):
                     self.rule.positive, row > at, width,
                 )
             self.atoms.passes.credit(
-                &self.partial[0], gains, threshold(self.fit, self.rule, unit),
-                self.group_thresholds(unit), sign, width,
+                &self.partial[0], gains, self.thresholds(unit, &self.marks[0]), sign, width
             )
 
-    cdef void* group_thresholds(self, Index unit) noexcept nogil:
-        """Give each candidate a threshold, or return NULL if no group is at its cap.
+    cdef Threshold thresholds(self, Index unit, void* row) noexcept nogil:
+        """Return a unit's threshold. If a group is at its cap, `row` gets one by candidate.
 
         A candidate of a capped group must replace the weakest atom of that group.
         """
@@ -222,9 +217,9 @@ cdef class Ledger(Task):
         cdef int* support = &self.fit.support[unit, 0]
         cdef double* costs = &self.costs[0]
         cdef double scale = self.rule.smoothness * self.rule.smoothness
-        cdef void* out = NULL
+        cdef Threshold out = Threshold(threshold(self.fit, self.rule, unit), NULL)
         if not self.atoms.grouped:
-            return NULL
+            return out
         self.fitter.costs(unit, costs)
         for j in range(size):
             group = self.atoms.groups[support[j]]
@@ -234,13 +229,10 @@ cdef class Ledger(Task):
                 if self.atoms.groups[support[i]] == group and costs[i] < costs[j]:
                     break
             else:
-                if out == NULL:
-                    out = &self.marks[0]
-                    fill(
-                        out, self.atoms.width, threshold(self.fit, self.rule, unit),
-                        self.atoms.single,
-                    )
-                self.atoms.mark(out, group, max(self.fit.floors[unit], scale * costs[j]))
+                if out.each == NULL:
+                    out.each = row
+                    fill(row, self.atoms.width, out.common, self.atoms.single)
+                self.atoms.mark(row, group, max(self.fit.floors[unit], scale * costs[j]))
         return out
 
     cdef void closed_form_gains(self, Index unit, Index at, void* out) noexcept nogil:

@@ -5,6 +5,10 @@ cdef extern from "vector/passes.hpp" nogil:
 
     void fetch(const void*, Index)
 
+    cdef struct Threshold:
+        double common
+        void* each
+
     cdef struct SwapProblem:
         void** correlations
         Index n_rows
@@ -42,15 +46,15 @@ cdef extern from "vector/passes.hpp" nogil:
         double combine(void*, const void*, void**, const void*, Index, Index) const
         void multiply(void*, const void*, const void*, Index) const
         void shift(
-            void*, void**, const void*, Index, double, double, void*, const void*,
+            void*, void**, const void*, Index, Threshold, Threshold, void*, const void*,
             Index) const
         void squares(void*, const void*, const void*, double, bint, bint, Index) const
-        void credit(void*, const void*, double, const void*, double, Index) const
+        void credit(void*, const void*, Threshold, double, Index) const
         void flush(double*, void*, Index) const
         void swaps(const SwapProblem*, void*, Index) const
         void outside(void*, void**, const void*, Index, Index, double, Index) const
         void exchange(
-            void*, void**, const void*, Index, Index, double, double, double, double,
+            void*, void**, const void*, Index, Index, double, double, Threshold, Threshold,
             double, void*, const void*, Index) const
         Index argmax(const void*, Index) const
         Index strongest(const void*, const void*, double, Index) const

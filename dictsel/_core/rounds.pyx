@@ -77,6 +77,10 @@ cdef class Rounds:
         """Set up the gradients and losses of empty supports."""
         self.run(start)
 
+    def share(self):
+        """Give every unit all the atoms chosen so far, without counting any totals."""
+        self.run(share)
+
     def recount(self, bint afresh):
         """Count the totals from zero; with `afresh`, from new correlations."""
         self.run(recount_afresh if afresh else recount_stored)
@@ -121,6 +125,14 @@ cdef void start(Worker self, Index chunk) noexcept nogil:
         for row in range(self.fit.starts[unit], self.fit.starts[unit + 1]):
             self.fitter.start(row)
             self.fit.floors[unit] += self.atoms.noise * self.fit.energies[row]
+    sum_losses(self, chunk)
+
+
+cdef void share(Worker self, Index chunk) noexcept nogil:
+    cdef Index unit
+    for unit in range(self.fit.chunks[chunk], self.fit.chunks[chunk + 1]):
+        self.fitter.share(unit, self.fit.chunks[chunk])
+        self.note_weakest(unit)
     sum_losses(self, chunk)
 
 

@@ -1,7 +1,7 @@
 from libcpp.vector cimport vector
 
 from .atoms cimport Chosen
-from .passes cimport Byte, Index
+from .passes cimport Byte, Index, Threshold
 
 
 cdef class Span:
@@ -17,4 +17,4 @@ cdef class Span:
     cdef void* norms_outside(self, const int* support, Index size) noexcept nogil
     cdef void exchange(
         self, void* c, const int* moved, const void* deltas, Index size, Index drop,
-        double before, double after, void* totals, const void* next) noexcept nogil
+        Threshold before, Threshold after, void* totals, const void* next) noexcept nogil

@@ -30,6 +30,8 @@ cdef class Span:
         Returns the length of that part of the atom.
         """
         cdef Index i, j, slot = self.atoms.slots[atom]
+        # The passes take rows in pairs, and so read one entry past the diagonal.
+        cdef Index n_entries = min(row + 2, self.pitch)
         cdef double along, scale, norm = 1
         cdef double* out = &self.basis[row, 0]
         cdef double* cross = &self.cross[0]
@@ -37,7 +39,7 @@ cdef class Span:
         cdef void* factor = &self.factor[0]
         self.kept[row] = atom
         self.gram[row] = &self.atoms.gram[slot, 0]
-        for j in range(self.pitch):
+        for j in range(n_entries):
             out[j] = 0
         for i in range(n_kept):
             cross[i] = self.atoms.overlaps[slot, self.atoms.slots[self.kept[i]]]
@@ -51,7 +53,7 @@ cdef class Span:
         norm = sqrt(max(norm, 1e-14))
         scale = 1 / norm
         out[row] = 1
-        for j in range(self.pitch):
+        for j in range(n_entries):
             out[j] *= scale
             put(factor, row * self.pitch + j, out[j], self.atoms.single)
         return norm
@@ -72,7 +74,7 @@ cdef class Span:
 
     cdef void exchange(
         self, void* c, const int* moved, const void* deltas, Index size, Index drop,
-        double before, double after, void* totals, const void* next,
+        Threshold before, Threshold after, void* totals, const void* next,
     ) noexcept nogil:
         """Update a row's correlations and the totals, for a least-squares fitter's change.
 

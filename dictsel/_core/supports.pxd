@@ -3,7 +3,6 @@ from .passes cimport Byte, Index
 
 cdef class Rule:
     cdef public bint exact, normalised, guarded, eager, positive, masked
-    cdef public bint counting
     cdef public double smoothness, price, mean_error
 
 

@@ -11,7 +11,6 @@ class Rule:
     eager: bool
     positive: bool
     masked: bool
-    counting: bool
     smoothness: float
     price: float
     mean_error: float

@@ -19,8 +19,6 @@ cdef class Rule:
     eager
         Whether a support with room takes an atom even for no gain, so that all samples
         share their first atoms.
-    counting
-        Whether changes are entered in the totals.
     smoothness
         M, times the loss's largest curvature.
     price

@@ -81,7 +81,8 @@ class Report(NamedTuple):
 class Shards(Protocol):
     """One shard, or several that act as one. An index goes in, and a `Report` comes out.
 
-    Totals are zero, and cost nothing, until the first call of `recount`.
+    Only a task that shares its opening may commit atoms before the first `recount`. That
+    costs nothing, and the reports mean nothing until then.
     """
 
     n_rows: int

@@ -76,6 +76,8 @@ class Shard:
 
         self.rounds = Rounds([fitter() for _ in range(team.size)], team)
         self.rounds.start()
+        self.counting = False
+        self.behind = False  # Whether atoms of the opening wait to be handed out.
 
     def _plan_memory(
         self, n_chunks: int, n_threads: int, refits: bool, inverses: bool
@@ -110,14 +112,15 @@ class Shard:
 
     def recount(self, smoothness: float) -> Report:
         """Count the totals for Replacement OMP's M, and from now on keep them."""
-        first = not self.rule.counting
+        self._catch_up()
+        first = not self.counting
         if first:
             stride, dtype = self.atoms.stride, self.task.dtype
             self.fit.stored_correlations = byte_rows(self.n_stored, stride, dtype)
             if self.task.exact:
                 n_units = min(self.n_stored, self.n_units)
                 self.fit.stored_gains = byte_rows(n_units, stride, dtype)
-        self.rule.counting = True
+        self.counting = True
         self.rule.smoothness = smoothness
         return self._count(afresh=first)
 
@@ -142,6 +145,7 @@ class Shard:
 
     def evaluate(self, atom: int) -> float:
         """Compute one candidate's gain afresh."""
+        self._catch_up()
         self.atoms.try_out(atom)
         return self.rounds.evaluate(atom)
 
@@ -149,8 +153,16 @@ class Shard:
         """Let the samples take an atom."""
         self.atoms.choose([atom])
         self.rule.mean_error = mean_error
-        self._replace(atom)
+        if self.counting:
+            self._replace(atom)
+        else:
+            self.behind = True
         return self._report()
+
+    def _catch_up(self) -> None:
+        if self.behind:
+            self.rounds.share()
+            self.behind = False
 
     def _replace(self, atom: int) -> None:
         self.rounds.commit(atom)
@@ -165,6 +177,7 @@ class Shard:
 
     def supports(self) -> NDArray[np.integer]:
         """Give each row's atoms with a weight, padded with -1."""
+        self._catch_up()
         fit, lengths = self.fit, np.diff(self.units.starts)
         held = np.arange(fit.capacity) < np.asarray(fit.sizes)[:, None]
         supports = np.repeat(np.where(held, fit.support, -1), lengths, axis=0)

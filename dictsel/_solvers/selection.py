@@ -127,7 +127,7 @@ class Rounds:
     def begin(self, index: int) -> None:
         """Bring the totals up to date for a round, counted from 0."""
         if self.opening is not None:
-            self.report = self.opening.report()
+            self.report = self.opening.report
         elif self.smoothness != self.plan.smoothness(index):
             self.smoothness = self.plan.smoothness(index)
             self.report = self.shards.recount(self.smoothness)
@@ -137,10 +137,10 @@ class Rounds:
         mean_error = 2 * self.report.loss / self.shards.n_units
         self.report = self.shards.commit(atom, mean_error)
         self.gains.clear()
-        if self.opening is not None and not self.opening.extend(atom):
-            self.opening = None
         if self.opening is not None:
-            self.report = self.opening.report()._replace(loss=self.report.loss)
+            if not self.opening.extend(atom):
+                self.opening = None
+            self.begin(0)
 
     def evaluate(self, atom: int) -> float:
         """Compute a candidate's gain afresh."""
@@ -225,9 +225,9 @@ class Opening:
         self.loss = self.energy / 2
         self.size = 0
         self.tolerance = 1e-4 if plan.task.dtype == np.float32 else 1e-10
+        self.report = self._report()
 
-    def report(self) -> Report:
-        """Give the totals."""
+    def _report(self) -> Report:
         totals = np.einsum("ij,ij->i", self.scattered, self.outside)
         norms = np.einsum("ij,ij->i", self.outside, self.outside)
         if self.task.exact or self.task.normalised:
@@ -251,4 +251,5 @@ class Opening:
             self.scattered -= along * scattered
             self.loss -= direction @ scattered / norm / 2
             self.size += 1
+            self.report = self._report()
         return self.size < self.task.capacity and self.loss > 1e-7 * self.energy

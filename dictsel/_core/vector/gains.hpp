@@ -1,13 +1,29 @@
 // One sample's gains for all candidates, and their running totals.
 
+// Reads a threshold a vector at a time, without a branch: a common one repeats.
+template <class R>
+struct Thresholds {
+    R common[LANES<R>];
+    const R* values;
+    Index mask;
+
+    INLINE explicit Thresholds(Threshold threshold) {
+        store(common, splat(R(threshold.common)));
+        values = threshold.each ? (const R*)threshold.each : common;
+        mask = threshold.each ? -1 : 0;
+    }
+    INLINE Vec<R> at(Index i) const { return load(values + (i & mask)); }
+};
+
 // The inner loop of Replacement OMP, for a sample whose support has changed. It moves the
 // correlations, c += sum of coefs[r] gram[r], and trades the old gains max(0, c^2 - before)
 // for the new ones in `totals`. Meanwhile it fetches the row `next` from memory.
 template <class R>
-void shift(void* correlations, RowList gram, const void* coefs, Index n_rows, double before,
-           double after, void* totals, const void* next, Index width) {
+void shift(void* correlations, RowList gram, const void* coefs, Index n_rows, Threshold before,
+           Threshold after, void* totals, const void* next, Index width) {
     constexpr int U = vectors_in<R>(64, 8), STEP = U * LANES<R>;
-    const Vec<R> zero{}, old_cost = splat(R(before)), new_cost = splat(R(after));
+    const Vec<R> zero{};
+    const Thresholds<R> old_cost(before), new_cost(after);
     R* c = (R*)correlations;
     for (Index at = 0; at < width; at += STEP) {
         UNROLL for (int byte = 0; byte < STEP * int(sizeof(R)); byte += 64)
@@ -16,10 +32,11 @@ void shift(void* correlations, RowList gram, const void* coefs, Index n_rows, do
         UNROLL for (int u = 0; u < U; u++) moved[u] = load(c + at + u * LANES<R>);
         add_rows<R, U>(moved, gram, (const R*)coefs, n_rows, at);
         UNROLL for (int u = 0; u < U; u++) {
-            const Vec<R> old = load(c + at + u * LANES<R>);
-            const Vec<R> change = larger(moved[u] * moved[u] - new_cost, zero) -
-                                  larger(old * old - old_cost, zero);
-            R* total = (R*)totals + at + u * LANES<R>;
+            const Index i = at + u * LANES<R>;
+            const Vec<R> old = load(c + i);
+            const Vec<R> change = larger(moved[u] * moved[u] - new_cost.at(i), zero) -
+                                  larger(old * old - old_cost.at(i), zero);
+            R* total = (R*)totals + i;
             store(total, load(total) + change);
         }
         if (n_rows) {
@@ -47,14 +64,13 @@ void squares(void* out, const void* c, const void* norms, double tolerance, bool
     }
 }
 
-// totals += sign max(0, gains - threshold), or with one threshold for each candidate.
+// totals += sign max(0, gains - threshold).
 template <class R>
-void credit(void* totals, const void* gains, double threshold, const void* thresholds,
-            double sign, Index width) {
-    const Vec<R> zero{}, common = splat(R(threshold)), factor = splat(R(sign));
+void credit(void* totals, const void* gains, Threshold threshold, double sign, Index width) {
+    const Vec<R> zero{}, factor = splat(R(sign));
+    const Thresholds<R> cost(threshold);
     for (Index at = 0; at < width; at += LANES<R>) {
-        const Vec<R> cost = thresholds ? load((const R*)thresholds + at) : common;
-        const Vec<R> gain = larger(load((const R*)gains + at) - cost, zero);
+        const Vec<R> gain = larger(load((const R*)gains + at) - cost.at(at), zero);
         store((R*)totals + at, load((R*)totals + at) + factor * gain);
     }
 }

@@ -12,6 +12,13 @@
 typedef std::ptrdiff_t Index;
 typedef const void* const* RowList;
 
+// What a squared correlation must exceed to gain: a row with one for each candidate, or
+// where that is null a common one.
+struct Threshold {
+    double common;
+    void* each;
+};
+
 // The samples that share one support, for the exact gains of Replacement Greedy.
 struct SwapProblem {
     RowList correlations;   // of each sample's residual with the candidates
@@ -52,12 +59,12 @@ struct Passes {
     void (*multiply)(void* out, const void* x, const void* y, Index length);
 
     // gains.hpp
-    void (*shift)(void* c, RowList gram, const void* coefs, Index n_rows, double before,
-                  double after, void* totals, const void* next, Index width);
+    void (*shift)(void* c, RowList gram, const void* coefs, Index n_rows, Threshold before,
+                  Threshold after, void* totals, const void* next, Index width);
     void (*squares)(void* out, const void* c, const void* norms, double tolerance,
                     bool positive, bool accumulate, Index width);
-    void (*credit)(void* totals, const void* gains, double threshold,
-                   const void* thresholds, double sign, Index width);
+    void (*credit)(void* totals, const void* gains, Threshold threshold, double sign,
+                   Index width);
     void (*flush)(double* totals, void* partial, Index width);
     void (*swaps)(const SwapProblem* problem, void* out, Index width);
 
@@ -65,7 +72,7 @@ struct Passes {
     void (*outside)(void* out, RowList gram, const void* factor, Index pitch, Index size,
                     double tolerance, Index width);
     void (*exchange)(void* c, RowList gram, const void* factor, Index pitch, Index n_kept,
-                     double released, double taken, double before, double after,
+                     double released, double taken, Threshold before, Threshold after,
                      double tolerance, void* totals, const void* next, Index width);
 
     // pursuit.hpp

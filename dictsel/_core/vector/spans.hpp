@@ -55,10 +55,11 @@ void outside(void* out, RowList gram, const void* factor, Index pitch, Index siz
 // residual gains `released` of the first's direction and loses `taken` of the second's.
 template <class R>
 void exchange(void* correlations, RowList gram, const void* factor, Index pitch, Index n_kept,
-              double released, double taken, double before, double after, double tolerance,
+              double released, double taken, Threshold before, Threshold after, double tolerance,
               void* totals, const void* next, Index width) {
     constexpr int STEP = 4 * LANES<R>;
-    const R scalars[5] = {R(released), R(taken), R(before), R(after), R(tolerance)};
+    const R scalars[3] = {R(released), R(taken), R(tolerance)};
+    const Thresholds<R> old_cost(before), new_cost(after);
     const Vec<R> zero{};
     for (Index at = 0; at < width; at += STEP) {
         UNROLL for (int byte = 0; byte < STEP * int(sizeof(R)); byte += 64)
@@ -70,9 +71,11 @@ void exchange(void* correlations, RowList gram, const void* factor, Index pitch,
             R* c = (R*)correlations + at + u * LANES<R>;
             R* total = (R*)totals + at + u * LANES<R>;
             const Vec<R> old = load(c), moved = old + scalars[0] * t[0][u] - scalars[1] * t[1][u];
-            const Vec<R> least = splat(scalars[4]);
-            const Vec<R> lost = old * old / larger(v[u] - t[0][u] * t[0][u], least) - scalars[2];
-            const Vec<R> won = moved * moved / larger(v[u] - t[1][u] * t[1][u], least) - scalars[3];
+            const Vec<R> least = splat(scalars[2]);
+            const Vec<R> lost = old * old / larger(v[u] - t[0][u] * t[0][u], least) -
+                                old_cost.at(at + u * LANES<R>);
+            const Vec<R> won = moved * moved / larger(v[u] - t[1][u] * t[1][u], least) -
+                               new_cost.at(at + u * LANES<R>);
             store(c, moved);
             store(total, load(total) + (larger(won, zero) - larger(lost, zero)));
         }

@@ -19,7 +19,8 @@ cdef class Fitter:
     cdef void start(self, Index row) noexcept nogil
     cdef void share(self, Index unit, Index leader) noexcept nogil
     cdef void costs(self, Index unit, double* out) noexcept nogil
-    cdef double exact(self, Index unit, Index atom, double* costs) noexcept nogil
+    cdef double exact(
+        self, Index unit, Index atom, double least, double* costs) noexcept nogil
     cdef double attempt(self, Index unit, Index atom) noexcept nogil
     cdef void apply(self, Index unit, Index atom) noexcept nogil
 

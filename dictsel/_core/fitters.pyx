@@ -94,11 +94,14 @@ cdef class Fitter:
             for j in range(size):
                 out[j] /= 2 * self.fit.inverses[unit, j * self.fit.pitch + j]
 
-    cdef double exact(self, Index unit, Index atom, double* costs) noexcept nogil:
+    cdef double exact(
+        self, Index unit, Index atom, double least, double* costs
+    ) noexcept nogil:
         """Return the gain of adding an atom, and write the cost of each drop after it.
 
         With c the correlation and b and v as in `outside`, they are c^2 / v and
-        (w_j - b_j c / v)^2 / (H_jj + b_j^2 / v).
+        (w_j - b_j c / v)^2 / (H_jj + b_j^2 / v). A gain of no more than `least` may be
+        given as zero.
         """
         cdef Index j, row, size = self.fit.sizes[unit], pitch = self.fit.pitch
         cdef double c, energy = 0, v = self.outside(unit, atom, size)
@@ -106,12 +109,13 @@ cdef class Fitter:
         cdef double* inverse = &self.fit.inverses[unit, 0]
         cdef double* weights
         memset(costs, 0, size * sizeof(double))
-        if v <= self.atoms.tolerance:
+        for row in range(self.fit.starts[unit], self.fit.starts[unit + 1]):
+            energy += self.fit.correlations[row] * self.fit.correlations[row]
+        if v <= self.atoms.tolerance or energy < least * v:
             return 0
         for row in range(self.fit.starts[unit], self.fit.starts[unit + 1]):
             c = self.fit.correlations[row]
             weights = &self.fit.weights[row, 0]
-            energy += c * c
             for j in range(size):
                 costs[j] += (weights[j] * v - b[j] * c) * (weights[j] * v - b[j] * c)
         for j in range(size):
@@ -144,23 +148,9 @@ cdef class Fitter:
 
     cdef double divide(self, Index unit, Index size) noexcept nogil:
         """Set `b` to H times `cross`, and return their inner product."""
-        cdef Index i, j, pitch = self.fit.pitch
-        cdef double b0, b1, b2, b3, total = 0
-        cdef double* cross = &self.cross[0]
-        cdef double* b = &self.b[0]
-        cdef double* entries
-        for j in range(0, size, 4):
-            b0 = b1 = b2 = b3 = 0
-            entries = &self.fit.inverses[unit, j]
-            for i in range(size):
-                b0 += cross[i] * entries[i * pitch]
-                b1 += cross[i] * entries[i * pitch + 1]
-                b2 += cross[i] * entries[i * pitch + 2]
-                b3 += cross[i] * entries[i * pitch + 3]
-            b[j], b[j + 1], b[j + 2], b[j + 3] = b0, b1, b2, b3
-        for j in range(size):
-            total += cross[j] * b[j]
-        return total
+        return self.atoms.passes.quadratic_form(
+            &self.fit.inverses[unit, 0], self.fit.pitch, &self.cross[0], size, &self.b[0]
+        )
 
     cdef void border(
         self, Index unit, Index position, Index size, double v
@@ -199,7 +189,7 @@ cdef class LeastSquaresFitter(Fitter):
 
     cdef double attempt(self, Index unit, Index atom) noexcept nogil:
         cdef Index drop = self.fit.drops[unit]
-        cdef double gain = self.exact(unit, atom, &self.scratch[0])
+        cdef double gain = self.exact(unit, atom, 0, &self.scratch[0])
         if gain == 0 and (
             self.outside(unit, atom, self.fit.sizes[unit]) <= self.atoms.tolerance
         ):

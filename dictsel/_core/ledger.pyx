@@ -289,7 +289,7 @@ cdef class Ledger(Task):
             if self.interrupted():
                 return
             self.fit.correlations[row] = get(self.c[at], atom, single)
-            gain = self.fitter.exact(unit, atom, &self.costs[0])
+            gain = self.fitter.exact(unit, atom, 0, &self.costs[0])
             if self.fit.sizes[unit] == self.fit.capacity:
                 least = INFINITY
                 for j in range(self.fit.capacity):

@@ -44,6 +44,7 @@ cdef extern from "vector/passes.hpp" nogil:
         void column(const void*, Index, Index, double*) const
         double energy(const void*, Index) const
         double combine(void*, const void*, void**, const void*, Index, Index) const
+        double quadratic_form(const double*, Index, const double*, Index, double*) const
         void multiply(void*, const void*, const void*, Index) const
         void shift(
             void*, void**, const void*, Index, Threshold, Threshold, void*, const void*,

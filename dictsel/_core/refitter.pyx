@@ -125,7 +125,9 @@ cdef class Refitter(Fitter):
             unit, atom, drop, &self.spare_support[0], &self.spare_weights[0], &size
         )
 
-    cdef double exact(self, Index unit, Index atom, double* costs) noexcept nogil:
+    cdef double exact(
+        self, Index unit, Index atom, double least, double* costs
+    ) noexcept nogil:
         """The closed form holds under a mask, and bounds the gain under a sign rule.
 
         Other losses are refitted for each drop. Units are single rows here.
@@ -137,7 +139,7 @@ cdef class Refitter(Fitter):
         if c * c <= self.fit.floors[unit] or (self.rule.positive and c < 0):
             return 0
         if self.closed_form:
-            gain = Fitter.exact(self, unit, atom, costs)
+            gain = Fitter.exact(self, unit, atom, least, costs)
             if gain == 0 or not self.rule.positive:
                 return gain
             if size < self.fit.capacity:

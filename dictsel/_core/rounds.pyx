@@ -22,7 +22,7 @@ cdef class Worker(Ledger):
 
     cdef Step step
     cdef Index atom
-    cdef bint final
+    cdef bint final, repeated
     cdef Byte[::1] squared_atom
     cdef vector[Index] contenders
 
@@ -40,10 +40,12 @@ cdef class Rounds:
 
     cdef Team team
     cdef list workers
+    cdef set committed
     cdef double[:, ::1] sums
 
     def __init__(self, fitters, Team team):
         self.team = team
+        self.committed = set()
         self.workers = [Worker(fitter) for fitter in fitters]
         self.sums = (<Fitter>fitters[0]).fit.sums
 
@@ -60,6 +62,7 @@ cdef class Rounds:
             worker.step = step
             worker.atom = atom
             worker.final = final
+            worker.repeated = atom in self.committed
         self.team.run(self.workers, self.sums.shape[0])
         return self.sum(RESULT)
 
@@ -92,6 +95,7 @@ cdef class Rounds:
     def commit(self, Index atom):
         """Let each unit make its best replacement with the atom."""
         self.run(commit, atom)
+        self.committed.add(atom)
 
     def offer(self, Index atom, bint final):
         """Write each unit's gain for adding the atom, for a constraint to plan from.
@@ -107,6 +111,7 @@ cdef class Rounds:
     def apply(self, Index atom):
         """Carry out the plan that was attempted."""
         self.run(apply, atom)
+        self.committed.add(atom)
 
 
 cdef void sum_losses(Worker self, Index chunk) noexcept nogil:
@@ -200,7 +205,7 @@ cdef inline double strength(Worker self, Index unit) noexcept nogil:
 cdef inline bint holds(Worker self, Index unit) noexcept nogil:
     cdef Index j
     cdef bint found = False
-    for j in range(self.fit.sizes[unit]):
+    for j in range(self.fit.sizes[unit] if self.repeated else 0):
         found |= self.fit.support[unit, j] == self.atom
     return found
 
@@ -243,9 +248,10 @@ cdef double options(Worker self, Index unit, double* costs) noexcept nogil:
     cdef Index j, size = self.fit.sizes[unit]
     cdef double gain, least
     if self.rule.exact:
-        return self.fitter.exact(unit, self.atom, costs)
+        return self.fitter.exact(unit, self.atom, 0, costs)
     if self.rule.normalised and self.final:
-        gain, least = self.fitter.exact(unit, self.atom, costs), bar(self, unit)
+        least = bar(self, unit)
+        gain = self.fitter.exact(unit, self.atom, least * (size == self.fit.capacity), costs)
         for j in range(size):
             costs[j] += least
         return gain
@@ -301,7 +307,7 @@ cdef Index screen(Worker self, Index first, Index stop) noexcept nogil:
 cdef inline void fetch_unit(Worker self, Index unit) noexcept nogil:
     fetch(&self.fit.support[unit, 0], self.fit.capacity * sizeof(int))
     fetch(&self.fit.weights[self.fit.starts[unit], 0], self.fit.capacity * sizeof(double))
-    if self.fit.inverses.shape[0] and (self.rule.exact or self.rule.normalised):
+    if self.fit.inverses.shape[0]:
         fetch(&self.fit.inverses[unit, 0], self.fit.inverses.shape[1] * sizeof(double))
 
 
@@ -323,6 +329,8 @@ cdef double plan_unit(Worker self, Index unit) noexcept nogil:
     cdef int* support = &self.fit.support[unit, 0]
     cdef double* costs = &self.costs[0]
     cdef double least = INFINITY, gain = options(self, unit, costs)
+    if gain == 0 and size == self.fit.capacity:
+        return 0
     if self.atoms.grouped and self.atoms.capped(self.atoms.groups[self.atom], support, size):
         group = self.atoms.groups[self.atom]
     if group >= 0 or size == self.fit.capacity:

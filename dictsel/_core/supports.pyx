@@ -45,7 +45,7 @@ cdef class Supports:
         self.n_rows = n_rows = starts[n_units]
         self.largest_unit = np.diff(starts).max()
         self.capacity = capacity
-        self.pitch = padded(capacity, 4)
+        self.pitch = padded(capacity, 8)
 
         self.support = np.full((n_units, capacity), -1, np.intc)
         self.sizes, self.weakest, self.drops = np.zeros((3, n_units), np.intc)

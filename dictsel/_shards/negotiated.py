@@ -120,7 +120,7 @@ class BudgetShard(PlannedShard):
 
     def _plan(self, atom: int, final: bool) -> float:
         fit = self.fit
-        self.rounds.offer(atom, final)
+        self.rounds.offer(atom, True)
         plan = reallocate(
             np.asarray(fit.gains),
             self.rule.smoothness * self.weakest_costs,

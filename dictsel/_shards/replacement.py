@@ -94,7 +94,7 @@ class Shard:
         needed = (
             self.n_rows * row * (1 + refits + task.problem.missing)
             + self.n_rows * (12 * capacity * (1 + refits) + 100)
-            + self.n_units * 8 * capacity * padded(capacity, 4) * inverses
+            + self.n_units * 8 * capacity * padded(capacity, 8) * inverses
             + 8 * n * (5 * self.n_features + k + n_chunks)
             + 8 * k * k
             + wide_row * (k + n_threads * batch * (1 + task.problem.missing))

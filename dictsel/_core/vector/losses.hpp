@@ -38,12 +38,15 @@ INLINE Doubles exp_negative(Doubles x) {
     x = larger(x, splat(-700.0));
     const Doubles rounded = x * 1.4426950408889634 + ROUNDER, n = rounded - ROUNDER;
     const Doubles r = x - n * 0.693145751953125 - n * 1.4286068203094173e-06;
-    double term = 1.0 / 479001600;  // 1 / 12!
-    Doubles series = splat(term);
-    UNROLL for (int power = 12; power > 0; power--) {
-        term *= power;
-        series = series * r + term;
+    // The even and odd terms make two short chains of dependent steps, not one long one.
+    const Doubles square = r * r;
+    double term = 1.0 / 6227020800;  // 1 / 13!
+    Doubles odd = splat(term), even = splat(term *= 13);
+    UNROLL for (int power = 12; power > 0; power -= 2) {
+        odd = odd * square + (term *= power);
+        even = even * square + (term *= power - 1);
     }
+    const Doubles series = even + r * odd;
     Bits bits;
     copy_bytes(&bits, &rounded, sizeof bits);
     bits = (bits + 1023) << 52;

@@ -25,7 +25,7 @@ struct SwapProblem {
     Index n_rows;
     RowList gram;           // of each atom of the support with the candidates
     Index size;
-    const double* inverse;  // H, in rows of `pitch`, a multiple of 4
+    const double* inverse;  // H, in rows of `pitch`, a multiple of 8
     Index pitch;
     const double* weights;  // in rows of `capacity`
     Index capacity;
@@ -56,6 +56,8 @@ struct Passes {
     double (*energy)(const void* x, Index n_features);
     double (*combine)(void* out, const void* base, RowList rows, const void* coefs,
                       Index n_rows, Index length);
+    double (*quadratic_form)(const double* matrix, Index pitch, const double* x, Index size,
+                             double* out);
     void (*multiply)(void* out, const void* x, const void* y, Index length);
 
     // gains.hpp

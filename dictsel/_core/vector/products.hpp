@@ -147,6 +147,20 @@ double combine(void* out, const void* base, RowList rows, const void* coefs, Ind
     return fold<R, Sum>(squares);
 }
 
+// out = matrix x for a small symmetric matrix, whose rows are padded with zeros to a
+// `pitch` that is a multiple of 8. x and out are as long. Returns x . out.
+double quadratic_form(const double* matrix, Index pitch, const double* x, Index size,
+                      double* out) {
+    Vec<double> total{};
+    for (Index j = 0; j < size; j += LANES<double>) {
+        Vec<double> sum{};
+        for (Index i = 0; i < size; i++) sum += x[i] * load(matrix + i * pitch + j);
+        store(out + j, sum);
+        total += sum * load(x + j);
+    }
+    return fold<double, Sum>(total);
+}
+
 // out = x y, entry by entry.
 template <class R>
 void multiply(void* out, const void* x, const void* y, Index length) {

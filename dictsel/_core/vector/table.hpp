@@ -12,7 +12,7 @@ namespace {
 template <class R>
 constexpr Passes TABLE = {
     PANEL<R>,
-    product<R>, scan<R>, dots<R>, column<R>, energy<R>, combine<R>, multiply<R>,
+    product<R>, scan<R>, dots<R>, column<R>, energy<R>, combine<R>, quadratic_form, multiply<R>,
     shift<R>, squares<R>, credit<R>, flush<R>, swaps<R>,
     outside<R>, exchange<R>,
     argmax<R>, strongest<R>, project<R>,

@@ -1,5 +1,6 @@
 """Lends joblib's threads to the kernels."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -67,10 +68,15 @@ def threads(n_jobs: int | None, work: float) -> Iterator[Team]:
 
 
 def _n_threads(n_jobs: int | None) -> int:
-    """Read ``n_jobs`` as joblib does, but whether or not it could start processes."""
+    """Read ``n_jobs`` as joblib does, whether or not it could start processes.
+
+    Threads far beyond the cores would only take memory.
+    """
     if n_jobs is None:
-        return effective_n_jobs(None)
-    return int(n_jobs if n_jobs > 0 else max(cpu_count() + 1 + n_jobs, 1))
+        n_jobs = effective_n_jobs(None)
+    if n_jobs < 0:
+        return int(max(cpu_count() + 1 + n_jobs, 1))
+    return int(min(n_jobs, 4 * (os.cpu_count() or 1)))
 
 
 def _recruit(team: Team) -> None:

@@ -6,6 +6,7 @@ cdef class LossKernel:
     cdef LossPass function
     cdef double threshold, ridge
     cdef readonly bint quadratic
+    cdef bint damped
 
     cdef double evaluate(
         self, const double* y, const double* mask, const double* z, double damping,

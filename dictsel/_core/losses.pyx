@@ -29,6 +29,7 @@ cdef class HuberKernel(LossKernel):
     def __init__(self, double threshold, double ridge):
         self.function = passes_for(False).huber
         self.threshold = threshold
+        self.damped = True
         self.ridge = ridge
 
 

@@ -129,7 +129,7 @@ cdef class Newton:
         cdef Index j, iteration, blocked, _
         cdef double decrement, rate, reached = 0, damping = 1
         cdef double objective = self.evaluate(support, weights, size, damping)
-        cdef double floor = 1e-24 * fabs(objective)
+        cdef double initial = objective, floor = 1e-24 * fabs(objective)
         cdef bint settled = False, quadratic = self.loss.quadratic
         cdef double* step = &self.step[0]
         for j in range(size):
@@ -180,8 +180,10 @@ cdef class Newton:
                 damping = min(1.0, damping * 10)
 
             # A step that gains nothing has met the rounding of the loss's value.
+            # An undamped step that is small beside the earlier ones leaves its square.
             settled = blocked < 0 and (
                 quadratic or decrement <= 1e-9 * fabs(reached) or reached >= objective
+                or (not self.loss.damped and decrement <= 1e-5 * (initial - reached))
             )
             objective = reached
             if blocked >= 0:

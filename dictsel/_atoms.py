@@ -65,8 +65,16 @@ def check_indices(matrix: Any) -> None:
         copy.copy(matrix).check_format(full_check=True)  # It rebinds the arrays.
 
 
+def is_float_matrix(rows: Any) -> bool:
+    """Tell whether rows need no conversion, and so can skip the slow general check."""
+    plain = type(rows) is np.ndarray and rows.ndim == 2 and rows.size > 0
+    return plain and rows.dtype in (np.float64, np.float32)
+
+
 def check_rows(rows: Any, name: str, *, min_rows: int = 1) -> Any:
     """Give an argument as a finite, real 2-D array, or as CSR if it is sparse."""
+    if is_float_matrix(rows) and len(rows) >= min_rows and np.isfinite(rows).all():
+        return rows
     demand = f"{name} must be a 2-D array of finite real numbers."
     with explained(demand), np.errstate(invalid="ignore"):
         check_indices(rows)

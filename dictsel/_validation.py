@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
-from ._atoms import check_indices, check_rows, dense, explained
+from ._atoms import check_indices, check_rows, dense, explained, is_float_matrix
 from ._problem import Problem
 from ._rows import float_type, slabs
 from .constraints import Constraint
@@ -119,6 +119,8 @@ def check_parameters(parameters: Mapping[str, Any]) -> None:
 
 def check_samples(X: Any) -> Any:
     """Give X as a real 2-D array or CSR matrix, without reading or copying an array."""
+    if is_float_matrix(X):
+        return X
     with explained("X must be a 2-D array of real numbers, with at least one row."):
         check_indices(X)
         X = check_array(

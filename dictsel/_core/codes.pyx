@@ -42,21 +42,23 @@ cdef class Codes:
         double scale,
     ) noexcept nogil:
         cdef Index i, j
-        cdef int rank, count = 0
-        cdef double value
+        cdef int atom, place, count = 0
+        cdef bint sparse = self.dense.shape[0] == 0
+        cdef void* out = &self.values[row, 0] if sparse else &self.dense[row, 0]
+        for j in range(size):
+            count += weights[j] != 0
         for j in range(size):
             if weights[j] == 0:
                 continue
-            count += 1
-            value = weights[j] * scale * self.scales[support[j]]
-            if self.dense.shape[0]:
-                put(&self.dense[row, 0], support[j], value, self.single)
-                continue
-            rank = 0
-            for i in range(size):
-                rank += (support[i] < support[j]) & (weights[i] != 0)
-            self.indices[row, rank] = support[j]
-            put(&self.values[row, 0], rank, value, self.single)
+            place = atom = support[j]
+            if sparse:
+                place = 0
+                for i in range(size):
+                    place += support[i] < atom
+                for i in range(size if count < size else 0):
+                    place -= support[i] < atom and weights[i] == 0
+                self.indices[row, place] = atom
+            put(out, place, weights[j] * scale * self.scales[atom], self.single)
         self.counts[row] = count
 
     def compress(self):

@@ -19,7 +19,7 @@ cdef class Newton:
     cdef Atoms atoms
     cdef LossKernel loss
     cdef System system
-    cdef bint positive
+    cdef bint masked, positive
     cdef vector[void*] rows
     cdef double[::1] y, mask, z, gradient, curvature, weighted
     cdef double[::1] slope, step, origin

@@ -6,5 +6,10 @@ class System:
 
 class Newton:
     def __init__(
-        self, atoms: Atoms, loss: LossKernel, capacity: int, positive: bool
+        self,
+        atoms: Atoms,
+        loss: LossKernel,
+        capacity: int,
+        masked: bool,
+        positive: bool,
     ) -> None: ...

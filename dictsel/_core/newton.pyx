@@ -9,6 +9,16 @@ from .passes cimport get
 from .passes import aligned, doubles
 
 
+cdef inline double dot(const double* x, const double* y, Index n) noexcept nogil:
+    """Sum in two chains, which the processor can run side by side."""
+    cdef Index i
+    cdef double even = x[n - 1] * y[n - 1] if n % 2 else 0, odd = 0
+    for i in range(0, n - 1, 2):
+        even += x[i] * y[i]
+        odd += x[i + 1] * y[i + 1]
+    return even + odd
+
+
 cdef class System:
     """A small symmetric system, of which `matrix` holds the lower triangle."""
 
@@ -27,7 +37,7 @@ cdef class System:
 
         The others stay zero, as do those that depend on earlier ones.
         """
-        cdef Index i, j, m
+        cdef Index i, j
         cdef double total, pivot, reduced, decrement = 0
         cdef double* scaled = &self.scaled[0]
         cdef double* reciprocals = &self.reciprocals[0]
@@ -39,9 +49,7 @@ cdef class System:
             reduced = rhs[i]
             for j in range(i):
                 earlier = &self.lower[j, 0]
-                total = self.matrix[i, j]
-                for m in range(j):
-                    total -= scaled[m] * earlier[m]
+                total = self.matrix[i, j] - dot(scaled, earlier, j)
                 scaled[j] = total
                 row[j] = total * reciprocals[j]
                 pivot -= total * row[j]
@@ -65,25 +73,31 @@ cdef class Newton:
     Under ``positive`` it keeps an active set, as Lawson and Hanson's method does.
     """
 
-    def __init__(self, Atoms atoms, LossKernel loss, Index capacity, bint positive):
+    def __init__(
+        self, Atoms atoms, LossKernel loss, Index capacity, bint masked, bint positive
+    ):
         self.atoms = atoms
         self.loss = loss
+        self.masked = masked
         self.positive = positive
         self.system = System(capacity)
         self.rows.resize(capacity)
         self.y, self.mask, self.z, self.gradient, self.curvature, self.weighted = (
             aligned(6, atoms.length, np.float64)
         )
+        self.mask[:atoms.n_features] = 1
         self.slope, self.step, self.origin = aligned(3, capacity, np.float64)
 
     cdef void load(self, const void* sample, bint single) noexcept nogil:
         """Turn to another sample, in which NaN marks a missing entry."""
-        cdef Index f
+        cdef Index f, n_features = self.atoms.n_features
         cdef double value
         cdef double* y = &self.y[0]
         cdef double* mask = &self.mask[0]
-        for f in range(self.atoms.n_features):
-            value = get(sample, f, single)
+        for f in range(n_features):
+            y[f] = get(sample, f, single)
+        for f in range(n_features if self.masked else 0):
+            value = y[f]
             y[f] = 0.0 if isnan(value) else value
             mask[f] = 0.0 if isnan(value) else 1.0
 

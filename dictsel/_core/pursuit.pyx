@@ -6,7 +6,7 @@ from libc.math cimport INFINITY, fabs, frexp, isfinite, ldexp
 from libcpp.vector cimport vector
 
 from .codes cimport Codes
-from .passes cimport fill, get, put
+from .passes cimport fetch, fill, get, put
 from .team cimport Task
 
 from .passes import aligned, byte_rows
@@ -61,6 +61,8 @@ cdef class Pursuit:
             correlation = get(c, pick, single)
             if not correlation * correlation > floor:
                 break
+            if self.gram.shape[0] and size + 1 < limit:
+                fetch(&self.gram[pick, 0], min(self.gram.shape[1], 2048))
             pivot, repeated, lower = 1, False, &self.lower[size, 0]
             for i in range(size):
                 entry = get(basis, i * stride + pick, single)
@@ -160,6 +162,8 @@ cdef class PursuitCoder(Task):
                     )
             self.atoms.correlate(self.rows.data(), self.out.data(), n_rows)
             for i in range(n_rows):
+                if first + BATCH + i < stop:
+                    fetch(&self.X[first + BATCH + i, 0], min(self.X.shape[1], 1024))
                 self.code(first + i, self.out[i], energies[i], scales[i])
             first += n_rows
 

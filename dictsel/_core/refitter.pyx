@@ -25,7 +25,7 @@ cdef class Refitter(Fitter):
         super().__init__(fit, atoms, rule)
         self.closed_form = loss.quadratic
         self.linear = loss.quadratic and not rule.masked
-        self.newton = Newton(atoms, loss, fit.capacity + 1, rule.positive)
+        self.newton = Newton(atoms, loss, fit.capacity + 1, rule.masked, rule.positive)
         self.spare_support = aligned(1, fit.capacity + 1, np.intc)[0]
         self.spare_weights = doubles(fit.capacity + 1)
 
@@ -34,7 +34,7 @@ cdef class Refitter(Fitter):
 
     cdef void settle(self, Index row, const int* support, Index size) noexcept nogil:
         """Bring a row's gradient, energy and loss in line with its weights."""
-        cdef Index f
+        cdef Index f, n_features = self.atoms.n_features
         cdef bint single = self.atoms.single
         cdef void* out = &self.fit.gradients[row, 0]
         cdef double* gradient = &self.newton.gradient[0]
@@ -42,7 +42,7 @@ cdef class Refitter(Fitter):
         self.fit.losses[row] = self.newton.evaluate(
             support, &self.fit.weights[row, 0], size, 1
         )
-        for f in range(self.atoms.n_features):
+        for f in range(n_features):
             put(out, f, gradient[f], single)
         self.fit.energies[row] = self.atoms.passes.energy(out, self.atoms.length)
 

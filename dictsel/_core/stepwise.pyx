@@ -57,7 +57,7 @@ cdef class StepwiseCoder(Task):
     ):
         cdef Index capacity = codes.capacity
         self.atoms = atoms
-        self.newton = Newton(atoms, loss, capacity, positive)
+        self.newton = Newton(atoms, loss, capacity, masked, positive)
         self.codes = codes
         self.X = X.view(np.uint8)
         self.single = X.dtype == np.float32

@@ -36,7 +36,7 @@ class Shard:
         self.n_units = len(units)
         refits = not task.keeps_inverses and task.method != "sds_ma"
         inverses = task.keeps_inverses or (task.exact and problem.loss._quadratic)
-        chunks = units.chunks(int(np.clip(self.n_rows // 32, 64, 4096)))
+        chunks = units.chunks(_chunk_rows(self.n_rows))
         self.n_stored = self._plan_memory(len(chunks), team.size, refits, inverses)
 
         self.atoms = atoms = Chosen(
@@ -191,6 +191,11 @@ class Shard:
     def usage(self) -> NDArray[np.intp]:
         """Count the samples that use each candidate."""
         return count_usage(self.supports(), self.atoms.count)
+
+
+def _chunk_rows(n_rows: int) -> int:
+    """Give the rows of a chunk. Threads want many chunks, but each costs a sum a round."""
+    return min(max(n_rows // 32, min(n_rows // 8, 256), 32), 4096)
 
 
 def count_usage(supports: NDArray[np.integer], n_atoms: int) -> NDArray[np.intp]:

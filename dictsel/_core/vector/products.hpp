@@ -29,6 +29,23 @@ void product_tile(RowList rows, void* const* out, const R* packed, Index n_featu
     }
 }
 
+// A single row takes several panels at once, to have enough sums in flight.
+template <class R>
+void product_row(const R* x, R* out, const R* packed, Index n_features, Index start, Index stop) {
+    constexpr int U = vectors_in<R>(64, 8);
+    for (Index column = start; column < stop; column += U * LANES<R>) {
+        Vec<R> sum[U];
+        UNROLL for (int u = 0; u < U; u++) sum[u] = Vec<R>{};
+        for (Index f = 0; f < n_features; f++) {
+            const R* atoms = packed + column * n_features + f * PANEL<R>;
+            UNROLL for (int u = 0; u < U; u++)
+                sum[u] += x[f] * load(atoms + u / PANEL_VECTORS * PANEL<R> * n_features +
+                                      u % PANEL_VECTORS * LANES<R>);
+        }
+        UNROLL for (int u = 0; u < U; u++) store(out + column + u * LANES<R>, sum[u]);
+    }
+}
+
 // out[r] = rows[r] times the atoms, which `packed` holds as (panels, features, PANEL).
 //
 // This stands in for BLAS because the atoms are packed once and not on every call, the
@@ -38,7 +55,7 @@ void product(RowList rows, void* const* out, Index n_rows, const void* packed,
              Index n_features, Index width) {
     const R* atoms = (const R*)packed;
     // A band of atoms stays in the second-level cache while the rows pass over it.
-    const Index band = (131072 / (n_features * Index(sizeof(R)) * PANEL<R>) + 1) * PANEL<R>;
+    const Index band = (2048 / (n_features * Index(sizeof(R))) + 1) * 64;
     for (Index start = 0; start < width; start += band) {
         const Index stop = smaller(start + band, width);
         Index r = 0;
@@ -50,7 +67,8 @@ void product(RowList rows, void* const* out, Index n_rows, const void* packed,
         }
         if (n_rows - r == 3) product_tile<R, 3>(rows + r, out + r, atoms, n_features, start, stop);
         if (n_rows - r == 2) product_tile<R, 2>(rows + r, out + r, atoms, n_features, start, stop);
-        if (n_rows - r == 1) product_tile<R, 1>(rows + r, out + r, atoms, n_features, start, stop);
+        if (n_rows - r == 1)
+            product_row((const R*)rows[r], (R*)out[r], atoms, n_features, start, stop);
     }
 }
 

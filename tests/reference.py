@@ -229,7 +229,7 @@ class Supports:
             bar = min(0.1 * mean_error, 0.3 * 2 * f.loss)
             energy = ((f.residuals @ self.atoms[atom]) ** 2).sum()
             full = len(f.support) == self.width
-            if full and 4 * energy <= bar + self.half_costs(f).min():
+            if full and 2 * energy <= bar + self.half_costs(f).min():
                 return 0, 0
             gains, costs = self.exact(u, f, [atom])
             return gains, costs + bar

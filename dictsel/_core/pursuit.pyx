@@ -61,8 +61,6 @@ cdef class Pursuit:
             correlation = get(c, pick, single)
             if not correlation * correlation > floor:
                 break
-            if self.gram.shape[0] and size + 1 < limit:
-                fetch(&self.gram[pick, 0], min(self.gram.shape[1], 2048))
             pivot, repeated, lower = 1, False, &self.lower[size, 0]
             for i in range(size):
                 entry = get(basis, i * stride + pick, single)

@@ -41,13 +41,14 @@ cdef class Rounds:
     cdef Team team
     cdef list workers
     cdef set committed
-    cdef double[:, ::1] sums
+    cdef double[:, ::1] sums, chunk_totals
 
     def __init__(self, fitters, Team team):
         self.team = team
         self.committed = set()
         self.workers = [Worker(fitter) for fitter in fitters]
         self.sums = (<Fitter>fitters[0]).fit.sums
+        self.chunk_totals = (<Fitter>fitters[0]).fit.totals
 
     cdef double sum(self, Index column) noexcept:
         cdef Index chunk
@@ -75,6 +76,18 @@ cdef class Rounds:
     def churn(self):
         """The root sum of squares of the energies that have been through the totals."""
         return self.sum(CHURN) ** 0.5
+
+    def totals(self, Index n_atoms, double scale):
+        """Return the totals of all chunks, times `scale`."""
+        cdef Index chunk, atom
+        cdef double* row
+        result = np.zeros(n_atoms)
+        cdef double[::1] out = result
+        for chunk in range(self.chunk_totals.shape[0]):
+            row = &self.chunk_totals[chunk, 0]
+            for atom in range(n_atoms):
+                out[atom] += row[atom] * scale
+        return result
 
     def start(self):
         """Set up the gradients and losses of empty supports."""
@@ -220,7 +233,7 @@ cdef inline double bar_for(double error, double mean_error) noexcept nogil:
 
 cdef inline bint is_promising(double strength, double bar, double cost) noexcept nogil:
     """Tell whether the normalised rule computes a full unit's exact swaps."""
-    return 4 * strength > bar + cost
+    return 2 * strength > bar + cost
 
 
 cdef inline double bar(Worker self, Index unit) noexcept nogil:

@@ -59,7 +59,6 @@ class Shard:
         self.samples = self.samples.view(task.dtype)[:, : self.n_features]
         for slab in slabs(X):
             self.samples[slab] = take(X, units.rows(slab), task.dtype)
-        self.chunk_totals = np.asarray(fit.totals)[:, : atoms.count]
 
         self.rule = rule = Rule()
         rule.exact, rule.normalised = task.exact, task.normalised
@@ -131,7 +130,7 @@ class Shard:
     def _report(self) -> Report:
         rounding = 1e-5 if self.task.dtype == np.float32 else 1e-11
         return Report(
-            self.chunk_totals.sum(axis=0) / self.rule.smoothness,
+            self.rounds.totals(self.atoms.count, 1 / self.rule.smoothness),
             rounding * self.rounds.churn / self.rule.smoothness,
             self.rounds.loss,
         )

@@ -195,7 +195,7 @@ class Rounds:
         least = totals[top] - self.report.slack if self.tight else self.evaluate(top)
         rivals = totals >= least - self.report.slack
         rivals[top] = True
-        return np.flatnonzero(rivals)
+        return rivals.nonzero()[0]
 
     def sharpen(self) -> None:
         """Have the shards bring their totals closer to the gains, if they can."""

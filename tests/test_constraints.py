@@ -82,7 +82,7 @@ def worth(offer, constraint, add, drop):
         (AverageSparsity(3), 2, 3),
         (AverageSparsity(1), 2, 3),
     ],
-    ids=repr,
+    ids=lambda value: getattr(value, "_family", None),
 )
 def test_best_replacement_equals_brute_force(constraint, s, n_samples, tied):
     rng = np.random.default_rng(0)

@@ -288,7 +288,7 @@ cdef class ModularFitter(Fitter):
         for i in range(size):
             self.system.matrix[i, i] = self.crossing(unit, support[i], i)
             for j in range(i):
-                self.system.matrix[i, j] = self.cross[j]
+                self.system.matrix[j, i] = self.cross[j]
         for row in range(self.fit.starts[unit], self.fit.starts[unit + 1]):
             weights = &self.fit.weights[row, 0]
             weights[at] = self.fit.correlations[row] if adding else weights[size]

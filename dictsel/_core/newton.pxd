@@ -2,12 +2,14 @@ from libcpp.vector cimport vector
 
 from .atoms cimport Atoms
 from .losses cimport LossKernel
-from .passes cimport Byte, Index
+from .passes cimport Byte, Index, Passes
 
 
 cdef class System:
-    cdef double[:, ::1] matrix, lower
-    cdef double[::1] reciprocals, scaled
+    cdef const Passes* passes
+    cdef double[:, ::1] matrix, upper
+    cdef double[::1] reciprocals, coefs
+    cdef vector[void*] rows
     cdef Byte[::1] free
 
     cdef double solve(

@@ -4,66 +4,61 @@ import numpy as np
 
 from libc.math cimport fabs, isnan
 
-from .passes cimport get
+from .passes cimport get, passes_for
 
-from .passes import aligned, doubles
-
-
-cdef inline double dot(const double* x, const double* y, Index n) noexcept nogil:
-    """Sum in two chains, which the processor can run side by side."""
-    cdef Index i
-    cdef double even = x[n - 1] * y[n - 1] if n % 2 else 0, odd = 0
-    for i in range(0, n - 1, 2):
-        even += x[i] * y[i]
-        odd += x[i + 1] * y[i + 1]
-    return even + odd
+from .passes import aligned, doubles, padded
 
 
 cdef class System:
-    """A small symmetric system, of which `matrix` holds the lower triangle."""
+    """A small symmetric system, of which `matrix` holds the upper triangle."""
 
     def __init__(self, Index capacity):
-        self.matrix = aligned(capacity, capacity, np.float64)
-        self.lower = aligned(capacity, capacity, np.float64)
+        self.passes = passes_for(False)
+        self.matrix = aligned(capacity, padded(capacity + 1, 16), np.float64)
+        self.upper = aligned(capacity, padded(capacity + 1, 16), np.float64)
         self.reciprocals = doubles(capacity)
-        self.scaled = doubles(capacity)
+        self.coefs = doubles(capacity)
+        self.rows.resize(capacity)
         self.free = aligned(1, capacity, np.uint8)[0]
         self.free[:] = True
 
     cdef double solve(
         self, const double* rhs, double* out, Index size, double tolerance
     ) noexcept nogil:
-        """Solve by L D L' for the free variables, and return rhs . out.
+        """Solve for the free variables, by elimination, and return rhs . out.
 
-        The others stay zero, as do those that depend on earlier ones.
+        The others stay zero, as do those that depend on earlier ones. The right-hand side
+        rides along as one more column. Rows are eliminated in whole vectors, so entries
+        outside the triangle are junk.
         """
-        cdef Index i, j
-        cdef double total, pivot, reduced, decrement = 0
-        cdef double* scaled = &self.scaled[0]
+        cdef Index i, j, start, pitch = self.upper.shape[1], stop = (size + 16) // 16 * 16
+        cdef double total, decrement = 0
+        cdef double* upper = &self.upper[0, 0]
         cdef double* reciprocals = &self.reciprocals[0]
+        cdef double* coefs = &self.coefs[0]
+        cdef void** rows = self.rows.data()
         cdef double* row
-        cdef double* earlier
-        for i in range(size):
-            row = &self.lower[i, 0]
-            pivot = self.matrix[i, i]
-            reduced = rhs[i]
-            for j in range(i):
-                earlier = &self.lower[j, 0]
-                total = self.matrix[i, j] - dot(scaled, earlier, j)
-                scaled[j] = total
-                row[j] = total * reciprocals[j]
-                pivot -= total * row[j]
-                reduced -= total * out[j]
-            if self.free[i] and pivot > tolerance * self.matrix[i, i] and pivot > 0:
-                reciprocals[i] = 1 / pivot
+        for j in range(size):
+            self.matrix[j, size] = rhs[j]
+        for j in range(size):
+            row, start = &self.upper[j, 0], j // 16 * 16
+            for i in range(j):
+                coefs[i] = -upper[i * pitch + j] * reciprocals[i]
+                rows[i] = &upper[i * pitch + start]
+            self.passes.combine(
+                row + start, &self.matrix[j, start], rows, coefs, j, stop - start
+            )
+            if self.free[j] and row[j] > max(tolerance * self.matrix[j, j], 0.0):
+                reciprocals[j] = 1 / row[j]
             else:
-                reciprocals[i] = 0
-            out[i] = reduced * reciprocals[i]
-            decrement += reduced * out[i]
-        for i in range(size - 1, 0, -1):
-            row = &self.lower[i, 0]
-            for j in range(i):
-                out[j] -= row[j] * out[i]
+                reciprocals[j] = 0
+            decrement += row[size] * row[size] * reciprocals[j]
+        for j in range(size - 1, -1, -1):
+            row = &self.upper[j, 0]
+            total = row[size]
+            for i in range(size - 1, j, -1):
+                total -= row[i] * out[i]
+            out[j] = total * reciprocals[j]
         return decrement
 
 
@@ -162,8 +157,8 @@ cdef class Newton:
             if not given:
                 for j in range(size):
                     self.overlaps(
-                        support[j], &self.curvature[0], support, j + 1,
-                        &self.system.matrix[j, 0],
+                        support[j], &self.curvature[0], support + j, size - j,
+                        &self.system.matrix[j, j],
                     )
                     self.system.matrix[j, j] += self.loss.ridge
                 given = quadratic

@@ -18,7 +18,7 @@ cdef class Refitter(Fitter):
     """Solves for the weights afresh at every change."""
 
     cdef Newton newton
-    cdef int[::1] spare_support
+    cdef int[::1] spare_support, slots
     cdef double[::1] spare_weights
 
     def __init__(self, Supports fit, Chosen atoms, Rule rule, LossKernel loss):
@@ -26,7 +26,7 @@ cdef class Refitter(Fitter):
         self.closed_form = loss.quadratic
         self.linear = loss.quadratic and not rule.masked
         self.newton = Newton(atoms, loss, fit.capacity + 1, rule.masked, rule.positive)
-        self.spare_support = aligned(1, fit.capacity + 1, np.intc)[0]
+        self.spare_support, self.slots = aligned(2, fit.capacity + 1, np.intc)
         self.spare_weights = doubles(fit.capacity + 1)
 
     cdef inline void load(self, Index row) noexcept nogil:
@@ -82,6 +82,40 @@ cdef class Refitter(Fitter):
         )
         return self.masked_norm(atom)
 
+    cdef void fill_gram(self, const int* support, Index size) noexcept nogil:
+        cdef Index i, j
+        cdef int* slots = &self.slots[0]
+        cdef double* overlaps
+        cdef double* row
+        for i in range(size):
+            slots[i] = self.atoms.slots[support[i]]
+        for i in range(size):
+            overlaps = &self.atoms.overlaps[slots[i], 0]
+            row = &self.newton.system.matrix[i, 0]
+            for j in range(i, size):
+                row[j] = overlaps[slots[j]]
+
+    cdef double least_squares(
+        self, Index unit, Index row, Index atom, Index drop, double* weights, Index size
+    ) noexcept nogil:
+        """Refit a row from Gram entries alone, after `fill_gram`. Return the gain.
+
+        The residual is orthogonal to the old support, so once the dropped atom's part is
+        back in it, that part and the new atom's correlation are all that drives the step.
+        """
+        cdef Index j, slot = self.atoms.slots[self.fit.support[unit, drop]] if drop >= 0 else 0
+        cdef double released = self.fit.weights[row, drop] if drop >= 0 else 0, gain
+        cdef double* slope = &self.newton.slope[0]
+        cdef double* step = &self.newton.step[0]
+        for j in range(size):
+            slope[j] = released * self.atoms.overlaps[slot, self.slots[j]]
+        if atom >= 0:
+            slope[size - 1] += self.fit.correlations[row]
+        gain = self.newton.system.solve(slope, step, size, self.atoms.tolerance)
+        for j in range(size):
+            weights[j] += step[j]
+        return gain - released * released
+
     cdef double solve(
         self, Index unit, Index atom, Index drop, int* support, double* weights,
         Index* new_size,
@@ -93,7 +127,6 @@ cdef class Refitter(Fitter):
         cdef Index i, j, row, size = 0, first = self.fit.starts[unit]
         cdef Index old_size = self.fit.sizes[unit]
         cdef double gain = 0
-        cdef double* overlaps
         cdef double* out
         for j in range(old_size):
             if j != drop:
@@ -103,17 +136,18 @@ cdef class Refitter(Fitter):
             support[size] = atom
             size += 1
         if self.linear:
-            for i in range(size):
-                overlaps = &self.atoms.overlaps[self.atoms.slots[support[i]], 0]
-                for j in range(i + 1):
-                    self.newton.system.matrix[i, j] = overlaps[self.atoms.slots[support[j]]]
+            self.fill_gram(support, size)
         for row in range(first, self.fit.starts[unit + 1]):
             out = weights + (row - first) * self.fit.capacity
             for i in range(size):
                 j = i + (0 <= drop <= i)
                 out[i] = self.fit.weights[row, j] if j < old_size else 0
-            self.load(row)
-            gain += self.fit.losses[row] - self.newton.refit(support, out, size, self.linear)
+            if self.linear and not self.rule.positive:
+                gain += self.least_squares(unit, row, atom, drop, out, size) / 2
+            else:
+                self.load(row)
+                gain += self.fit.losses[row]
+                gain -= self.newton.refit(support, out, size, self.linear)
         new_size[0] = drop_zeros(
             support, weights, size, self.fit.starts[unit + 1] - first, self.fit.capacity
         )

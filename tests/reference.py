@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize, nnls
 
-from dictsel.constraints import Offer
+from dictsel.constraints import AverageSparsity, Offer
 from dictsel.losses import SquaredError
 
 SQUARED_ERROR = SquaredError()
@@ -283,18 +283,20 @@ def replacement_omp(X, atoms, k, s, smoothness="auto", **problem):
             lambda atom: state.replaced(atom, *state.worthwhile(atom)),
         )
 
+    bold = curvature * (1 if isinstance(state.constraint, AverageSparsity) else 0.7)
+
     def with_veto(atom):
         if state.by_sample:
-            fits = state.replaced(atom, *state.estimated(0.7 * curvature))
+            fits = state.replaced(atom, *state.estimated(bold))
             pairs = zip(state.fits, fits, strict=True)
             return [min(pair, key=lambda f: f.loss) for pair in pairs]
         for caution in (1, 2, 4, 8):
-            fits = state.replaced(atom, *state.estimated(0.7 * curvature * caution))
+            fits = state.replaced(atom, *state.estimated(bold * caution))
             if sum(f.loss for f in fits) <= state.error:
                 return fits
         return state.fits
 
-    return state.select(k, lambda index: state.estimated(0.7 * curvature), with_veto)
+    return state.select(k, lambda index: state.estimated(bold), with_veto)
 
 
 def replacement_greedy(X, atoms, k, s, **problem):

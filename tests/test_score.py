@@ -48,7 +48,7 @@ def planted(k, s, d, noise, seed, *, n_rows=400, atoms=None, signed=True, repeat
     return atoms, X + noise * X.std() * rng.standard_normal(X.shape)
 
 
-def search(X, k, s, n_jobs=None, **options):
+def search(X, k, s, n_jobs=None, cv=None, **options):
     grid = {
         "n_components": [k - 3, k, k + 3, 2 * k],
         "n_nonzero_coefs": [s - 1, s, s + 1],
@@ -56,7 +56,7 @@ def search(X, k, s, n_jobs=None, **options):
     result = GridSearchCV(
         ReplacementOMPDictionary(random_state=0, **options),
         grid,
-        cv=[(np.arange(100, len(X)), np.arange(100))],
+        cv=cv or [(np.arange(100, len(X)), np.arange(100))],
         refit=False,
         n_jobs=n_jobs,
         error_score="raise",
@@ -74,17 +74,9 @@ def test_search_finds_the_planted_size_among_named_candidates(k, s, d, noise, se
 
 @pytest.mark.parametrize(("seed", "noise"), [(0, 0.03), (1, 0.1), (2, 0.3)])
 @pytest.mark.parametrize(("k", "s", "d"), [(12, 2, 20), (20, 3, 32)])
-def test_search_takes_the_least_default_fit_with_all_the_atoms(k, s, d, noise, seed):
-    # Refinement can end in a local minimum, and then a larger fit is the better one.
-    atoms, X = planted(k, s, d, noise, seed, n_rows=800)
-    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
-
-    def complete(size):
-        model = ReplacementOMPDictionary(size, n_nonzero_coefs=s, random_state=0)
-        cosines = np.abs(atoms @ model.fit(X[100:]).components_.T).max(axis=1)
-        return np.count_nonzero(cosines > 0.95) == k
-
-    assert search(X, k, s) == (next(filter(complete, [k, k + 3])), s)
+def test_search_finds_the_planted_size_with_the_default_fit(k, s, d, noise, seed):
+    _, X = planted(k, s, d, noise, seed, n_rows=1200)
+    assert search(X, k, s, cv=3) == (k, s)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -19,7 +19,7 @@ BOLD_SMOOTHNESS = 0.7
 # The candidates within rounding of the best that are worth telling apart.
 MAX_NEAR_TIES = 4
 # The candidates whose bounds may beat the best gain before the bounds are sharpened.
-MAX_RIVALS = 24
+MAX_RIVALS = 8
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ class Plan:
         if task.method != "replacement_omp" or task.normalised:
             return cls(task, distinct, repeats=task.exact)
         if smoothness == "auto":
-            value = BOLD_SMOOTHNESS
+            # With a shared budget, bolder moves only add churn.
+            value = 1.0 if task.problem.priced else BOLD_SMOOTHNESS
         elif isinstance(smoothness, str):
             value = 1 + coherence(atoms[distinct])
         else:

@@ -22,6 +22,8 @@ template <class R>
 void shift(void* correlations, RowList gram, const void* coefs, Index n_rows, Threshold before,
            Threshold after, void* totals, const void* next, Index width) {
     constexpr int U = vectors_in<R>(64, 8), STEP = U * LANES<R>;
+    // So it is for SDS_MA while a support has room.
+    if (!n_rows && !before.each && !after.each && before.common == after.common) return;
     const Vec<R> zero{};
     const Thresholds<R> old_cost(before), new_cost(after);
     R* c = (R*)correlations;

@@ -201,7 +201,9 @@ cdef class StepwiseCoder(Task):
             self.n_absorbed[i] += 1
             for r in range(self.begin(i), self.begin(i + 1)):
                 self.atoms.passes.multiply(&self.c[r, 0], &self.c[r, 0], &self.c[r, 0], width)
-                self.atoms.passes.credit(&self.norms[r, 0], &self.c[r, 0], Threshold(0, NULL), -1, width)
+                self.atoms.passes.credit(
+                    &self.norms[r, 0], &self.c[r, 0], Threshold(0, NULL), -1, width
+                )
         return n_rows > 0
 
     cdef double* orthonormalise(self, Index r, Index atom, Index position) noexcept nogil:

@@ -264,7 +264,9 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         if not self.split_sign:
             return codes
         if self.sparse_output:
-            return sparse.hstack([codes.maximum(0), (-codes).maximum(0)], format="csr")
+            codes = sparse.hstack([codes.maximum(0), (-codes).maximum(0)], format="csr")
+            codes.eliminate_zeros()
+            return codes
         parts = np.empty((len(codes), 2 * k), codes.dtype)
         np.maximum(codes, 0, out=parts[:, :k])
         np.subtract(parts[:, :k], codes, out=parts[:, k:])

@@ -64,6 +64,7 @@ def test_stubs_match_the_extensions():
             name
             for name, value in vars(module).items()
             if getattr(value, "__module__", None) == module.__name__
+            or type(value).__name__ == "fused_cython_function"
         ]
         assert set(nodes) == public(own), stub.name
         for name, node in nodes.items():

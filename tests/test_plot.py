@@ -154,10 +154,12 @@ def test_bad_input_is_refused_before_a_figure_opens(call, error, message):
     assert not pyplot.get_fignums()
 
 
-def test_matplotlib_is_needed_only_to_draw():
+def test_matplotlib_is_needed_only_to_draw(tmp_path):
     script = (
         "import sys; sys.modules['matplotlib'] = None\n"
         "from dictsel import plot; plot.atoms([[1]])"
     )
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    result = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, cwd=tmp_path
+    )
     assert b"ImportError: dictsel.plot needs matplotlib" in result.stderr

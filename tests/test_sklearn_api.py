@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from packaging.version import Version
 from sklearn.base import clone
 from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.linear_model import LogisticRegression
@@ -195,6 +196,8 @@ def test_a_pipeline_routes_blocks(cls, routing):
 @pytest.mark.parametrize("cls", CLASSES)
 @pytest.mark.parametrize("in_pipeline", [False, True])
 def test_a_grid_search_routes_blocks_to_fit_and_score(cls, in_pipeline, routing):
+    if in_pipeline and Version(sklearn.__version__) < Version("1.8"):
+        pytest.skip("GridSearchCV routes nothing to a Pipeline's score before 1.8")
     step = by_block(cls).set_fit_request(blocks="site").set_score_request(blocks="site")
     grid = {"n_components": [6]}
     if in_pipeline:

@@ -7,10 +7,10 @@ from .passes cimport Byte, Index, Threshold
 cdef class Span:
     cdef Chosen atoms
     cdef Index pitch, cached_size
-    cdef vector[void*] gram
+    cdef vector[void*] gram, basis_rows
     cdef int[::1] kept, cached
     cdef double[:, ::1] basis
-    cdef double[::1] cross
+    cdef double[::1] cross, along
     cdef Byte[::1] factor, norms
 
     cdef double extend(self, Index row, Index atom, Index n_kept) noexcept nogil

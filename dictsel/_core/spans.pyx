@@ -7,7 +7,7 @@ from libc.string cimport memcmp, memcpy
 
 from .passes cimport get, put
 
-from .passes import aligned, byte_rows, doubles
+from .passes import aligned, byte_rows, padded
 
 
 cdef class Span:
@@ -15,12 +15,14 @@ cdef class Span:
 
     def __init__(self, Chosen atoms, Index capacity):
         self.atoms = atoms
-        self.pitch = capacity + 2
+        self.pitch = padded(capacity + 2, 16)
         self.cached_size = -1
         self.gram.resize(self.pitch)
         self.kept, self.cached = aligned(2, self.pitch, np.intc)
         self.basis = aligned(self.pitch, self.pitch, np.float64)
-        self.cross = doubles(self.pitch)
+        for i in range(self.pitch):
+            self.basis_rows.push_back(&self.basis[i, 0])
+        self.cross, self.along = aligned(2, self.pitch, np.float64)
         self.factor = byte_rows(1, self.pitch * self.pitch, atoms.dtype)[0]
         self.norms = byte_rows(1, atoms.width, atoms.dtype)[0]
 
@@ -31,31 +33,34 @@ cdef class Span:
         """
         cdef Index i, j, slot = self.atoms.slots[atom]
         # The passes take rows in pairs, and so read one entry past the diagonal.
-        cdef Index n_entries = min(row + 2, self.pitch)
+        cdef Index n_entries = (row + 17) // 16 * 16
         cdef double along, scale, norm = 1
         cdef double* out = &self.basis[row, 0]
         cdef double* cross = &self.cross[0]
+        cdef double* overlaps = &self.atoms.overlaps[slot, 0]
         cdef double* earlier
         cdef void* factor = &self.factor[0]
+        cdef bint single = self.atoms.single
         self.kept[row] = atom
         self.gram[row] = &self.atoms.gram[slot, 0]
-        for j in range(n_entries):
-            out[j] = 0
         for i in range(n_kept):
-            cross[i] = self.atoms.overlaps[slot, self.atoms.slots[self.kept[i]]]
+            cross[i] = overlaps[self.atoms.slots[self.kept[i]]]
+        for i in range(n_kept):
             earlier = &self.basis[i, 0]
             along = 0
             for j in range(i + 1):
                 along += earlier[j] * cross[j]
-            for j in range(i + 1):
-                out[j] -= along * earlier[j]
+            self.along[i] = -along
             norm -= along * along
+        self.atoms.double_passes.combine(
+            out, NULL, self.basis_rows.data(), &self.along[0], n_kept, n_entries
+        )
         norm = sqrt(max(norm, 1e-14))
         scale = 1 / norm
         out[row] = 1
-        for j in range(n_entries):
+        for j in range(row + 2):
             out[j] *= scale
-            put(factor, row * self.pitch + j, out[j], self.atoms.single)
+            put(factor, row * self.pitch + j, out[j], single)
         return norm
 
     cdef void* norms_outside(self, const int* support, Index size) noexcept nogil:

@@ -194,7 +194,7 @@ class Shard:
 
 def _chunk_rows(n_rows: int) -> int:
     """Give the rows of a chunk. Threads want many chunks, but each costs a sum a round."""
-    return min(max(n_rows // 32, min(n_rows // 8, 256), 32), 4096)
+    return min(max(n_rows // 16, min(n_rows // 8, 256), 32), 4096)
 
 
 def count_usage(supports: NDArray[np.integer], n_atoms: int) -> NDArray[np.intp]:

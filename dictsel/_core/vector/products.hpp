@@ -109,7 +109,7 @@ void scan(const void* rows, Index n_rows, const void* x, Index length, double* o
 // One column of a matrix that is too large for the cache. It reads one line of each row.
 template <class R>
 void column(const void* top, Index stride, Index n_rows, double* out) {
-    constexpr Index AHEAD = 24;
+    constexpr Index AHEAD = 64;
     const R* x = (const R*)top;
     for (Index r = 0; r < n_rows; r++) {
         prefetch(x + smaller(r + AHEAD, n_rows - 1) * stride);

@@ -25,6 +25,7 @@ GROUPS = {
     "images": "streaming",
     "cluster": "scaling",
     "quality": "selecting",
+    "limits": "limits",
     "field": "field",
 }
 

@@ -1,5 +1,6 @@
 """Fits and transforms on a cluster of two worker processes, against local ones."""
 
+import gc
 import pickle
 import subprocess
 import sys
@@ -116,10 +117,12 @@ def on_parts(client, function):
     return sum(client.run(visit).values(), [])
 
 
-def assert_freed(client):
+def assert_freed(client, collect=False):
     def leftovers(dask_worker):
         from dictsel._threads import _single_threaded_blas
 
+        if collect:
+            gc.collect()
         helpers = [t for t in threading.enumerate() if t.name == "dictsel"]
         held = len(dask_worker.state.actors) + len(dask_worker.data)
         return held + len(helpers) + _single_threaded_blas.n_jobs
@@ -332,7 +335,8 @@ def test_part_that_is_lost_again_and_again_ends_the_fit(client):
             dictsel.dask.fit(make(callback=lose_parts), chunked())
     finally:
         client.run(mend_parts)
-    assert_freed(client)
+    # The stand-in's error leaves its part in a cycle, through Dask's traceback of it.
+    assert_freed(client, collect=True)
 
 
 def failures():

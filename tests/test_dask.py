@@ -63,7 +63,7 @@ def cluster():
         ) as cluster,
     ):
         yield cluster
-        for nanny in cluster.workers.values():
+        for nanny in list(cluster.workers.values()):
             cluster.sync(nanny.close, timeout=120)
 
 

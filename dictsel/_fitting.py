@@ -134,10 +134,7 @@ def priced(X: Any, atoms: NDArray[np.floating], rules: Rules) -> Pursuit:
     pursuit = rules.pursuit
     if not pursuit.problem.priced:
         return pursuit
-    prices = find_prices(X, atoms, pursuit, rules.team)
-    return replace(
-        pursuit, price=prices[min(pursuit.problem.n_nonzero, len(prices)) - 1]
-    )
+    return pursuit.priced_from(find_prices(X, atoms, pursuit, rules.team))
 
 
 def typical_size(source: Source) -> float:

@@ -223,8 +223,7 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
                 "With AverageSparsity, transform needs the price that fit finds. Call "
                 "fit with this constraint, or use sparse_encode for a joint budget."
             )
-        level = min(pursuit.problem.n_nonzero, len(prices))
-        return replace(pursuit, price=float(prices[level - 1]))
+        return pursuit.priced_from(prices)
 
     def _code(
         self,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,11 @@ class Pursuit:
     max_error: float | None = None
     price: float = 0.0
     atom_ids: NDArray[np.intp] | None = None
+
+    def priced_from(self, prices: NDArray[np.float64]) -> Pursuit:
+        """Take the price for this sparsity level, from those for 1, 2, ... atoms."""
+        level = min(self.problem.n_nonzero, len(prices))
+        return replace(self, price=float(prices[level - 1]))
 
 
 class Coder:

@@ -277,8 +277,8 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         k = len(dictionary)
         if codes.shape[1] != k * (1 + self.split_sign):
             raise ValueError(
-                "The number of components in the code is different from the number of "
-                f"components in the dictionary. Expected {k * (1 + self.split_sign)}, "
+                "X must hold codes as transform gives them: a column for each atom, or "
+                f"two under split_sign. Expected {k * (1 + self.split_sign)}, "
                 f"got {codes.shape[1]}."
             )
         if self.split_sign:

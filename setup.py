@@ -24,11 +24,14 @@ else:
 
 
 def extension(name: str, sources: list[Path], **options: str) -> Extension:
+    # Only the vector passes read the other headers, so only they are rebuilt for those.
+    shared = [CORE / "team.hpp", CORE / "vector/passes.hpp"]
+    headers = sorted(CORE.rglob("*.hpp")) if len(sources) > 1 else shared
     return Extension(
         name,
         [source.as_posix() for source in sources],
         include_dirs=[CORE.as_posix()],
-        depends=[header.as_posix() for header in sorted(CORE.rglob("*.hpp"))],
+        depends=[header.as_posix() for header in headers],
         extra_compile_args=compile_flags,
         extra_link_args=link_flags,
         **options,
@@ -40,11 +43,11 @@ VECTOR = sorted(CORE.glob("vector/*.cpp"))
 BUILD = Path("build/checked" if CHECKED else "build/cython")
 extensions = [
     extension(
-        f"dictsel._core.{pyx.stem}",
+        ".".join(pyx.with_suffix("").parts),
         [pyx, *VECTOR] if pyx.stem == "passes" else [pyx],
         language="c++",
     )
-    for pyx in sorted(CORE.glob("*.pyx"))
+    for pyx in sorted(CORE.rglob("*.pyx"))
 ]
 # Cython writes this module itself, to hold the memoryview code that all others share.
 extensions.append(extension(MEMORYVIEWS, [CORE / "memoryviews.cpp"]))

@@ -11,6 +11,7 @@ import hashlib
 import json
 import pickle
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
@@ -19,6 +20,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
 
 from dictsel import (
     SparseCoder,
@@ -238,6 +240,7 @@ def main() -> None:
     parser.add_argument("action", choices=["record", "compare"])
     parser.add_argument("file", type=Path)
     options = parser.parse_args()
+    warnings.simplefilter("ignore", ConvergenceWarning)
     found = {str(name): digest(job) for name, job in jobs()}
     n_refused = sum(value.startswith("refused") for value in found.values())
     print(f"{len(found) - n_refused} results and {n_refused} refusals")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from ._atoms import check_count
+from ._utils.atoms import check_count
 from .constraints import Constraint
 from .losses import Loss, SquaredError
 

@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from ._atoms import check_rows
+from ._coding.joint import encode_by_replacement
+from ._coding.prices import calibrate, joint_limits
+from ._coding.pursuit import Coder, Coding, Encoding, NotFiniteError, encode
 from ._core.team import Team
 from ._problem import Problem, check_coder
-from ._rows import check_memory, float_type, slabs, take
-from ._solvers.coding import Coder, Encoding, NotFiniteError, Pursuit, encode
-from ._solvers.negotiation import encode_by_replacement
-from ._solvers.pricing import calibrate, joint_limits
 from ._state import transaction
-from ._threads import threads
+from ._utils.atoms import check_rows
+from ._utils.rows import check_memory, float_type, slabs, take
+from ._utils.threads import threads
 from ._validation import Extent, check_blocks, check_parameters, check_samples
 from .losses import Loss
 
@@ -47,7 +47,7 @@ def check_room_for_codes(X: Any, n_columns: int, sparse_output: bool) -> None:
 def pursue(
     X: Any,
     dictionary: NDArray[np.floating],
-    pursuit: Pursuit,
+    pursuit: Coding,
     n_jobs: int | None,
     *,
     blocks: Any = None,
@@ -75,14 +75,14 @@ def pursue(
 
 
 def find_prices(
-    X: Any, dictionary: NDArray[np.floating], pursuit: Pursuit, team: Team
+    X: Any, dictionary: NDArray[np.floating], pursuit: Coding, team: Team
 ) -> NDArray[np.float64]:
     """Give the prices at which the rows of X average 1, 2, ... atoms."""
     pursuit = replace(_for_values(X, pursuit), max_error=None)
     return calibrate(Coder(dictionary, pursuit, float_type(X), team, X.shape[0]), X)
 
 
-def _for_values(X: Any, pursuit: Pursuit) -> Pursuit:
+def _for_values(X: Any, pursuit: Coding) -> Coding:
     """Check the values of X, and drop the mask if nothing is missing."""
     extent = Extent.of(X)
     extent.check(pursuit.problem)
@@ -189,7 +189,7 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         loss: Loss,
         fallback: int | None = None,
         atom_ids: NDArray[np.intp] | None = None,
-    ) -> Pursuit:
+    ) -> Coding:
         """Read the transform parameters, for atoms of this shape."""
         problem = Problem(
             sparsity_level(shape, self.transform_n_nonzero_coefs, fallback),
@@ -202,10 +202,10 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         check_coder(algorithm, problem, max_error)
         if self.transform_n_nonzero_coefs is None:
             problem = unlimited_if_bounded(problem, shape, algorithm, max_error)
-        return Pursuit(problem, algorithm == "ormp", max_error, atom_ids=atom_ids)
+        return Coding(problem, algorithm == "ormp", max_error, atom_ids=atom_ids)
 
     def _calibrate(
-        self, X: Any, dictionary: NDArray[np.floating], pursuit: Pursuit
+        self, X: Any, dictionary: NDArray[np.floating], pursuit: Coding
     ) -> None:
         """Find the price of an atom, where the constraint needs one."""
         self._prices = None
@@ -213,7 +213,7 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
             with threads(self.n_jobs, _work(X, dictionary)) as team:
                 self._prices = find_prices(X, dictionary, pursuit, team)
 
-    def _priced(self, pursuit: Pursuit) -> Pursuit:
+    def _priced(self, pursuit: Coding) -> Coding:
         """Add the price that `fit` found, where the constraint needs one."""
         if not pursuit.problem.priced:
             return pursuit
@@ -229,7 +229,7 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         self,
         X: Any,
         dictionary: NDArray[np.floating],
-        pursuit: Pursuit,
+        pursuit: Coding,
         alpha: float | None,
         blocks: Any,
     ) -> Any:

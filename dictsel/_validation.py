@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
-from ._atoms import check_indices, check_rows, dense, explained, is_float_matrix
 from ._problem import Problem
-from ._rows import float_type, slabs
+from ._utils.atoms import check_indices, check_rows, dense, explained, is_float_matrix
+from ._utils.rows import float_type, slabs
 from .constraints import Constraint
 from .losses import Huber, Logistic, Loss, SquaredError
 

@@ -19,7 +19,7 @@ import pywt
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
-from ._atoms import (
+from ._utils.atoms import (
     check_count,
     check_rows,
     dense,

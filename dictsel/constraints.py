@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._atoms import check_count
-from ._budget import reallocate
+from ._utils.atoms import check_count
+from ._utils.budget import reallocate
 
 __all__ = [
     "AverageSparsity",

@@ -23,14 +23,13 @@ except ImportError as error:
         "dictsel.dask needs the packages of the 'dask' extra. Install them with: "
         'pip install "dask[array,distributed]"'
     ) from error
-
-from ._base import BaseSelection
-from ._coder import SparseCoder
-from ._dask.crew import Crew
+from ._dask.cluster import Cluster
 from ._dask.part import join_columns
-from ._dask.source import ClusterSource
-from ._rows import float_type
+from ._dask.samples import ClusterSamples
+from ._estimators.base import BaseSelection
+from ._estimators.coder import SparseCoder
 from ._state import transaction
+from ._utils.rows import float_type
 from ._validation import check_parameters, check_samples
 
 __all__ = ["fit", "transform"]
@@ -113,13 +112,13 @@ SparseDictionarySelection
     _check_array(X)
     _check_distributable(model)
     if not np.isnan(X.shape[1]):
-        model._settings(X.shape)
-    crew = Crew(_check_client(client), X)
-    with transaction(model), crew.at_work():
-        source = ClusterSource(crew)
+        model._config(X.shape)
+    cluster = Cluster(_check_client(client), X)
+    with transaction(model), cluster.at_work():
+        source = ClusterSamples(cluster)
         outline = check_samples(np.broadcast_to(source.dtype.type(0), source.shape))
         validate_data(model, outline, reset=True, skip_check_array=True)
-        model._fit(source, model._settings(source.shape))
+        model._fit(source, model._config(source.shape))
     return model
 
 

@@ -20,10 +20,10 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import chdtri
 from sklearn.utils import check_random_state
 
-from ._atoms import check_count
-from ._patches import Cover, Pair, subtract_means, windows
-from ._rebuilder import Rebuilder
-from ._rows import float_type
+from ._estimators.reconstruct import Rebuilder
+from ._utils.atoms import check_count
+from ._utils.patches import Cover, Pair, subtract_means, windows
+from ._utils.rows import float_type
 from .losses import Logistic
 
 __all__ = ["denoise", "inpaint", "patch_batches"]

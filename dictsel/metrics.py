@@ -18,10 +18,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._atoms import check_count
-from ._base import BaseSelection
-from ._rebuilder import Rebuilder
-from ._rows import SLAB_ENTRIES, Units, float_type, take
+from ._estimators.base import BaseSelection
+from ._estimators.reconstruct import Rebuilder
+from ._utils.atoms import check_count
+from ._utils.rows import SLAB_ENTRIES, Blocks, float_type, take
 from ._validation import Extent, check_atoms, check_blocks, check_samples
 
 __all__ = ["explained_energy", "neg_hidden_error", "psnr", "score_path"]
@@ -305,7 +305,7 @@ def _slabs(X: Any, blocks: Any, rebuild: Rebuilder) -> Iterator[tuple[Any, Any]]
     """Give dense runs of rows that split no block, each with its labels."""
     problem = rebuild.pursuit.problem
     blocks = check_blocks(blocks, X.shape[0], problem)
-    units = Units.of(X.shape[0], blocks)
+    units = Blocks.of(X.shape[0], blocks)
     # Under a user's constraint, a row's code may depend on all the other rows.
     separable = problem.by_sample or problem.priced
     n_rows = max(1, SLAB_ENTRIES // X.shape[1]) if separable else X.shape[0]

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 
-from ._atoms import check_count, check_rows, dense, split_shape
+from ._utils.atoms import check_count, check_rows, dense, split_shape
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -17,7 +17,7 @@ from itertools import combinations, islice
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._atoms import check_count, check_rows, dense, unit_rows
+from ._utils.atoms import check_count, check_rows, dense, unit_rows
 from .constraints import Constraint
 
 __all__ = [

@@ -1,7 +1,7 @@
 import pytest
 
-from dictsel import _threads
 from dictsel._core import passes
+from dictsel._utils import threads as _threads
 
 
 @pytest.fixture(params=passes.instruction_sets())

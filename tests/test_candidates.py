@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import fft, sparse
 from scipy.spatial.distance import cdist
 
-from dictsel import _atoms
-from dictsel._atoms import first_duplicates, unit_rows
+from dictsel._utils import atoms as _atoms
+from dictsel._utils.atoms import first_duplicates, unit_rows
 from dictsel.candidates import dct, exemplars, gabor, overcomplete_dct, union, wavelet
 
 pytestmark = pytest.mark.filterwarnings("error")

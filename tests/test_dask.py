@@ -20,7 +20,7 @@ from sklearn.exceptions import NotFittedError
 
 import dictsel.dask
 from dictsel import ReplacementOMPDictionary, SparseCoder, SparseDictionarySelection
-from dictsel._dask.crew import Crew, share_out
+from dictsel._dask.cluster import Cluster, share_out
 from dictsel._dask.part import Stack, join_columns
 from dictsel.constraints import (
     AverageSparsity,
@@ -119,7 +119,7 @@ def on_parts(client, function):
 
 def assert_freed(client, collect=False):
     def leftovers(dask_worker):
-        from dictsel._threads import _single_threaded_blas
+        from dictsel._utils.threads import _single_threaded_blas
 
         if collect:
             gc.collect()
@@ -235,10 +235,10 @@ def test_fitted_model_is_an_ordinary_one(client):
 
 
 def test_rounds_move_little_and_rows_are_spread(client, monkeypatch):
-    sizes, exchange = [], Crew._exchange
+    sizes, exchange = [], Cluster._exchange
 
-    def counted(crew, messages):
-        results = exchange(crew, messages)
+    def counted(cluster, messages):
+        results = exchange(cluster, messages)
         sizes.append(len(pickle.dumps((messages, results))))
         return results
 
@@ -249,7 +249,7 @@ def test_rounds_move_little_and_rows_are_spread(client, monkeypatch):
         if state["n_iter"] == 1:
             shares.extend(on_parts(client, lambda part: part.shard.n_rows))
 
-    monkeypatch.setattr(Crew, "_exchange", counted)
+    monkeypatch.setattr(Cluster, "_exchange", counted)
     array = chunked(X, (150, -1)).persist(workers=[min(client.nthreads())])
     dictsel.dask.fit(make(callback=watch), array)
     assert shares == [450, 450]

@@ -153,7 +153,7 @@ def test_lars_may_take_more_steps_than_there_are_features():
 def test_codes_do_not_depend_on_the_slabs(algorithm, monkeypatch):
     options = {"algorithm": algorithm, "cov": ATOMS @ X.T, "init": X @ ATOMS.T}
     expected = sparse_encode(X, ATOMS, **options)
-    monkeypatch.setattr("dictsel._rows.SLAB_ENTRIES", 125)
+    monkeypatch.setattr("dictsel._utils.rows.SLAB_ENTRIES", 125)
     assert_allclose(sparse_encode(X, ATOMS, **options), expected, atol=1e-10)
     codes = sparse_encode(X, ATOMS, sparse_output=True, **options)
     assert codes.format == "csr"

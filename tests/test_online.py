@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from dictsel._selection.experts import _trade_places
 from numpy.testing import assert_allclose, assert_array_equal
 from planted import energy_left, feed, mixtures, random_atoms, recovered
 from sklearn.datasets import load_digits
 
 from dictsel import SparseDictionarySelection
-from dictsel._solvers.online import _trade_places, draw
+from dictsel._selection.experts import draw
 
 METHODS = ("replacement_omp", "replacement_greedy", "sds_ma")
 POOL = random_atoms(10, 6)

@@ -50,11 +50,14 @@ def test_stubs_match_the_extensions():
 
     core = PACKAGE / "_core"
     built = {
-        path.name.split(".")[0] for path in [*core.glob("*.so"), *core.glob("*.pyd")]
+        path.parent / path.name.split(".")[0]
+        for path in [*core.rglob("*.so"), *core.rglob("*.pyd")]
     }
-    assert {stub.stem for stub in core.glob("*.pyi")} == built - {"memoryviews"}
-    for stub in core.glob("*.pyi"):
-        module = importlib.import_module(f"dictsel._core.{stub.stem}")
+    stubs = list(core.rglob("*.pyi"))
+    assert {stub.with_suffix("") for stub in stubs} == built - {core / "memoryviews"}
+    for stub in stubs:
+        parts = stub.relative_to(PACKAGE.parent).with_suffix("").parts
+        module = importlib.import_module(".".join(parts))
         nodes = {
             node.name: node
             for node in ast.parse(stub.read_text()).body

@@ -13,7 +13,8 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
 
-from dictsel import SparseDictionarySelection, _threads, sparse_encode
+from dictsel import SparseDictionarySelection, sparse_encode
+from dictsel._utils import threads as _threads
 from dictsel.constraints import (
     AverageSparsity,
     BlockSparsity,

@@ -10,9 +10,9 @@ from variants import NAMES, variant
 from dictsel import ReplacementOMPDictionary
 from dictsel._core.learning import accumulate, update_atoms
 from dictsel._problem import Problem
-from dictsel._solvers import recycling
-from dictsel._solvers.sampling import Sampler
-from dictsel._source import Source
+from dictsel._refinement import recycling
+from dictsel._refinement.sampling import Sampler
+from dictsel._samples import Samples
 
 ATOMS = random_atoms(24, 16)
 X = mixtures(ATOMS, 1500, 2)
@@ -57,7 +57,7 @@ def test_update_atoms_is_a_block_coordinate_pass(dtype, positive, instruction_se
 def test_batches_estimate_the_second_moments(shuffle):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(900, 3)) * rng.lognormal(size=(900, 1)) * [1, 5, 25]
-    source = Source(rows)
+    source = Samples(rows)
     sampler = Sampler(source.take, source.norms(), Problem(1), rng)
     batches = sampler.batches(100, 3, shuffle)
     moments = [
@@ -72,7 +72,7 @@ def test_an_atom_that_stands_for_two_is_split():
     pair = np.array([u + v, u - v]) / np.sqrt(2)
     rows = np.tile(pair, (10, 1))
     weights, indices = rows[:, :1], np.zeros((20, 1), np.intc)
-    new, gains = recycling.rivals(
+    new, gains = recycling.challengers(
         atoms, indices, weights, rows - weights * u, False, False
     )
     assert gains.max() == pytest.approx(9 * 0.5)
@@ -188,7 +188,7 @@ def test_a_fit_holds_no_rows(options):
 
 
 def test_rows_are_fetched_in_few_calls(monkeypatch):
-    calls, take = [], Source.take
-    monkeypatch.setattr(Source, "take", lambda *args: calls.append(1) or take(*args))
+    calls, take = [], Samples.take
+    monkeypatch.setattr(Samples, "take", lambda *args: calls.append(1) or take(*args))
     assert model(max_iter=30, tol=0, max_no_improvement=None).fit(X).n_steps_ == 90
     assert len(calls) <= 6

@@ -19,9 +19,9 @@ from dictsel import (
     ReplacementOMPDictionary,
     SparseCoder,
     SparseDictionarySelection,
-    _rows,
     sparse_encode,
 )
+from dictsel._utils import rows as _rows
 from dictsel.constraints import AverageSparsity, BlockSparsity
 
 RNG = np.random.default_rng(0)
@@ -200,7 +200,7 @@ def left_as_it_was(model):
 @pytest.mark.parametrize("stage", ["selection", "refinement", "stream"])
 @pytest.mark.parametrize("is_fitted", [False, True])
 def test_ctrl_c_between_steps(stage, is_fitted, monkeypatch):
-    monkeypatch.setattr("dictsel._threads.LEAST_SHARED_WORK", 0)
+    monkeypatch.setattr("dictsel._utils.threads.LEAST_SHARED_WORK", 0)
     model = ReplacementOMPDictionary(6, max_iter=3, n_jobs=2, random_state=0)
     if is_fitted:
         model.fit(X)

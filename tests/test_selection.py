@@ -12,10 +12,10 @@ from sklearn import config_context
 from dictsel import (
     ReplacementGreedyDictionary,
     ReplacementOMPDictionary,
-    _threads,
 )
-from dictsel._shards.replacement import Shard
-from dictsel._solvers import selection
+from dictsel._selection import greedy as selection
+from dictsel._selection.shards.replacement import Shard
+from dictsel._utils import threads as _threads
 
 REPLACEMENT = [
     *(Case(smoothness=M) for M in ("auto", "coherence", "decay", 0.5)),

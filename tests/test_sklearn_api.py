@@ -24,9 +24,9 @@ from dictsel import (
     ReplacementOMPDictionary,
     SparseCoder,
     SparseDictionarySelection,
-    _threads,
     sparse_encode,
 )
+from dictsel._utils import threads as _threads
 from dictsel.constraints import AverageSparsity, BlockSparsity, MatroidSparsity
 from dictsel.losses import Huber
 

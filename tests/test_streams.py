@@ -12,8 +12,8 @@ from sklearn.datasets import load_digits
 from variants import NAMES, variant
 
 from dictsel import SparseDictionarySelection
-from dictsel._solvers.refinement import Refiner
-from dictsel._solvers.selection import Rounds
+from dictsel._refinement.steps import Refiner
+from dictsel._selection.greedy import Rounds
 
 POOL = random_atoms(48, 24)
 ATOMS = POOL[:12]

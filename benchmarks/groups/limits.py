@@ -9,9 +9,9 @@ from harness import Report, Row, Run, duration
 from workload import N_COMPONENTS, N_NONZERO_COEFS, N_SAMPLES, Array, patches
 
 from dictsel._core.team import Team
-from dictsel._settings import Settings
-from dictsel._shards import make_shard
-from dictsel._solvers.selection import select
+from dictsel._fit.config import Config
+from dictsel._selection.greedy import select
+from dictsel._selection.shards import make_shard
 
 
 def limits(run: Run) -> Report:
@@ -78,7 +78,7 @@ def _rounds(X: Array, candidates: Array, method: str) -> float:
 
 def _changes(X: Array, candidates: Array, method: str) -> int:
     """Count the changes to supports in those rounds, which no public call reports."""
-    settings = Settings.of(model(candidates=candidates, method=method), X.shape)
+    settings = Config.of(model(candidates=candidates, method=method), X.shape)
     plan = settings.plan(candidates, X.dtype)
     shard = make_shard(X, plan.task, Team())
     counts, before = [], shard.supports()

@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn import config_context, get_config
 
-from .._rows import take
-from .._shards import Shards, Task
-from .._solvers.coding import Pursuit
-from .._source import Source
-from .._threads import threads
+from .._coding.pursuit import Coding
+from .._samples import Samples
+from .._selection.shards.base import Contest, Shards
+from .._utils.rows import take
+from .._utils.threads import threads
 from .._validation import Extent, check_samples
 
 
@@ -92,7 +92,7 @@ class Part:
     shard: Shards
 
     def __init__(self, blocks: list[Any], dtype: np.dtype[Any], n_threads: int) -> None:
-        self.source = Source(Stack(blocks, dtype))
+        self.source = Samples(Stack(blocks, dtype))
         self.n_threads = n_threads
         self.resources = ExitStack()
         weakref.finalize(self, self.resources.close)
@@ -128,13 +128,13 @@ class Part:
         return self.source.X[rows]
 
     def code(
-        self, atoms: NDArray[np.floating], pursuit: Pursuit
+        self, atoms: NDArray[np.floating], pursuit: Coding
     ) -> tuple[NDArray[np.intp], float]:
         """Code the rows. Give the number that use each atom, and the loss."""
         with threads(self.n_threads, self.source.shape[0] * atoms.size) as team:
             return self.source.code(atoms, pursuit, team)
 
-    def open_shard(self, task: Task) -> None:
+    def open_shard(self, task: Contest) -> None:
         """Set up empty supports."""
         work = self.source.shape[0] * task.n_components * (self.source.shape[1] + 200.0)
         team = self.resources.enter_context(threads(self.n_threads, work))

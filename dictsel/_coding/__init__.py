@@ -1,0 +1,1 @@
+"""Sparse codes on fixed atoms."""

@@ -1,0 +1,28 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ..atoms import Atoms
+from .codes import Codes
+from ..team import Task
+
+class Pursuit:
+    def __init__(
+        self, atoms: Atoms, width: int, capacity: int, ormp: bool, gram: Any
+    ) -> None: ...
+
+class PursuitCoder(Task):
+    finite: bool
+    def __init__(
+        self,
+        atoms: Atoms,
+        gram: Any,
+        X: NDArray[Any],
+        codes: Codes,
+        chunk_size: int,
+        *,
+        ormp: bool,
+        max_error: float,
+        price: float,
+        limits: NDArray[Any] | None,
+    ) -> None: ...

@@ -1,0 +1,5 @@
+from .fitters import Fitter
+from ..team import Task
+
+class Gain(Task):
+    def __init__(self, fitter: Fitter) -> None: ...

@@ -1,0 +1,4 @@
+from ..atoms import Chosen
+
+class Span:
+    def __init__(self, atoms: Chosen, capacity: int) -> None: ...

@@ -1,0 +1,41 @@
+from ..passes cimport Byte, Index
+
+
+cdef class Rule:
+    cdef public bint exact, normalised, guarded, eager, positive, masked
+    cdef public double smoothness, price, mean_error
+
+
+cdef class Supports:
+    cdef readonly Index n_rows, n_blocks, n_chunks, capacity, pitch, largest_block
+    cdef readonly Index[::1] starts, chunks
+
+    cdef readonly int[:, ::1] support
+    cdef readonly int[::1] sizes, weakest
+    cdef readonly double[:, ::1] weights, inverses
+    cdef readonly double[::1] losses, energies, floors, weakest_costs
+    cdef readonly Byte[:, ::1] gradients, samples, masks
+
+    cdef readonly double[::1] correlations, norms, gains
+    cdef readonly Byte[::1] adds
+    cdef readonly int[::1] drops
+    cdef public double[:, ::1] offered_costs
+    cdef int[:, ::1] trial_support
+    cdef int[::1] trial_sizes
+    cdef double[:, ::1] trial_weights
+
+    cdef public Byte[:, ::1] stored_correlations, stored_gains
+    cdef readonly double[:, ::1] totals, sums
+
+
+cdef enum:
+    # The columns of `Supports.sums`.
+    RESULT, LOSS, DRIFT
+
+
+cdef inline double threshold(Supports fit, Rule rule, Index block) noexcept nogil:
+    """Return what a block's squared correlation must exceed to gain anything."""
+    cdef double least = max(fit.floors[block], rule.smoothness * rule.price)
+    if fit.sizes[block] < fit.capacity:
+        return least
+    return max(least, rule.smoothness * rule.smoothness * fit.weakest_costs[block])

@@ -1,0 +1,117 @@
+"""The rows and shards of all workers, presented to the solvers as one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._coding.pursuit import Coding
+from .._core.team import Team
+from .._samples import Samples
+from .._selection.shards.base import Contest, Report, Shards
+from .._validation import Extent
+from .cluster import Cluster
+
+
+class ClusterSamples(Samples):
+    """Rows that stay on the workers. Its `X` has only their shape and type."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        shape = (sum(cluster.sizes), cluster.n_features)
+        super().__init__(SimpleNamespace(shape=shape, dtype=cluster.dtype))
+        self.cluster = cluster
+        self.starts = np.cumsum([0, *cluster.sizes])
+        # For each block: the part that holds it, and the row at which it starts there.
+        self.owners, self.offsets = np.zeros((2, len(cluster.sizes)), np.intp)
+        for number, member in enumerate(cluster.members):
+            sizes = np.diff(self.starts)[member.blocks]
+            self.owners[member.blocks] = number
+            self.offsets[member.blocks] = np.cumsum(sizes) - sizes
+
+    def in_order(self, by_part: list[NDArray[Any]]) -> NDArray[Any]:
+        """Join arrays with an entry for each row of a part, in the order of X."""
+        places = zip(self.owners, self.offsets, self.cluster.sizes, strict=True)
+        return np.concatenate([by_part[i][at : at + size] for i, at, size in places])
+
+    def extent(self) -> Extent:
+        """Find the range of the values."""
+        return Extent.join(self.cluster.call("extent"))
+
+    def norms(self) -> NDArray[np.float64]:
+        """Compute each row's norm, over its observed entries."""
+        return self.in_order(self.cluster.call("norms"))
+
+    def take(self, indices: NDArray[np.intp]) -> NDArray[np.float64]:
+        """Fetch some rows."""
+        blocks = np.searchsorted(self.starts, indices, side="right") - 1
+        inside = indices - self.starts[blocks] + self.offsets[blocks]
+        owned = [self.owners[blocks] == i for i in range(len(self.cluster.members))]
+        fetched = self.cluster.call_each("take", [inside[mask] for mask in owned])
+        out = np.empty((len(indices), self.shape[1]))
+        for mask, rows in zip(owned, fetched, strict=True):
+            out[mask] = rows
+        return out
+
+    @contextmanager
+    def shards(self, task: Contest, team: Team) -> Iterator[Shards]:
+        """Give empty supports for all rows. After an error, the cluster frees them."""
+        self.cluster.call("open_shard", task, record=True)
+        yield ClusterShards(self)
+        self.cluster.journal.clear()
+        self.cluster.call("close_shard")
+
+    def code(
+        self, atoms: NDArray[np.floating], pursuit: Coding, team: Team
+    ) -> tuple[NDArray[np.intp], float]:
+        """Code all rows. Give the number that use each atom, and the loss."""
+        usages, losses = zip(*self.cluster.call("code", atoms, pursuit), strict=True)
+        return np.sum(usages, axis=0), sum(losses)
+
+
+class ClusterShards:
+    """Adds up the workers' shards, in the order of their first rows."""
+
+    def __init__(self, source: ClusterSamples) -> None:
+        self.source = source
+        self.n_rows = self.n_blocks = source.shape[0]
+
+    def _ask(self, *call: Any) -> list[Any]:
+        return self.source.cluster.call("ask_shard", *call)
+
+    def _change(self, *call: Any) -> Report:
+        reports = self.source.cluster.call("ask_shard", *call, record=True)
+        sums: list[Any] = [sum(field) for field in zip(*reports, strict=True)]
+        return Report(*sums)
+
+    def recount(self, smoothness: float) -> Report:
+        """Count the totals for Replacement OMP's M, and from now on keep them."""
+        return self._change("recount", smoothness)
+
+    def sharpen(self) -> Report:
+        """Count the totals again, if that would bring them closer to the gains."""
+        return self._change("sharpen")
+
+    def evaluate(self, atom: int) -> float:
+        """Compute one candidate's gain afresh."""
+        return sum(self._ask("evaluate", atom))
+
+    def commit(self, atom: int, mean_error: float) -> Report:
+        """Let the samples take an atom."""
+        return self._change("commit", atom, mean_error)
+
+    def scatter(self) -> NDArray[np.float64]:
+        """Compute X' X."""
+        return np.sum(self._ask("scatter"), axis=0)
+
+    def supports(self) -> NDArray[np.integer]:
+        """Give each row's atoms with a weight, padded with -1."""
+        return self.source.in_order(self._ask("supports"))
+
+    def usage(self) -> NDArray[np.intp]:
+        """Count the samples that use each candidate."""
+        return np.sum(self._ask("usage"), axis=0)

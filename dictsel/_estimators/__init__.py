@@ -1,0 +1,13 @@
+"""The estimators. Pickles of format 1 look for these three here."""
+
+from .dictionary import (
+    ReplacementGreedyDictionary,
+    ReplacementOMPDictionary,
+    SparseDictionarySelection,
+)
+
+__all__ = [
+    "ReplacementGreedyDictionary",
+    "ReplacementOMPDictionary",
+    "SparseDictionarySelection",
+]

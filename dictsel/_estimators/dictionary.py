@@ -1,0 +1,266 @@
+"""The three selection estimators, and their shared documentation."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from numpy.typing import ArrayLike
+
+from ..constraints import Constraint
+from ..losses import Loss
+from .base import BaseSelection
+
+_PARAMETERS = """n_components : int, default=None
+        The number k of atoms to choose. None means `n_features`.{method}
+    n_nonzero_coefs : int, default=None
+        The number s of atoms for each sample. It and `transform_n_nonzero_coefs` each
+        fall back on the other, and then on a tenth of `n_features`. It is clipped to
+        ``min(n_components, n_features)``.
+    candidates : array-like, "data", callable or "auto", default="auto"
+        The atoms to choose from: an array of shape (n_candidates, n_features) with rows
+        of any norm; ``"data"`` for the training rows; a function from X to such an
+        array; or ``"auto"`` for principal axes, cosines and some training rows. In a
+        stream, the first batch fixes ``"data"`` and a function's result.
+    refine : bool or "auto", default="auto"
+        Whether the chosen atoms then move to fit the data. ``"auto"`` refines only
+        automatic candidates, and not under a custom constraint.
+    smoothness : "auto", "coherence", "decay" or float, default="auto"
+        Replacement OMP's M; no effect on the other methods. ``"coherence"`` is the
+        theorem's 1 + coherence, and ``"decay"`` divides that by the root of the round's
+        number. ``"auto"`` has no theorem, but leaves less error and never raises it.
+    constraint : Constraint, default=None
+        From :mod:`dictsel.constraints`. None allows each sample s atoms.
+    loss : "squared_error", "huber", "logistic" or Loss, default="squared_error"
+        See :mod:`dictsel.losses`.
+    allow_missing : bool, default=False
+        Whether NaN marks a missing entry, which the loss then leaves out.
+    positive_code : bool, default=False
+        Whether codes must be non-negative, in `fit` and in `transform`.
+    positive_dict : bool, default=False
+        Whether atoms must be non-negative. Signed candidates are then refused.
+    dict_init : array-like of shape (n_atoms, n_features), default=None
+        Atoms that join the automatic candidates. Refused with named ones.
+    max_iter : int, default=1000
+        The most refinement passes over the data in `fit`. No effect without refinement.
+    tol : float, default=1e-3
+        Refinement stops once a step lowers the loss of a fixed sample by less than about
+        this share. No effect without refinement, or in `partial_fit`.
+    max_no_improvement : int, default=10
+        The steps over which that fall is averaged. None means 10, and with ``tol=0``
+        runs all `max_iter` passes.
+    batch_size : int, default=256
+        The rows in a refinement step, held between ``max(4 * n_components, 512)`` and
+        twice that. No effect with named candidates that are not refined.
+    shuffle : bool, default=True
+        Whether the rows drawn for refinement go to its steps at random, or in turn. No
+        effect without refinement, or in `partial_fit`.
+    online_policy : {{"leader", "hedge"}}, default="leader"
+        How `partial_fit` names an atom for each slot: the best so far, or a draw by
+        exponential weights, which has a regret bound. No effect in `fit`, or under
+        refinement.
+    online_rate : "auto" or float, default="auto"
+        Hedge's learning rate, for gains in units of squared error. ``"auto"`` is
+        AdaHedge's. No effect unless hedge runs.
+    forgetting : float, default=1.0
+        In `partial_fit`, the factor by which each new row discounts earlier ones: 0.999
+        remembers about 1,000 rows. No effect in `fit`.
+    transform_algorithm : str, default="omp"
+        ``"omp"`` adds the atom most correlated with the residual, and ``"ormp"`` the
+        one that lowers the error most. ``"threshold"``, ``"lars"``, ``"lasso_lars"``
+        and ``"lasso_cd"`` run in scikit-learn, without a constraint, loss or mask.
+    transform_n_nonzero_coefs : int, default=None
+        The s of `transform`, for OMP, ORMP and ``"lars"``.
+    transform_max_error : float, default=None
+        OMP and ORMP stop at a row once its squared residual (twice its loss) is this
+        small, or at `transform_n_nonzero_coefs` if that is set. No effect on the others.
+    transform_alpha : float, default=None
+        The lasso's penalty or the threshold. None means `alpha`. No effect on the others.
+    transform_max_iter : int, default=1000
+        The most iterations of the lasso. No effect on the others.
+    split_sign : bool, default=False
+        Whether to give the positive and the negative parts in separate columns.
+    sparse_output : bool, default=False
+        Whether `transform` returns a CSR matrix.
+    alpha : float, default=1
+        The default of `transform_alpha`. No effect on `fit`.
+    fit_algorithm : {{"lars", "cd"}}, default="lars"
+        No effect. It is accepted so that scripts for scikit-learn run.
+    code_init : array-like, default=None
+        No effect. It is accepted so that scripts for scikit-learn run.
+    n_jobs : int, default=None
+        The number of threads, as in joblib. It does not change the result.
+    callback : callable, default=None
+        Called after each chosen atom, refinement pass and batch of a stream. It gets a
+        dict of ``"stage"`` (``"selection"``, ``"refinement"`` or ``"stream"``),
+        ``"n_iter"``, ``"error"`` and ``"dictionary"`` (the atoms so far).
+    verbose : bool or int, default=False
+        Whether `fit` shows a progress bar. No effect in `partial_fit`.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the automatic candidates, refinement and hedge. No effect otherwise.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Unit atoms, in the order chosen. Unrefined, the first j are the fit for k = j,
+        for any j of at least s.
+    candidates_ : ndarray of shape (n_candidates, n_features)
+        The candidates in their own order, with unit norms. A zero row stays zero.
+    selected_indices_ : ndarray of shape (n_components,)
+        Distinct indices into `candidates_`. Duplicates of a chosen atom come last.
+    error_ : ndarray of shape (n_iter_,)
+        The training loss (half the squared residual, for the squared error) after each
+        chosen atom, and then after each refinement pass. Under refinement, all but the
+        last entry may be estimates from a sample. In a stream it is that of the rows
+        last learnt from: after each slot, or under refinement in the last entry.
+    atom_usage_ : ndarray of shape (n_components,)
+        How many training samples use each atom. In a stream, of the rows last learnt from.
+    loss_ : Loss
+        The loss, with its defaults set from the training data.
+    n_components_ : int
+        The number of atoms.
+    n_iter_ : int
+        The number of atoms plus the number of refinement passes.
+    n_steps_ : int
+        The batches taken: the refinement steps of `fit`, plus calls of `partial_fit`.
+    n_samples_seen_ : int
+        The rows seen.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had them."""
+
+_METHOD = """
+    method : str, default="replacement_omp"
+        ``"replacement_omp"``, ``"replacement_greedy"``, ``"sds_ma"`` or ``"sds_omp"``."""
+
+_Class = TypeVar("_Class", bound=type)
+
+
+def _documented(method: str = "") -> Callable[[_Class], _Class]:
+    def fill(cls: _Class) -> _Class:
+        if cls.__doc__:
+            text = inspect.cleandoc(_PARAMETERS.format(method=method))
+            cls.__doc__ = inspect.cleandoc(cls.__doc__).replace("{parameters}", text)
+        return cls
+
+    return fill
+
+
+@_documented()
+class ReplacementOMPDictionary(BaseSelection):
+    """Dictionary selection by Replacement OMP: the fast, general method.
+
+    Each round adds the atom with the largest gain as the gradients estimate it, and
+    each sample may swap one of its atoms for the new one. It takes every constraint,
+    loss, mask and sign rule.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dictsel import ReplacementOMPDictionary
+    >>> X = np.array([[0.0, 2.0, 0.0], [0.0, 0.0, 1.0], [0.0, 3.0, 0.1]])
+    >>> model = ReplacementOMPDictionary(2, n_nonzero_coefs=1, candidates=np.eye(3))
+    >>> model.fit(X).selected_indices_
+    array([1, 2])
+    >>> model.transform(X)
+    array([[2., 0.],
+           [0., 1.],
+           [3., 0.]])
+    """
+
+    method = "replacement_omp"
+
+
+@_documented()
+class ReplacementGreedyDictionary(BaseSelection):
+    """Dictionary selection by Replacement Greedy: exact gains, at more cost.
+
+    Each round adds the atom that lowers the loss most when each sample makes its best
+    swap for it. Losses other than the squared error have no closed form for that gain,
+    and suit only small problems here.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dictsel import ReplacementGreedyDictionary
+    >>> X = np.array([[1.0, 0.0], [1.0, 0.1], [0.0, 2.0]])
+    >>> model = ReplacementGreedyDictionary(2, n_nonzero_coefs=1, candidates="data")
+    >>> model.fit(X).selected_indices_
+    array([2, 1])
+    """
+
+    method = "replacement_greedy"
+
+
+@_documented(_METHOD)
+class SparseDictionarySelection(BaseSelection):
+    """Dictionary selection by either replacement method, or by the SDS baselines.
+
+    SDS_MA takes the atoms to be orthogonal, and SDS_OMP reruns OMP for each candidate
+    (Krause and Cevher, 2010). SDS_OMP has no `partial_fit`.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dictsel import SparseDictionarySelection
+    >>> X = np.array([[0.0, 2.0, 0.0], [0.0, 0.0, 1.0], [0.0, 3.0, 0.1]])
+    >>> model = SparseDictionarySelection(2, method="sds_ma", candidates=np.eye(3))
+    >>> model.fit(X).selected_indices_
+    array([1, 2])
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        method: str = "replacement_omp",
+        n_nonzero_coefs: int | None = None,
+        candidates: ArrayLike | str | Callable[[Any], ArrayLike] = "auto",
+        refine: bool | str = "auto",
+        smoothness: float | str = "auto",
+        constraint: Constraint | None = None,
+        loss: Loss | str = "squared_error",
+        allow_missing: bool = False,
+        positive_code: bool = False,
+        positive_dict: bool = False,
+        dict_init: ArrayLike | None = None,
+        max_iter: int | None = 1000,
+        tol: float = 1e-3,
+        max_no_improvement: int | None = 10,
+        batch_size: int = 256,
+        shuffle: bool = True,
+        online_policy: str = "leader",
+        online_rate: float | str = "auto",
+        forgetting: float = 1.0,
+        transform_algorithm: str = "omp",
+        transform_n_nonzero_coefs: int | None = None,
+        transform_max_error: float | None = None,
+        transform_alpha: float | None = None,
+        transform_max_iter: int = 1000,
+        split_sign: bool = False,
+        sparse_output: bool = False,
+        alpha: float = 1,
+        fit_algorithm: str = "lars",
+        code_init: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        callback: Callable[[dict[str, Any]], Any] | None = None,
+        verbose: int = False,
+        random_state: Any = None,
+    ) -> None:
+        shared = {k: v for k, v in locals().items() if k not in ("self", "method")}
+        BaseSelection.__init__(self, **shared)
+        self.method = method

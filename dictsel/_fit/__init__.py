@@ -1,0 +1,1 @@
+"""Puts selection and refinement together, for ``fit`` and for ``partial_fit``."""

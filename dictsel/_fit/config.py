@@ -1,0 +1,146 @@
+"""An estimator's parameters, checked and resolved for data of a given shape."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._problem import Problem, check_method
+from .._refinement.steps import Schedule, step_rows
+from .._selection.greedy import Plan
+from .._selection.shards.base import Contest
+from .._transform import sparsity_level
+from .._utils.atoms import unit_rows
+from .._utils.rows import check_memory
+from .._validation import LOSSES, check_atoms, check_parameters
+from ..losses import Loss
+
+
+def loss_of(parameter: str | Loss) -> Loss:
+    """Give the object that the parameter ``loss`` stands for."""
+    return LOSSES[parameter]() if isinstance(parameter, str) else parameter
+
+
+@dataclass(frozen=True)
+class Config:
+    """All that fitting needs to know of the parameters."""
+
+    n_components: int
+    problem: Problem
+    method: str
+    smoothness: str | float
+    candidates: Any
+    dict_init: NDArray[np.float64]
+    positive_dict: bool
+    refine: bool
+    schedule: Schedule
+    step_rows: int
+    online_policy: str
+    online_rate: float | None
+    forgetting: float
+    n_jobs: int | None
+
+    @classmethod
+    def of(cls, estimator: Any, shape: tuple[int, int]) -> Config:
+        """Read an estimator's parameters, and refuse those that do not go together."""
+        e = estimator
+        check_parameters(vars(e))
+        k = int(e.n_components or shape[1])
+        if k >= 2**48:
+            raise MemoryError(f"{k} atoms fit in no memory. Lower n_components.")
+        level = sparsity_level(
+            (k, shape[1]), e.n_nonzero_coefs, e.transform_n_nonzero_coefs
+        )
+        problem = Problem(
+            level, e.constraint, loss_of(e.loss), e.allow_missing, e.positive_code
+        )
+        check_method(e.method, problem)
+
+        automatic = isinstance(e.candidates, str) and e.candidates == "auto"
+        if automatic and e.constraint is not None:
+            e.constraint._check_candidates(None)
+        refinable = problem.by_sample or problem.priced
+        refine = (
+            automatic and refinable if isinstance(e.refine, str) else bool(e.refine)
+        )
+        if refine and not refinable:
+            raise ValueError(
+                "refine=True does not go with a custom constraint. Use refine=False, or a "
+                "constraint from dictsel.constraints."
+            )
+        if automatic:
+            check_memory(8.0 * k * (20 * shape[1] + 10 * k), "Lower n_components.")
+
+        dict_init = np.zeros((0, shape[1]))
+        if e.dict_init is not None:
+            if not automatic:
+                raise ValueError(
+                    'dict_init joins the atoms of candidates="auto", so it does not go '
+                    "with named candidates. Add its rows to those instead."
+                )
+            dict_init = unit_rows(check_atoms(e.dict_init, "dict_init", shape))[0]
+
+        max_iter = 1000 if e.max_iter is None else int(e.max_iter)
+        patience = None if e.max_no_improvement is None else int(e.max_no_improvement)
+        return cls(
+            k,
+            problem,
+            e.method,
+            e.smoothness,
+            e.candidates,
+            dict_init,
+            bool(e.positive_dict),
+            refine,
+            Schedule(max_iter, float(e.tol), patience, bool(e.shuffle)),
+            step_rows(k, int(e.batch_size)),
+            e.online_policy,
+            None if isinstance(e.online_rate, str) else float(e.online_rate),
+            float(e.forgetting),
+            None if e.n_jobs is None else int(e.n_jobs),
+        )
+
+    @property
+    def kind(self) -> str:
+        """The kind of candidates: "auto", "data", "callable" or "array"."""
+        if isinstance(self.candidates, str):
+            return self.candidates
+        return "callable" if callable(self.candidates) else "array"
+
+    def check_room(self, shape: tuple[int, int], itemsize: int) -> None:
+        """Refuse a fit whose arrays cannot fit in memory, before any row is read.
+
+        This is a lower bound. A shard counts its own arrays in full before it makes them.
+        """
+        (n_rows, d), k = shape, self.n_components
+        needed = n_rows * (32.0 + 8 * self.problem.n_nonzero)
+        remedy = "Lower n_nonzero_coefs, or give the rows to partial_fit in batches."
+        if not (self.kind == "auto" and self.refine):
+            needed += float(n_rows) * d * itemsize  # The residuals.
+        if self.kind == "data":
+            needed += 8.0 * n_rows * (3 * d + min(k, n_rows))
+            remedy = (
+                'With candidates="data" every row is a candidate. Pass a sample of the '
+                "rows as candidates, or lower n_components."
+            )
+        check_memory(needed, remedy)
+
+    def for_data(self, missing: bool, scale: float, n_features: int) -> Config:
+        """Mask only if entries are missing, and give the loss the data's scale."""
+        loss = self.problem.loss._resolved(scale, n_features)
+        return replace(self, problem=replace(self.problem, missing=missing, loss=loss))
+
+    def plan(self, candidates: NDArray[np.float64], dtype: Any) -> Plan:
+        """Set up a selection among unit candidates."""
+        guarded = self.method == "replacement_omp" and self.smoothness == "auto"
+        task = Contest(
+            candidates,
+            self.n_components,
+            self.problem,
+            self.method,
+            np.dtype(dtype),
+            guarded,
+        )
+        return Plan.of(task, self.smoothness)

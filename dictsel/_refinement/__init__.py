@@ -1,0 +1,1 @@
+"""Moves the chosen atoms to fit the data."""

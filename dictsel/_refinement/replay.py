@@ -1,0 +1,206 @@
+"""Refinement of a stream, in steps that mix new rows with replayed ones.
+
+Steps fall at fixed counts of rows, so how the stream is cut into batches does not matter.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._problem import Problem
+from .sampling import Batch, Sampler, is_scalable
+from .steps import Refiner, Rules
+
+STEPS_HELD = 16  # The reservoir holds the rows of this many steps.
+NEW_SHARE = 4  # One in this many of a step's rows is new.
+OPENING_STEPS = 8  # Taken on the first rows alone.
+RECYCLE_EVERY = 8  # Steps between searches for atoms to replace.
+
+
+def hop(step_rows: int) -> int:
+    """Give the new rows that bring on a step."""
+    return step_rows // 2
+
+
+@dataclass(frozen=True)
+class Reservoir:
+    """A bounded sample of the `n_offered` rows so far.
+
+    Each row is held divided by its entry of `units`, a power of two, so that float32 can
+    hold rows of any size. `births` are the rows' places in the stream.
+    """
+
+    rows: NDArray[np.floating]
+    units: NDArray[np.float64]
+    norms: NDArray[np.float64]
+    blocks: NDArray[np.intp]
+    births: NDArray[np.intp]
+    n_offered: int
+
+    @classmethod
+    def of(
+        cls, rows: NDArray[np.floating], blocks: NDArray[np.intp], rules: Rules
+    ) -> Reservoir:
+        """Hold all these rows."""
+        norms = _norms(rows)
+        units = np.ldexp(1.0, np.frexp(norms)[1])
+        rows = (rows / units[:, None]).astype(rules.dtype, copy=False)
+        return cls(rows, units, norms, blocks.copy(), np.arange(len(rows)), len(rows))
+
+    def merged(self, new: Reservoir, size: int, slots: NDArray[np.intp]) -> Reservoir:
+        """Fill up to `size` rows, and put the rest in their `slots` if below that."""
+        n_appended = min(len(new.rows), max(size - len(self.rows), 0))
+        kept = np.flatnonzero(slots < size)
+        kept = kept[kept >= n_appended]
+        arrays = []
+        for name in ("rows", "units", "norms", "blocks", "births"):
+            values = getattr(new, name)
+            if name == "births":
+                values = values + self.n_offered
+            held = np.concatenate(
+                [getattr(self, name), values[:n_appended]], dtype=values.dtype
+            )
+            held[slots[kept]] = values[kept]
+            arrays.append(held)
+        rows, units, norms, blocks, births = arrays
+        return Reservoir(
+            rows, units, norms, blocks, births, self.n_offered + len(slots)
+        )
+
+    def draw(
+        self,
+        n_rows: int,
+        cap: float,
+        decay: float,
+        problem: Problem,
+        rng: np.random.Generator,
+    ) -> Batch:
+        """Draw rows, scaled down to a norm of `cap`, whose weights `decay` with age.
+
+        The batch's factor times its size is its true scale.
+        """
+        taming = _taming(self.norms, cap, problem)
+        weights = np.ones(len(taming))
+        if decay < 1:
+            weights = np.exp((self.births.max() - self.births) * np.log(decay))
+        return Sampler(
+            lambda at: self.rows[at] * (self.units[at] * taming[at])[:, None],
+            self.norms * taming,
+            problem,
+            rng,
+            self.blocks if problem.by_block else None,
+            weights / weights.sum(),
+        ).draw(n_rows)
+
+
+class Learner:
+    """Feeds a refiner from a stream. It carries on from the state of a reservoir.
+
+    `n_fitted` counts the rows of a fit that came before the stream, which are not held.
+    """
+
+    def __init__(
+        self,
+        refiner: Refiner,
+        state: dict[str, Any] | None,
+        rules: Rules,
+        forgetting: float,
+        n_fitted: float,
+    ) -> None:
+        self.forgetting, self.n_fitted = forgetting, n_fitted
+        self.refiner, self.rules, self.problem = refiner, rules, rules.pursuit.problem
+        if state is None:
+            refiner.atoms[:, : refiner.n_features] = refiner.result
+            none = np.zeros((0, refiner.n_features))
+            self.reservoir = Reservoir.of(none, np.zeros(0, np.intp), rules)
+        else:
+            self.reservoir = Reservoir(**state)
+        self.size = STEPS_HELD * rules.step_rows
+        # The rows that are remembered, in effect.
+        self.horizon = np.inf if forgetting == 1 else 1 / (1 - forgetting)
+        # The reservoir's turnover does part of the forgetting, and weights do the rest.
+        self.decay = forgetting / (1 - 1 / max(self.size, self.horizon))
+
+    def open(
+        self, rows: NDArray[np.floating], blocks: NDArray[np.intp], seed: int
+    ) -> None:
+        """Take a few steps on the first rows of a stream."""
+        self.reservoir = held = Reservoir.of(rows, blocks, self.rules)
+        rng, cap = np.random.default_rng(seed), _cap(held.norms)
+        for _ in range(OPENING_STEPS):
+            batch = held.draw(self.rules.step_rows, cap, 1, self.problem, rng)
+            self.refiner.step(batch, self.rules)
+
+    def learn(
+        self, rows: NDArray[np.floating], blocks: NDArray[np.intp], seed: int
+    ) -> None:
+        """Take one step on new rows and on rows from the reservoir, which they join."""
+        refiner, rules, problem = self.refiner, self.rules, self.problem
+        rng = np.random.default_rng([seed, self.reservoir.n_offered])
+        new = Reservoir.of(rows, blocks, rules)
+        cap = _cap(np.append(self.reservoir.norms, new.norms))
+        self.reservoir = self.reservoir.merged(new, self.size, self._slots(new, rng))
+
+        n_fresh = rules.step_rows // NEW_SHARE
+        fresh = new.draw(n_fresh, cap, 1, problem, rng)
+        old = self.reservoir.draw(
+            rules.step_rows - n_fresh, cap, self.decay, problem, rng
+        )
+        weight = 1.0
+        if is_scalable(problem):
+            weight = fresh.factor * len(fresh.starts) / (old.factor * len(old.starts))
+
+        np.minimum(refiner.ages, self.horizon / len(rows), out=refiner.ages)
+        pace = self._pace()
+        recycle = pace > 0.25 and (refiner.n_steps + 1) % RECYCLE_EVERY == 0
+        refiner.step(old.joined(fresh, min(weight, 1e4)), rules, recycle, pace)
+
+    def _pace(self) -> float:
+        """Slow the atoms while they know more from a fit than the reservoir can teach."""
+        n_offered = self.reservoir.n_offered
+        n_fitted = min(self.n_fitted, self.size) * self.forgetting**n_offered
+        return float(n_offered / (n_offered + n_fitted)) ** 2
+
+    def _slots(self, new: Reservoir, rng: np.random.Generator) -> NDArray[np.intp]:
+        """Give places by chance, so that all rows not yet forgotten are equally likely.
+
+        Blocks must stay whole, so with them the oldest rows make room.
+        """
+        births = self.reservoir.n_offered + new.births
+        if self.problem.by_block:
+            return births % self.size
+        spans = np.minimum(births + 1, max(self.size, self.horizon))
+        return (rng.random(len(births)) * spans).astype(np.intp)
+
+
+def tamed(rows: NDArray[np.floating], problem: Problem) -> NDArray[np.floating]:
+    """Scale down the rows that are far larger than the rest."""
+    norms = _norms(rows)
+    return rows * _taming(norms, _cap(norms), problem).astype(rows.dtype)[:, None]
+
+
+def _cap(norms: NDArray[np.float64]) -> float:
+    """Give the largest norm to allow.
+
+    A few huge rows would take all the draws, and each an atom of its own, for ever.
+    """
+    rank = len(norms) - 1 - len(norms) // 100
+    return 4 * float(np.partition(norms, rank)[rank])
+
+
+def _taming(
+    norms: NDArray[np.float64], cap: float, problem: Problem
+) -> NDArray[np.float64]:
+    too_large = (norms > cap) & is_scalable(problem)
+    return np.divide(cap, norms, out=np.ones(len(norms)), where=too_large)
+
+
+def _norms(rows: NDArray[np.floating]) -> NDArray[np.float64]:
+    squares = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
+    if np.isnan(squares).any():
+        squares = np.nansum(np.square(rows, dtype=np.float64), axis=1)
+    return np.sqrt(squares)

@@ -1,0 +1,155 @@
+"""Batches of rows that stand for the whole training set."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._problem import Problem
+from .._utils.rows import SLAB_ENTRIES, Blocks
+
+FETCHED = 48  # The most batches whose rows are fetched together.
+
+
+class Batch(NamedTuple):
+    """Rows whose loss, times `factor`, estimates that of all rows.
+
+    `starts` bounds its blocks, or its single rows.
+    """
+
+    rows: NDArray[np.floating]
+    starts: NDArray[np.intp]
+    factor: float
+
+    @property
+    def blocks(self) -> NDArray[np.intp]:
+        """Each row's block."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def joined(self, other: Batch, weight: float = 1.0) -> Batch:
+        """Append another batch, whose squared errors are to count `weight` times."""
+        rows = np.vstack([self.rows, other.rows * float(weight) ** 0.5])
+        starts = np.append(self.starts, other.starts[1:] + len(self.rows))
+        return Batch(rows, starts, self.factor)
+
+
+def is_scalable(problem: Problem) -> bool:
+    """Tell whether scaling all rows scales their codes and changes nothing else."""
+    return problem.loss._quadratic and (problem.compiled or problem.priced)
+
+
+def is_weighted(problem: Problem) -> bool:
+    """Tell whether each row can be scaled on its own, to give it a weight."""
+    return problem.loss._quadratic and problem.compiled and not problem.by_block
+
+
+def learning_type(problem: Problem) -> np.dtype[np.floating]:
+    """Give the type to learn in. Batches are noisy, so float32 loses nothing."""
+    return np.dtype(np.float32 if is_scalable(problem) else np.float64)
+
+
+class Sampler:
+    """Draws systematically: at even steps along the rows' cumulative chances.
+
+    Most of the error lies in the large rows. So where the problem allows, a row is drawn
+    in proportion to its norm and divided by the norm's root, which keeps the squared
+    error unbiased, and rows are brought to about unit size. `weights` say how much each
+    row counts.
+    """
+
+    def __init__(
+        self,
+        take: Callable[[NDArray[np.intp]], NDArray[np.floating]],
+        norms: NDArray[np.float64],
+        problem: Problem,
+        rng: np.random.Generator,
+        blocks: NDArray[np.intp] | None = None,
+        weights: NDArray[np.float64] | None = None,
+    ) -> None:
+        self.take, self.norms, self.rng = take, norms, rng
+        self.units = units = Blocks.of(len(norms), blocks)
+        self.dtype = learning_type(problem)
+        self.even = weights is None
+        self.weighted = is_weighted(problem) and bool(norms.any())
+        self.scalable = is_scalable(problem) and bool(norms.any())
+        chances = norms if self.weighted else np.ones(len(norms))
+        if weights is not None:
+            chances = chances * weights
+        if blocks is not None:
+            chances = chances[units.rows(units.starts[:-1])]
+        self.edges = np.cumsum(chances)
+
+    def draw(self, n_rows: int) -> Batch:
+        """Draw about this many rows, or give all if there are no more than that."""
+        if self._all_fit(n_rows):
+            order = self.units.rows(np.arange(len(self.norms)))
+            rows, energy = self._fetch(order, np.ones(len(order)), False)
+            return Batch(rows, self.units.starts, energy)
+        return next(self._batches(self._deal(n_rows, 1, shuffle=False)))
+
+    def batches(self, n_rows: int, n_features: int, shuffle: bool) -> Iterator[Batch]:
+        """Draw for ever. The batches of a pass share no draw."""
+        if self._all_fit(n_rows):
+            yield from repeat(self.draw(n_rows))
+        n_fetched = int(np.clip(2 * SLAB_ENTRIES // (n_rows * n_features), 1, FETCHED))
+        n_dealt = min(-(-len(self.norms) // n_rows), n_fetched)
+        while True:
+            deals = [
+                self._deal(n_rows, n_dealt, shuffle)
+                for _ in range(n_fetched // n_dealt)
+            ]
+            yield from self._batches(np.vstack(deals))
+
+    def _all_fit(self, n_rows: int) -> bool:
+        return len(self.norms) <= n_rows and self.even
+
+    def _deal(self, n_rows: int, n_batches: int, shuffle: bool) -> NDArray[np.intp]:
+        """Draw units, and give a row of them for each batch."""
+        size, total = (
+            max(1, n_rows * len(self.units) // len(self.norms)),
+            self.edges[-1],
+        )
+        n_draws = size * n_batches
+        points = (np.arange(n_draws) + self.rng.random()) * (total / n_draws)
+        drawn = np.searchsorted(self.edges, np.clip(points, total * 1e-16, total))
+        if shuffle:
+            return self.rng.permutation(drawn).reshape(n_batches, size)
+        return drawn.reshape(size, n_batches).T
+
+    def _batches(self, drawn: NDArray[np.intp]) -> Iterator[Batch]:
+        """Fetch each drawn row once, and give a batch for each row of units."""
+        units, size = self.units, drawn.shape[1]
+        firsts = units.starts[drawn.ravel()]
+        lengths = units.starts[drawn.ravel() + 1] - firsts
+        starts = np.append(0, np.cumsum(lengths))
+        order = units.rows(
+            np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
+        )
+        distinct, places, counts = np.unique(
+            order, return_inverse=True, return_counts=True
+        )
+        rows, energy = self._fetch(distinct, counts, self.weighted)
+        for first in range(0, drawn.size, size):
+            bounds = starts[first : first + size + 1]
+            yield Batch(
+                rows.take(places[bounds[0] : bounds[-1]], axis=0),
+                bounds - bounds[0],
+                energy * self.edges[-1] / size,
+            )
+
+    def _fetch(
+        self, indices: NDArray[np.intp], counts: NDArray[Any], by_norm: bool
+    ) -> tuple[NDArray[np.floating], float]:
+        """Give scaled rows, and the mean energy that they were divided by."""
+        rows, norms = self.take(indices), self.norms[indices]
+        if not (self.scalable and norms.any()):
+            return rows.astype(self.dtype, copy=False), 1.0
+        scales = 1 / np.sqrt(norms) if by_norm else np.ones(len(norms))
+        energy = float((scales * norms) ** 2 @ counts / counts.sum())
+        scaled = np.empty(rows.shape, self.dtype)
+        np.multiply(rows, (scales / np.sqrt(energy))[:, None], out=scaled)
+        return scaled, energy

@@ -1,0 +1,1 @@
+"""Chooses atoms among candidates."""

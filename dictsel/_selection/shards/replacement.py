@@ -1,0 +1,205 @@
+"""The shard of the replacement methods and of SDS_MA."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import get_config
+
+from ..._core.atoms import Chosen
+from ..._core.passes import byte_rows, padded
+from ..._core.selection.fitters import Fitter, LeastSquaresFitter, ModularFitter
+from ..._core.selection.refitter import Refitter
+from ..._core.selection.steps import Steps
+from ..._core.selection.supports import Rule, Supports
+from ..._core.team import Team
+from ..._utils.rows import Blocks, check_memory, slabs, take
+from .base import Contest, Report
+
+
+class Shard:
+    """Supports under a constraint that the kernels apply by themselves.
+
+    The rows are cut into chunks whose bounds depend on the data alone. Each chunk keeps
+    its own totals, and these are summed in order, so threads cannot change the result.
+    """
+
+    def __init__(
+        self, X: Any, task: Contest, team: Team, blocks: NDArray[np.intp] | None = None
+    ) -> None:
+        problem = task.problem
+        self.task = task
+        self.units = units = Blocks.of(X.shape[0], blocks)
+        self.n_rows, self.n_features = X.shape
+        self.n_blocks = len(units)
+        refits = not task.keeps_inverses and task.method != "sds_ma"
+        inverses = task.keeps_inverses or (task.exact and problem.loss._quadratic)
+        chunks = units.chunks(_chunk_rows(self.n_rows))
+        self.n_stored = self._plan_memory(len(chunks), team.size, refits, inverses)
+
+        self.atoms = atoms = Chosen(
+            task.candidates,
+            task.dtype,
+            task.n_components,
+            masked=problem.missing,
+            **problem.groups(task.ids),
+        )
+        self.fit = fit = Supports(
+            atoms,
+            units.starts,
+            chunks,
+            task.capacity,
+            inverses=inverses,
+            refits=refits,
+            masked=problem.missing,
+        )
+        self.samples = np.asarray(fit.samples if refits else fit.gradients)
+        self.samples = self.samples.view(task.dtype)[:, : self.n_features]
+        for slab in slabs(X):
+            self.samples[slab] = take(X, units.rows(slab), task.dtype)
+
+        self.rule = rule = Rule()
+        rule.exact, rule.normalised = task.exact, task.normalised
+        rule.guarded = task.guarded and problem.by_sample
+        rule.eager = task.shares_opening
+        rule.positive, rule.masked = problem.positive, problem.missing
+        rule.smoothness = 1
+
+        def fitter() -> Fitter:
+            if refits:
+                return Refitter(fit, atoms, rule, problem.loss._kernel(team))
+            kind = LeastSquaresFitter if task.keeps_inverses else ModularFitter
+            return kind(fit, atoms, rule)
+
+        self.steps = Steps([fitter() for _ in range(team.size)], team)
+        self.steps.start()
+        self.counting = False
+        self.behind = False  # Whether atoms of the opening wait to be handed out.
+
+    def _plan_memory(
+        self, n_chunks: int, n_threads: int, refits: bool, inverses: bool
+    ) -> int:
+        """Refuse a job that cannot fit, and give the rows whose correlations to store.
+
+        With them, the job takes about twice the size of X plus ``working_memory``.
+        """
+        task, capacity = self.task, self.task.capacity
+        n, k, itemsize = len(task.candidates), task.n_components, task.dtype.itemsize
+        row = padded(self.n_features, 16) * itemsize
+        wide_row = (padded(n, 64) + 16) * itemsize
+        batch = max(48, int(np.diff(self.units.starts).max()))
+        needed = (
+            self.n_rows * row * (1 + refits + task.problem.missing)
+            + self.n_rows * (12 * capacity * (1 + refits) + 100)
+            + self.n_blocks * 8 * capacity * padded(capacity, 8) * inverses
+            + 8 * n * (5 * self.n_features + k + n_chunks)
+            + 8 * k * k
+            + wide_row * (k + n_threads * batch * (1 + task.problem.missing))
+        )
+        check_memory(
+            needed,
+            "Lower n_nonzero_coefs, n_components or the number of candidates, or give "
+            "the rows to partial_fit in batches.",
+        )
+        allowed = get_config()["working_memory"] * 2**20
+        spare = 0.9 * allowed + min(0, 2 * self.n_rows * row - needed)
+        return int(
+            min(self.n_rows, max(spare, allowed / 4) / wide_row / (1 + task.exact))
+        )
+
+    def recount(self, smoothness: float) -> Report:
+        """Count the totals for Replacement OMP's M, and from now on keep them."""
+        self._catch_up()
+        first = not self.counting
+        if first:
+            stride, dtype = self.atoms.stride, self.task.dtype
+            self.fit.stored_correlations = byte_rows(self.n_stored, stride, dtype)
+            if self.task.exact:
+                n_blocks = min(self.n_stored, self.n_blocks)
+                self.fit.stored_gains = byte_rows(n_blocks, stride, dtype)
+        self.counting = True
+        self.rule.smoothness = smoothness
+        return self._count(afresh=first)
+
+    def _count(self, afresh: bool) -> Report:
+        self.steps.recount(afresh)
+        return self._report()
+
+    def _report(self) -> Report:
+        rounding = 1e-5 if self.task.dtype == np.float32 else 1e-11
+        return Report(
+            self.steps.totals(self.atoms.count, 1 / self.rule.smoothness),
+            rounding * self.steps.drift / self.rule.smoothness,
+            self.steps.loss,
+        )
+
+    def sharpen(self) -> Report:
+        """Count the totals again, if they have gathered rounding errors."""
+        least = np.linalg.norm(np.maximum(self.fit.energies, np.abs(self.fit.losses)))
+        if self.steps.drift > 32 * least:
+            return self._count(afresh=True)
+        return self._report()
+
+    def evaluate(self, atom: int) -> float:
+        """Compute one candidate's gain afresh."""
+        self._catch_up()
+        self.atoms.try_out(atom)
+        return self.steps.evaluate(atom)
+
+    def commit(self, atom: int, mean_error: float) -> Report:
+        """Let the samples take an atom."""
+        self.atoms.choose([atom])
+        self.rule.mean_error = mean_error
+        if self.counting:
+            self._replace(atom)
+        else:
+            self.behind = True
+        return self._report()
+
+    def _catch_up(self) -> None:
+        if self.behind:
+            self.steps.share()
+            self.behind = False
+
+    def _replace(self, atom: int) -> None:
+        self.steps.commit(atom)
+
+    def scatter(self) -> NDArray[np.float64]:
+        """Compute X' X."""
+        total = np.zeros((self.n_features, self.n_features))
+        for slab in slabs(self.samples):
+            rows = take(self.samples, slab, np.float64)
+            total += rows.T @ rows
+        return total
+
+    def supports(self) -> NDArray[np.integer]:
+        """Give each row's atoms with a weight, padded with -1."""
+        self._catch_up()
+        fit, lengths = self.fit, np.diff(self.units.starts)
+        held = np.arange(fit.capacity) < np.asarray(fit.sizes)[:, None]
+        supports = np.repeat(np.where(held, fit.support, -1), lengths, axis=0)
+        noise = np.repeat(np.sqrt(fit.floors), lengths)[:, None]
+        weights = np.asarray(fit.weights)
+        supports[(weights <= noise) & (weights >= -noise)] = -1
+        if self.units.order is not None:
+            supports[self.units.order] = supports.copy()
+        return supports
+
+    def usage(self) -> NDArray[np.intp]:
+        """Count the samples that use each candidate."""
+        return count_usage(self.supports(), self.atoms.count)
+
+
+def _chunk_rows(n_rows: int) -> int:
+    """Give the rows of a chunk. Threads want many chunks, but each costs a sum a round."""
+    return min(max(n_rows // 16, min(n_rows // 8, 256), 32), 4096)
+
+
+def count_usage(supports: NDArray[np.integer], n_atoms: int) -> NDArray[np.intp]:
+    """Count each atom in supports that are padded with -1."""
+    counts = np.zeros(n_atoms + 1, np.intp)
+    for slab in slabs(supports):
+        counts += np.bincount(supports[slab].ravel() + 1, minlength=n_atoms + 1)
+    return counts[1:]

@@ -1,1 +1,0 @@
-"""The loops over rounds, batches and slabs. They drive shards and kernels."""

@@ -198,18 +198,30 @@ def long_jobs(problem: Any, dtype: str, divisor: int) -> Iterator[tuple[str, Job
         ("refined", 700, {"refine": True, "max_iter": 15}),
         ("automatic", 1500, {"candidates": "auto", "max_iter": 10}),
         ("few rows", 12, {"candidates": "auto", "max_iter": 30}),
-        ("positive atoms", 300, {"candidates": "auto", "positive_dict": True, "max_iter": 9}),
+        (
+            "positive atoms",
+            300,
+            {"candidates": "auto", "positive_dict": True, "max_iter": 9},
+        ),
         ("exemplars", 90, {"candidates": "data"}),
         ("leader", 4500, {"batch": 90}),
         ("leader after fit", 900, {"batch": 30, "n_fitted": 600, "forgetting": 0.999}),
         ("hedge", 300, {"batch": 60, "online_policy": "hedge"}),
         ("greedy stream", 60, {"batch": 12, "method": "replacement_greedy"}),
-        ("sds_ma stream", 150, {"batch": 30, "method": "sds_ma", "online_policy": "hedge"}),
+        (
+            "sds_ma stream",
+            150,
+            {"batch": 30, "method": "sds_ma", "online_policy": "hedge"},
+        ),
         ("exemplar stream", 150, {"batch": 30, "candidates": "data"}),
         ("automatic stream", 2400, {"batch": 99, "candidates": "auto"}),
         ("unrefined stream", 900, {"batch": 99, "candidates": "auto", "refine": False}),
-        ("refined after fit", 1500, {"batch": 300, "n_fitted": 600, "refine": True, "max_iter": 6}),
-    ]:  # fmt: skip
+        (
+            "refined after fit",
+            1500,
+            {"batch": 300, "n_fitted": 600, "refine": True, "max_iter": 6},
+        ),
+    ]:
         sizes = {k: max(v // divisor, 3) for k, v in options.items() if k in SIZES}
         yield (
             name,
@@ -223,11 +235,11 @@ SIZES = ("batch", "n_fitted", "max_iter")
 
 
 def digest(job: Job) -> str:
-    """Hash a job's results. A refusal stands for itself, without its advice."""
+    """Hash a job's results. All refusals are alike."""
     try:
         results = job()
-    except ValueError as error:
-        return "refused: " + str(error).partition(". ")[0]
+    except ValueError:
+        return "refused"
     arrays = [np.asarray(result) for result in results]
     return hashlib.sha256(
         b"".join(a.dtype.str.encode() + a.tobytes() for a in arrays)

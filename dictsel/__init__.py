@@ -14,12 +14,12 @@ if _find_spec("dictsel._core.passes") is None:
     )
 
 from . import candidates, constraints, image, losses, metrics, theory  # noqa: E402
-from ._estimators.coder import SparseCoder, sparse_encode  # noqa: E402
 from ._estimators import (  # noqa: E402
     ReplacementGreedyDictionary,
     ReplacementOMPDictionary,
     SparseDictionarySelection,
 )
+from ._estimators.coder import SparseCoder, sparse_encode  # noqa: E402
 
 __all__ = [
     "ReplacementGreedyDictionary",

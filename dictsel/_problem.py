@@ -1,15 +1,86 @@
-"""What a code must satisfy, and which combinations each algorithm serves."""
+"""What a code must satisfy."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._utils.atoms import check_count
+from ._utils.checks import COUNT, check
 from .constraints import Constraint
 from .losses import Loss, SquaredError
+
+
+class Coupling(ABC):
+    """How a constraint ties rows together, and all that follows from it.
+
+    The defaults are for rows that are not tied at all. The subclasses and their table are
+    in ``_couplings``, above the shards and encoders that they name.
+    """
+
+    kind: ClassVar[str]
+    shard: ClassVar[type[Any]]  # Holds the supports during a selection.
+    independent = True  # Whether a block chooses its atoms whatever the others do.
+    separable = True  # Whether it does so at least once an atom has its price.
+    rowwise = True  # Whether a single row does.
+    unrestricted = False  # Whether any s atoms make a feasible support.
+    scalable = True  # Whether scaling all rows leaves the supports as they are,
+    scalable_by_row = True  # and whether scaling a single row does.
+    n_price_rows = 0  # The rows that a stream keeps, to set the price of an atom.
+
+    def __init__(self, constraint: Constraint | None = None) -> None:
+        self.constraint = constraint
+
+    @property
+    def names(self) -> list[str]:
+        """The constraint's name, for messages, if there is one."""
+        return [] if self.constraint is None else [self.constraint._family]
+
+    @abstractmethod
+    def encoder(self, atoms: NDArray[np.floating], coding: Any, samples: Any) -> Any:
+        """Give the encoder of a matching pursuit."""
+
+    def read_blocks(self, labels: Any, n_rows: int) -> NDArray[np.intp] | None:
+        """Turn the user's block labels into numbers."""
+        if labels is not None:
+            raise ValueError(
+                "blocks has a meaning only with constraint=BlockSparsity()."
+            )
+        return None
+
+    def blocks(self, numbers: NDArray[np.intp]) -> NDArray[np.intp] | None:
+        """Give the block numbers of some rows, if they have a meaning."""
+        return None
+
+    def oracle(
+        self, rows: NDArray[np.floating], ids: NDArray[np.intp]
+    ) -> Callable[[int, NDArray[np.integer]], bool] | None:
+        """Give a test of whether a row may have some atoms, if the kernels need one."""
+        return None
+
+    def find_prices(
+        self, atoms: NDArray[np.floating], coding: Any, samples: Any
+    ) -> NDArray[np.float64] | None:
+        """Give the prices at which the samples average 1, 2, ... atoms."""
+        return None
+
+    def price(self, prices: NDArray[np.float64] | None, n_nonzero: int) -> float:
+        """Give the price of an atom at a sparsity level, from those that were found."""
+        return 0.0
+
+    def estimate_price(
+        self, encoder: Any, rows: NDArray[np.floating], known: float
+    ) -> float:
+        """Give a rough price for a batch, unless one above zero is `known`."""
+        return 0.0
+
+    def limits(self, encoder: Any, X: Any) -> NDArray[np.intc] | None:
+        """Give the most atoms for each row, where no price keeps them to the rules."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -17,35 +88,20 @@ class Problem:
     """The sparsity level, constraint, loss, mask and sign rule."""
 
     n_nonzero: int
-    constraint: Constraint | None = None
+    coupling: Coupling
     loss: Loss = field(default_factory=SquaredError)
     missing: bool = False
     positive: bool = False
 
     @property
+    def constraint(self) -> Constraint | None:
+        """The user's constraint."""
+        return self.coupling.constraint
+
+    @property
     def least_squares(self) -> bool:
         """Whether the weights on a support are those of plain least squares."""
         return self.loss._quadratic and not (self.missing or self.positive)
-
-    @property
-    def compiled(self) -> bool:
-        """Whether the kernels apply the constraint by themselves."""
-        return self.constraint is None or self.constraint._compiled
-
-    @property
-    def by_sample(self) -> bool:
-        """Whether each sample or block chooses its atoms on its own."""
-        return self.constraint is None or self.constraint._by_sample
-
-    @property
-    def by_block(self) -> bool:
-        """Whether the rows of a block share their atoms."""
-        return self.constraint is not None and self.constraint._by_block
-
-    @property
-    def priced(self) -> bool:
-        """Whether the samples share a budget, so that an atom has a price."""
-        return self.constraint is not None and self.constraint._priced
 
     def capacity(self, n_atoms: int, n_features: int) -> int:
         """Give the most atoms that one sample can have."""
@@ -53,7 +109,7 @@ class Problem:
         if self.constraint is not None:
             limit = self.constraint.max_support(self.n_nonzero)
             if limit is not None:
-                check_count(limit, "constraint.max_support(n_nonzero_coefs)", 1)
+                check(limit, "constraint.max_support(n_nonzero_coefs)", COUNT)
         return max(
             1, min(n_atoms, n_features, n_atoms if limit is None else int(limit))
         )
@@ -71,49 +127,13 @@ class Problem:
         }
         return [name for name, present in named.items() if present]
 
-
-def check_method(method: str, problem: Problem) -> None:
-    """Refuse a selection method that does not go with the problem."""
-    constraint, extras = problem.constraint, problem.extras()
-    family = [] if constraint is None else [constraint._family]
-    if method == "replacement_greedy":
-        works = (
-            "MatroidSparsity or BlockSparsity with the squared error, and any loss, "
-            "mask or sign rule with constraint=None"
-        )
-        clash = (
-            family if not problem.by_sample else family and extras and family + extras
-        )
-    elif method == "sds_ma":
-        works = (
-            "the squared error with constraint=None, BlockSparsity or AverageSparsity"
-        )
-        clash = extras or ([] if problem.by_block or problem.priced else family)
-    elif method == "sds_omp":
-        works, clash = "the squared error with constraint=None", family + extras
-    else:
-        return
-    if clash:
-        raise ValueError(
-            f"method={method!r} does not go with {' and '.join(clash)}. It takes {works}. "
-            "method='replacement_omp' takes every combination."
-        )
+    def check_candidates(self, n_candidates: int | None) -> None:
+        """Refuse a constraint that does not fit this many atoms, or automatic ones."""
+        if self.constraint is not None:
+            self.constraint._check_candidates(n_candidates)
 
 
-def check_coder(algorithm: str, problem: Problem, max_error: float | None) -> None:
-    """Refuse a coding algorithm or an error bound that does not go with the problem."""
-    family = [] if problem.constraint is None else [problem.constraint._family]
-    if algorithm not in ("omp", "ormp"):
-        clash = family + [name for name in problem.extras() if "positive" not in name]
-        if problem.positive and algorithm == "lars":
-            clash.append("non-negative codes")
-        if clash:
-            raise ValueError(
-                f"The coding algorithm {algorithm!r} does not go with "
-                f"{' and '.join(clash)}. Use 'omp' or 'ormp'."
-            )
-    elif max_error is not None and not (problem.by_sample or problem.priced):
-        raise ValueError(
-            f"An error bound does not go with {family[0]}. Leave the bound as None, or "
-            "use a constraint from dictsel.constraints."
-        )
+def sparsity_level(shape: tuple[int, ...], *wishes: int | None) -> int:
+    """Give the first wish that is set, or scikit-learn's default, for (k, d) atoms."""
+    default = max(shape[1] // 10, 1)
+    return int(min(*shape, next((s for s in wishes if s is not None), default)))

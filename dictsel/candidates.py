@@ -19,14 +19,9 @@ import pywt
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
-from ._utils.atoms import (
-    check_count,
-    check_rows,
-    dense,
-    first_duplicates,
-    split_shape,
-    unit_rows,
-)
+from ._utils.arrays import check_rows, dense
+from ._utils.atoms import first_duplicates, unit_rows
+from ._utils.checks import COUNT, at_least, check, split_shape
 
 __all__ = ["dct", "exemplars", "gabor", "overcomplete_dct", "union", "wavelet"]
 
@@ -91,7 +86,7 @@ def overcomplete_dct(shape: int | Sequence[int], n_atoms: int | None = None) -> 
     long_axes = [axis for axis, size in enumerate(sizes) if size > 1]
     if n_atoms is None:
         n_atoms = n_features * 2 ** len(long_axes)
-    check_count(n_atoms, "n_atoms", 1)
+    check(n_atoms, "n_atoms", COUNT)
     if n_atoms < n_features:
         raise ValueError(
             f"n_atoms={n_atoms} cannot span the {n_features} features of "
@@ -160,7 +155,7 @@ def wavelet(
             "another of pywt.wavelist(kind='discrete')."
         )
     if level is not None:
-        check_count(level, "level", 0)
+        check(level, "level", at_least(0))
     depth = (max(sizes) - 1).bit_length()
 
     smooth = [np.eye(size) for size in sizes]
@@ -207,7 +202,7 @@ def gabor(
     (129, 64)
     """
     sizes, n_channels = split_shape(shape)
-    check_count(n_orientations, "n_orientations", 1)
+    check(n_orientations, "n_orientations", COUNT)
     if wavelengths is None:
         wavelengths = [2**i for i in range(2, max(3, max(sizes).bit_length()))]
     lengths = _check_wavelengths(wavelengths)
@@ -265,7 +260,7 @@ def exemplars(
     rows = check_rows(X, "X")
     if n_atoms is None:
         return _distinct(dense(rows))
-    check_count(n_atoms, "n_atoms", 1)
+    check(n_atoms, "n_atoms", COUNT)
     order = check_random_state(random_state).permutation(rows.shape[0])
     n_drawn = int(n_atoms)
     while len(atoms := _distinct(dense(rows[order[:n_drawn]]))) < n_atoms:

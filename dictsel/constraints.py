@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._utils.atoms import check_count
 from ._utils.budget import reallocate
+from ._utils.checks import COUNT, check
 
 __all__ = [
     "AverageSparsity",
@@ -92,19 +92,14 @@ class Constraint(ABC):
     ...         return n_components
     """
 
-    # How the shards serve a family. They call `best_replacement` unless it is compiled.
     _family = "a custom constraint"
-    _compiled = False
-    _by_sample = False  # Whether a sample's choice is free of the others' choices.
-    _by_block = False
-    _priced = False
+    _coupling = "joint"  # How the family ties rows together: a key of COUPLINGS.
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         # The fast paths of a built-in family would pass over a subclass's own rule.
         super().__init_subclass__(**kwargs)
         if "best_replacement" in vars(cls) and "_family" not in vars(cls):
-            for name in ("_family", "_compiled", "_by_sample", "_by_block", "_priced"):
-                setattr(cls, name, vars(Constraint)[name])
+            cls._family, cls._coupling = Constraint._family, Constraint._coupling
 
     @abstractmethod
     def best_replacement(self, offer: Offer) -> Replacement:
@@ -210,8 +205,6 @@ class MatroidSparsity(Constraint):
     (True, False)
     """
 
-    _by_sample = True
-
     def __init__(
         self,
         groups: ArrayLike | None = None,
@@ -230,12 +223,14 @@ class MatroidSparsity(Constraint):
             )
 
     @property
-    def _compiled(self) -> bool:  # type: ignore[override]
-        return self.oracle is None
+    def _coupling(self) -> str:  # type: ignore[override]
+        return "caps" if self.oracle is None else "oracle"
 
     @property
     def _family(self) -> str:  # type: ignore[override]
-        return "MatroidSparsity with " + ("groups" if self._compiled else "an oracle")
+        return "MatroidSparsity with " + (
+            "groups" if self.oracle is None else "an oracle"
+        )
 
     def _labels_and_caps(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         labels, caps = np.asarray(self.groups), np.asarray(self.caps)
@@ -256,7 +251,7 @@ class MatroidSparsity(Constraint):
         return labels.astype(np.intp), caps.astype(np.intp)
 
     def _groups(self, atom_ids: NDArray[np.intp]) -> dict[str, NDArray[np.intp]]:
-        if not self._compiled:
+        if self._coupling != "caps":
             return {}
         labels, caps = self._labels_and_caps()
         return {"groups": labels[atom_ids], "caps": caps}
@@ -267,7 +262,7 @@ class MatroidSparsity(Constraint):
                 "MatroidSparsity refers to candidates by their index, so it does not go "
                 'with candidates="auto". Name the candidates.'
             )
-        if self._compiled and np.size(self.groups) != n_candidates:  # type: ignore[arg-type]
+        if self._coupling == "caps" and np.size(self.groups) != n_candidates:  # type: ignore[arg-type]
             raise ValueError(
                 f"groups has {len(self._labels_and_caps()[0])} entries, but there are "
                 f"{n_candidates} candidates. Give one for each."
@@ -332,7 +327,7 @@ class BlockSparsity(Constraint):
     """
 
     _family = "BlockSparsity"
-    _compiled = _by_sample = _by_block = True
+    _coupling = "blocks"
 
     def best_replacement(self, offer: Offer) -> Replacement:
         """Swap for the cheapest atom. Each row of the offer sums up one block."""
@@ -383,11 +378,11 @@ class AverageSparsity(Constraint):
     """
 
     _family = "AverageSparsity"
-    _priced = True
+    _coupling = "budget"
 
     def __init__(self, max_nonzero: int | None = None) -> None:
         if max_nonzero is not None:
-            check_count(max_nonzero, "max_nonzero", 1)
+            check(max_nonzero, "max_nonzero", COUNT)
         self.max_nonzero = max_nonzero
 
     def best_replacement(self, offer: Offer) -> Replacement:

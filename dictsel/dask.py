@@ -23,14 +23,17 @@ except ImportError as error:
         "dictsel.dask needs the packages of the 'dask' extra. Install them with: "
         'pip install "dask[array,distributed]"'
     ) from error
+from ._couplings import coupling_of
 from ._dask.cluster import Cluster
 from ._dask.part import join_columns
 from ._dask.samples import ClusterSamples
 from ._estimators.base import BaseSelection
 from ._estimators.coder import SparseCoder
-from ._state import transaction
+from ._estimators.parameters import check_parameters
+from ._estimators.state import transaction
+from ._selection.methods import METHODS
+from ._utils.arrays import check_samples
 from ._utils.rows import float_type
-from ._validation import check_parameters, check_samples
 
 __all__ = ["fit", "transform"]
 
@@ -115,10 +118,10 @@ SparseDictionarySelection
         model._config(X.shape)
     cluster = Cluster(_check_client(client), X)
     with transaction(model), cluster.at_work():
-        source = ClusterSamples(cluster)
-        outline = check_samples(np.broadcast_to(source.dtype.type(0), source.shape))
+        samples = ClusterSamples(cluster, model.n_jobs)
+        outline = check_samples(np.broadcast_to(samples.dtype.type(0), samples.shape))
         validate_data(model, outline, reset=True, skip_check_array=True)
-        model._fit(source, model._config(source.shape))
+        model._fit(samples, model._config(samples.shape))
     return model
 
 
@@ -163,7 +166,7 @@ def transform(model: BaseSelection | SparseCoder, X: da.Array) -> da.Array:
         )
     _check_array(X)
     check_parameters(vars(model))
-    if (c := model.constraint) is not None and not (c._by_sample or c._priced):
+    if not coupling_of(model.constraint).separable:
         raise ValueError(
             "dictsel.dask.transform does not go with a custom constraint, which may tie "
             "the rows of different blocks together. Use model.transform on X in memory."
@@ -216,17 +219,17 @@ def _check_array(X: Any) -> None:
 
 def _check_distributable(model: BaseSelection) -> None:
     check_parameters(vars(model))
-    constraint, candidates = model.constraint, model.candidates
+    coupling, candidates = coupling_of(model.constraint), model.candidates
     name_them = 'Give an array of candidates, made from a sample of X, or "auto"'
     other_constraint = "Use constraint=None or MatroidSparsity"
-    if model.method == "sds_omp":
-        what, way_out = "method='sds_omp'", "Use another method"
+    if not METHODS[model.method](model.smoothness).distributable:
+        what, way_out = f"method={model.method!r}", "Use another method"
     elif isinstance(candidates, str) and candidates == "data":
         what, way_out = 'candidates="data", which makes an atom of every row', name_them
     elif callable(candidates):
         what, way_out = "callable candidates, which need all of X at once", name_them
-    elif constraint is not None and (constraint._by_block or not constraint._by_sample):
-        what = f"{constraint._family}, which ties rows on different workers together"
+    elif not coupling.rowwise:
+        what = f"{coupling.names[0]}, which ties rows on different workers together"
         way_out = other_constraint
     else:
         return
@@ -262,7 +265,7 @@ def _for_coding(model: Any) -> Any:
     """Copy a model, without what is large or may not pickle and plays no part in coding."""
     coder = copy.copy(model)
     state = vars(coder)
-    fitting = ["_learning", "_stream"]
+    fitting = ["_experts", "_refiner", "_stream"]
     for name in [*fitting, "feature_names_in_", "_sklearn_output_config"]:
         state.pop(name, None)
     state["n_jobs"] = None

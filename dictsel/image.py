@@ -12,7 +12,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from scipy.special import chdtri
 from sklearn.utils import check_random_state
 
 from ._estimators.reconstruct import Rebuilder
-from ._utils.atoms import check_count
+from ._utils.checks import COUNT, FLAG, check, number
 from ._utils.patches import Cover, Pair, subtract_means, windows
 from ._utils.rows import float_type
 from .losses import Logistic
@@ -79,8 +78,8 @@ def patch_batches(
     [(10, 64), (10, 64), (5, 64)]
     """
     size, steps = _pair(patch_size, "patch_size"), _pair(stride, "stride")
-    check_count(batch_size, "batch_size", 1)
-    _check_flag(center, "center")
+    check(batch_size, "batch_size", COUNT)
+    check(center, "center", FLAG)
     images = [_check_image(each) for each in _as_list(image)]
     channels = sorted({each.shape[2] for each in images})
     if len(channels) > 1:
@@ -96,7 +95,7 @@ def patch_batches(
     dtype = np.result_type(*{float_type(each) for each in images})
     total, drawn = int(bounds[-1]), None
     if max_patches is not None:
-        check_count(max_patches, "max_patches", 1)
+        check(max_patches, "max_patches", COUNT)
         rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
         drawn = rng.choice(total, min(total, max_patches), replace=False)
         total = len(drawn)
@@ -141,7 +140,7 @@ def denoise(
     patch_size : int or (int, int), default=None
         The height and width of an atom. None means that atoms are square.
     noise : float, default=None
-        The standard deviation of the noise, in the image's units. Each patch then takes
+        The standard deviation of the noise, in the image's grouped. Each patch then takes
         atoms until the rest could be noise, by OMP (or by ORMP if that is the model's
         algorithm), whatever the model's sparsity level and constraint. None codes as
         ``model.transform`` does.
@@ -320,12 +319,12 @@ def _plan(
             "and an image with the same channels, on its last axis."
         )
     _check_fits(size, pixels)
-    _check_flag(center, "center")
-    if center and isinstance(rebuild.pursuit.problem.loss, Logistic):
+    check(center, "center", FLAG)
+    if center and isinstance(rebuild.problem.loss, Logistic):
         raise ValueError("The logistic loss needs values in [0, 1]. Pass center=False.")
     if batch_size is None:
         batch_size = max(_BATCH_ENTRIES // d, 256)
-    check_count(batch_size, "batch_size", 1)
+    check(batch_size, "batch_size", COUNT)
     return Cover(pixels.shape, size, _pair(stride, "stride")), int(batch_size)
 
 
@@ -377,13 +376,9 @@ def _check_mask(mask: Any, shape: tuple[int, ...]) -> NDArray[np.bool_]:
 
 
 def _check_noise(noise: Any, rebuild: Rebuilder) -> None:
-    if isinstance(noise, bool) or not (
-        isinstance(noise, Real) and 0 <= float(noise) < 1e150
-    ):
-        raise ValueError(
-            f"noise must be None or a standard deviation of at least 0, got {noise!r}."
-        )
-    if isinstance(rebuild.pursuit.problem.loss, Logistic):
+    words = "None or a standard deviation of at least 0"
+    check(noise, "noise", number(words, lambda v: 0 <= float(v) < 1e150))
+    if isinstance(rebuild.problem.loss, Logistic):
         raise ValueError("noise does not go with the logistic loss. Leave it as None.")
 
 
@@ -395,11 +390,6 @@ def _check_fits(size: Pair, pixels: NDArray[Any]) -> None:
         )
 
 
-def _check_flag(value: Any, name: str) -> None:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be a bool, got {value!r}.")
-
-
 def _pair(value: Any, name: str) -> Pair:
     pair = tuple(value) if np.iterable(value) else (value, value)
     if len(pair) != 2:
@@ -408,5 +398,5 @@ def _pair(value: Any, name: str) -> Pair:
             f"got {value!r}."
         )
     for each in pair:
-        check_count(each, name, 1)
+        check(each, name, COUNT)
     return int(pair[0]), int(pair[1])

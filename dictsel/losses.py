@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from copy import copy
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,15 +16,11 @@ from scipy.special import expit
 
 from ._core import losses as kernels
 from ._core.team import Team
+from ._utils.checks import POSITIVE, check
 
 __all__ = ["Huber", "Logistic", "Loss", "SquaredError"]
 
 _Floats = NDArray[np.floating]
-
-
-def _check_positive(value: Any, name: str) -> None:
-    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
-        raise ValueError(f"{name} must be a positive number, got {value!r}.")
 
 
 class Loss(ABC):
@@ -95,9 +90,9 @@ class Loss(ABC):
 
     def _resolved(self, scale: float, n_features: int) -> Loss:
         """Give the loss with its defaults set, for entries of this typical size."""
-        _check_positive(self.smoothness, "The loss's smoothness")
+        check(self.smoothness, "The loss's smoothness", POSITIVE)
         if self.ridge != 0 or not isinstance(self, SquaredError):
-            _check_positive(self.ridge, "The loss's ridge")
+            check(self.ridge, "The loss's ridge", POSITIVE)
         return self
 
     def _check_range(self, low: float, high: float) -> None:
@@ -175,8 +170,8 @@ class Huber(Loss):
 
     def __init__(self, threshold: float | None = None, *, ridge: float = 1e-6) -> None:
         if threshold is not None:
-            _check_positive(threshold, "threshold")
-        _check_positive(ridge, "ridge")
+            check(threshold, "threshold", POSITIVE)
+        check(ridge, "ridge", POSITIVE)
         self.threshold = threshold
         self.ridge = ridge
 
@@ -191,7 +186,7 @@ class Huber(Loss):
     def _resolved(self, scale: float, n_features: int) -> Loss:
         loss = copy(self)
         loss.threshold = (scale or 1.0) if self.threshold is None else self.threshold
-        _check_positive(loss.threshold, "threshold")
+        check(loss.threshold, "threshold", POSITIVE)
         return Loss._resolved(loss, scale, n_features)
 
     def _kernel(self, team: Team) -> kernels.LossKernel:
@@ -223,7 +218,7 @@ class Logistic(Loss):
 
     def __init__(self, *, ridge: float | None = None) -> None:
         if ridge is not None:
-            _check_positive(ridge, "ridge")
+            check(ridge, "ridge", POSITIVE)
         self.ridge = ridge
 
     def evaluate(self, y: _Floats, z: _Floats) -> tuple[_Floats, _Floats, _Floats]:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,9 +19,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._estimators.base import BaseSelection
 from ._estimators.reconstruct import Rebuilder
-from ._utils.atoms import check_count
+from ._samples import Extent
+from ._utils.arrays import check_atoms, check_samples
+from ._utils.checks import CALLABLE, COUNT, NONE, POSITIVE, Allowed, check, number
 from ._utils.rows import SLAB_ENTRIES, Blocks, float_type, take
-from ._validation import Extent, check_atoms, check_blocks, check_samples
 
 __all__ = ["explained_energy", "neg_hidden_error", "psnr", "score_path"]
 
@@ -116,8 +116,7 @@ def neg_hidden_error(
     >>> neg_hidden_error(coder, 5 * dct(16)[:4]) > -1e-20
     True
     """
-    if not (isinstance(fraction, Real) and 0 < fraction < 1):
-        raise ValueError(f"fraction must be between 0 and 1, got {fraction!r}.")
+    check(fraction, "fraction", number("between 0 and 1", lambda v: 0 < v < 1))
     rebuild, samples = _read(estimator, X)
     predict, rng = rebuild.masked(), check_random_state(random_state)
     error, count = 0.0, 0
@@ -143,7 +142,7 @@ def psnr(
     reference : array-like
         The true image or signal.
     image : array-like of the same shape
-        The one to judge, in the same units.
+        The one to judge, in the same grouped.
     data_range : float, default=None
         The distance from the least possible value to the greatest. None means 255 for a
         uint8 reference, 65535 for uint16, and 1 for any other that lies in [0, 1].
@@ -182,8 +181,7 @@ def psnr(
                 f"reference runs from {truth.min():g} to {truth.max():g}, so its peak is "
                 "unknown. Give data_range."
             )
-    if not (isinstance(data_range, Real) and 0 < data_range < np.inf):
-        raise ValueError(f"data_range must be a positive number, got {data_range!r}.")
+    check(data_range, "data_range", POSITIVE)
     error = np.mean((np.subtract(truth, other, dtype=np.float64) / data_range) ** 2)
     return float(-10 * np.log10(error)) if error else np.inf
 
@@ -241,8 +239,7 @@ def score_path(
             "estimator must be a fitted dictsel estimator that selects atoms, got "
             f"{type(estimator).__name__}. Of a pipeline, pass the last step and its input."
         )
-    if not (scoring is None or callable(scoring)):
-        raise TypeError(f"scoring must be None or a callable, got {scoring!r}.")
+    check(scoring, "scoring", NONE | CALLABLE)
     check_is_fitted(estimator, "components_")
     atoms, indices = estimator.components_, estimator.selected_indices_
     if not np.array_equal(atoms, estimator.candidates_[indices]):
@@ -252,7 +249,7 @@ def score_path(
         )
     sizes = _check_sizes(n_components, len(atoms))
     train = None
-    if estimator._pursuit().problem.priced:
+    if estimator._coding(atoms.shape).problem.coupling.n_price_rows:
         if X_train is None:
             raise ValueError(
                 "With AverageSparsity, each size has its own price for an atom. Pass the "
@@ -267,7 +264,7 @@ def score_path(
         model.n_components = model.n_components_ = size
         model.components_, model.selected_indices_ = atoms[:size], indices[:size]
         if train is not None:
-            model._calibrate(train, model.components_, model._pursuit())
+            model._calibrate(train, model.components_)
         scores.append(score(model, X, **options))
     return np.array(scores, np.float64)
 
@@ -275,11 +272,10 @@ def score_path(
 def _check_sizes(n_components: Any, most: int) -> list[int]:
     if n_components is None:
         return list(range(1, most + 1))
-    if not np.iterable(n_components):
-        raise TypeError(f"n_components must be a list of sizes, got {n_components!r}.")
+    check(n_components, "n_components", Allowed("a list of sizes", np.iterable))
     sizes = list(n_components)
     for size in sizes:
-        check_count(size, "Each of n_components", 1)
+        check(size, "Each of n_components", COUNT)
         if size > most:
             raise ValueError(
                 f"n_components holds {size}, but the estimator has only {most} atoms. Fit "
@@ -297,19 +293,19 @@ def _read(estimator: Any, X: Any) -> tuple[Rebuilder, Any]:
     rebuild, samples = Rebuilder.of(estimator, "estimator"), check_samples(X)
     validate_data(estimator, X, reset=False, skip_check_array=True)
     check_atoms(rebuild.atoms, "dictionary", samples.shape)
-    Extent.of(samples).check(rebuild.pursuit.problem)
+    Extent.of(samples).check(rebuild.problem)
     return rebuild, samples
 
 
 def _slabs(X: Any, blocks: Any, rebuild: Rebuilder) -> Iterator[tuple[Any, Any]]:
     """Give dense runs of rows that split no block, each with its labels."""
-    problem = rebuild.pursuit.problem
-    blocks = check_blocks(blocks, X.shape[0], problem)
-    units = Blocks.of(X.shape[0], blocks)
+    problem = rebuild.problem
+    blocks = problem.coupling.read_blocks(blocks, X.shape[0])
+    grouped = Blocks.of(X.shape[0], blocks)
     # Under a user's constraint, a row's code may depend on all the other rows.
-    separable = problem.by_sample or problem.priced
+    separable = problem.coupling.separable
     n_rows = max(1, SLAB_ENTRIES // X.shape[1]) if separable else X.shape[0]
-    bounds = units.starts[units.chunks(n_rows)]
+    bounds = grouped.starts[grouped.chunks(n_rows)]
     for span in map(slice, bounds[:-1], bounds[1:]):
-        rows = units.rows(span)
+        rows = grouped.rows(span)
         yield take(X, rows, float_type(X)), None if blocks is None else blocks[rows]

@@ -16,7 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 
-from ._utils.atoms import check_count, check_rows, dense, split_shape
+from ._utils.arrays import check_rows, dense
+from ._utils.checks import COUNT, check, split_shape
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -87,7 +88,7 @@ def atoms(
     if n_columns is None:
         aspect = sizes[1] / sizes[0] if len(sizes) == 2 else 2
         n_columns = min(n_atoms, math.ceil(math.sqrt(n_atoms / aspect)))
-    check_count(n_columns, "n_columns", 1)
+    check(n_columns, "n_columns", COUNT)
 
     peaks = np.abs(rows).max(axis=1, keepdims=True)
     rows = rows / np.where(peaks > 0, peaks, 1)

@@ -10,14 +10,16 @@ As in the estimators, atoms are scaled to unit norm and zero rows are left out.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations, islice
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._utils.atoms import check_count, check_rows, dense, unit_rows
+from ._selection.methods import METHODS
+from ._utils.arrays import check_rows, dense
+from ._utils.atoms import cosine_bands, largest_cosine, unit_rows
+from ._utils.checks import COUNT, NONE, check, instance_of, one_of
 from .constraints import Constraint
 
 __all__ = [
@@ -28,8 +30,7 @@ __all__ = [
     "restricted_constants",
 ]
 
-_METHODS = ("replacement_omp", "replacement_greedy", "sds_ma", "sds_omp")
-_BLOCK_ENTRIES = 2**20  # the most Gram entries held at once
+_BATCH_ENTRIES = 2**20  # the most Gram entries held at once
 _ENUMERATED_ENTRIES = 2_000_000  # the most entries in all the enumerated matrices
 _ROUNDING = 1e-12  # eigenvalues closer than this cannot be told apart
 
@@ -103,7 +104,7 @@ def coherence(atoms: ArrayLike) -> float:
     >>> round(coherence([[1, 0], [0, 1], [3, 4]]), 6)
     0.8
     """
-    return _coherence(_check_atoms(atoms))
+    return largest_cosine(_check_atoms(atoms))
 
 
 def restricted_constants(atoms: ArrayLike, n_nonzero_coefs: int) -> RestrictedConstants:
@@ -140,7 +141,7 @@ def restricted_constants(atoms: ArrayLike, n_nonzero_coefs: int) -> RestrictedCo
     >>> round(found.concavity, 6), round(found.smoothness, 6), found.exact
     (0.2, 1.8, True)
     """
-    check_count(n_nonzero_coefs, "n_nonzero_coefs", 1)
+    check(n_nonzero_coefs, "n_nonzero_coefs", COUNT)
     return _constants(_check_atoms(atoms), int(n_nonzero_coefs))
 
 
@@ -201,10 +202,10 @@ default="replacement_omp"
     >>> print(approximation_ratio(overcomplete_dct(4), 6, 3))
     The bound is empty: some set of at most 6 atoms is linearly dependent, so m = 0.
     """
-    if not isinstance(method, str) or method not in _METHODS:
-        raise ValueError(f"method must be one of {_METHODS}, got {method!r}.")
-    check_count(n_components, "n_components", 1)
-    check_count(n_nonzero_coefs, "n_nonzero_coefs", 1)
+    check(method, "method", one_of(*METHODS))
+    check(constraint, "constraint", NONE | instance_of(Constraint))
+    check(n_components, "n_components", COUNT)
+    check(n_nonzero_coefs, "n_nonzero_coefs", COUNT)
     unit = _check_atoms(atoms)
     if n_components > len(unit):
         raise ValueError(
@@ -215,19 +216,20 @@ default="replacement_omp"
     p, s = _read_constraint(constraint, k, int(n_nonzero_coefs))
     s = min(s, k, unit.shape[1])
 
-    if method == "sds_omp":
-        return _no_constant("SDS_OMP's ratio is known only to be O(1/k)")
-    if constraint is not None and method != "replacement_omp":
+    theorem = METHODS[method]("coherence").theorem
+    if isinstance(theorem, str):
+        return _no_constant(theorem)
+    if constraint is not None and not theorem.covers_constraints:
         return _no_constant(
             f"no theorem covers method={method!r} with {type(constraint).__name__}. "
             "Only 'replacement_omp' has one under a constraint"
         )
 
-    size = min(s if method == "sds_ma" else 2 * s, len(unit))
+    size = min(theorem.support_factor * s, len(unit))
     found = _constants(unit, size)
     m = found.concavity
-    mu = _coherence(unit)
-    M = found.smoothness if method == "sds_ma" else 1 + mu
+    mu = largest_cosine(unit)
+    M = 1 + mu if theorem.pairwise else found.smoothness
     dependent = size > unit.shape[1] or (size > 1 and mu >= 1 - _ROUNDING)
     exact = found.exact or dependent
 
@@ -240,13 +242,9 @@ default="replacement_omp"
             f"{mu:.3g} the bounds cannot show that they are all independent."
         )
     else:
-        if method == "sds_ma":
-            ratio = m / M * -math.expm1(-1)
-        else:
-            ratio = (m / M) ** 2 * -math.expm1(-k * M / (p * m))
-        setting = " with smoothness='coherence'" if method == "replacement_omp" else ""
+        ratio = theorem.ratio(m / M, k / p)
         explanation = (
-            f"method={method!r}{setting} reaches at least {ratio:.3g} of the optimum, "
+            f"method={method!r}{theorem.setting} reaches at least {ratio:.3g} of the optimum, "
             f"from {'exact' if exact else 'bounded'} constants m = {m:.3g} and "
             f"M = {M:.3g}."
         )
@@ -269,17 +267,12 @@ def _read_constraint(constraint: Constraint | None, k: int, s: int) -> tuple[int
     """Give the constraint's p, and the most atoms that it allows one sample."""
     if constraint is None:
         return k, s
-    if not isinstance(constraint, Constraint):
-        raise TypeError(
-            "constraint must be None or an instance of a class from dictsel.constraints, "
-            f"got {constraint!r}."
-        )
     p = constraint.replacement_sparsity(k)
-    check_count(p, "constraint.replacement_sparsity(n_components)", 1)
+    check(p, "constraint.replacement_sparsity(n_components)", COUNT)
     limit = constraint.max_support(s)
     if limit is None:
         limit = k
-    check_count(limit, "constraint.max_support(n_nonzero_coefs)", 1)
+    check(limit, "constraint.max_support(n_nonzero_coefs)", COUNT)
     return int(p), int(limit)
 
 
@@ -290,23 +283,10 @@ def _check_atoms(atoms: ArrayLike) -> NDArray[np.float64]:
     return unit[norms > 0]
 
 
-def _cosine_blocks(unit: NDArray[np.float64]) -> Iterator[NDArray[np.float64]]:
-    """Yield blocks of rows of the absolute Gram matrix, with a zero diagonal."""
-    step = max(1, _BLOCK_ENTRIES // len(unit))
-    for start in range(0, len(unit), step):
-        block = unit[start : start + step] @ unit.T
-        np.fill_diagonal(block[:, start:], 0)
-        yield np.abs(block, out=block)
-
-
-def _coherence(unit: NDArray[np.float64]) -> float:
-    return min(1.0, max(float(block.max()) for block in _cosine_blocks(unit)))
-
-
 def _constants(unit: NDArray[np.float64], size: int) -> RestrictedConstants:
     size = min(size, len(unit))
     if size <= 2:
-        mu = _coherence(unit) if size == 2 else 0.0
+        mu = largest_cosine(unit) if size == 2 else 0.0
         low, high, exact = 1 - mu, 1 + mu, True
     elif size == len(unit):
         (low, high), exact = _spectrum(unit), True
@@ -330,7 +310,7 @@ def _enumerate(unit: NDArray[np.float64], size: int) -> tuple[float, float]:
     gram = unit @ unit.T
     subsets = combinations(range(len(unit)), size)
     low = high = 1.0
-    while batch := list(islice(subsets, max(1, _BLOCK_ENTRIES // size**2))):
+    while batch := list(islice(subsets, max(1, _BATCH_ENTRIES // size**2))):
         index = np.array(batch)
         values = np.linalg.eigvalsh(gram[index[:, :, None], index[:, None, :]])
         low, high = min(low, float(values.min())), max(high, float(values.max()))
@@ -341,9 +321,9 @@ def _bound(unit: NDArray[np.float64], size: int) -> tuple[float, float, bool]:
     """Bound what `_enumerate` would give, and tell whether the bounds are tight."""
     # Gershgorin: an eigenvalue is no further from 1 than some row's off-diagonal sum.
     radius = mu = 0.0
-    for block in _cosine_blocks(unit):
-        block.partition(1 - size, axis=1)
-        largest = block[:, 1 - size :]
+    for band in cosine_bands(unit):
+        band.partition(1 - size, axis=1)
+        largest = band[:, 1 - size :]
         radius = max(radius, float(largest.sum(axis=1).max()))
         mu = max(mu, float(largest.max()))
     # Interlacing: a subset's eigenvalues lie between the whole set's extremes, and

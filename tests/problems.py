@@ -1,6 +1,6 @@
-"""Small tie-free problems, stated once for both the estimators and `reference`."""
+"""Small problems, stated once for both the estimators and `reference`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -59,6 +59,20 @@ def unit_atoms(rng, n_atoms, n_features):
     return atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
 
 
+def random_atoms(n_atoms, n_features, seed=0):
+    return unit_atoms(np.random.default_rng([seed, 1]), n_atoms, n_features)
+
+
+def mixtures(atoms, n_rows, n_nonzero, noise=0.01, seed=0, positive=False):
+    rng = np.random.default_rng([seed, 2])
+    supports = rng.random((n_rows, len(atoms))).argsort(axis=1)[:, :n_nonzero]
+    weights = rng.uniform(0.5, 1.5, supports.shape)
+    if not positive:
+        weights *= rng.choice([-1, 1], supports.shape)
+    X = np.einsum("ts,tsd->td", weights, atoms[supports])
+    return X + noise * rng.standard_normal(X.shape)
+
+
 @dataclass(frozen=True)
 class Case:
     """T samples of d features, and n candidates of which k are chosen and s used."""
@@ -77,7 +91,7 @@ class Case:
     seed: int = 0
 
     def __str__(self):
-        changed = {k: v for k, v in asdict(self).items() if v != getattr(Case, k)}
+        changed = {k: v for k, v in asdict(self).items() if v != getattr(type(self), k)}
         names = (v if isinstance(v, str) else f"{k}={v}" for k, v in changed.items())
         return "-".join(names) or "default"
 
@@ -147,6 +161,100 @@ class Case:
             return max(map(len, supports)) <= self.s
         blocks = {} if self.blocks is None else {"blocks": self.blocks}
         return self.constraint.is_feasible(supports, self.s, self.X, **blocks)
+
+
+@dataclass(frozen=True)
+class Planted(Case):
+    """Rows that each mix s of k known atoms, for a learner to find."""
+
+    positive_dict: bool = False
+    d: int = 24
+    n: int = 48
+    k: int = 12
+    s: int = 2
+
+    @property
+    def atoms(self):
+        atoms = random_atoms(self.k, self.d)
+        if self.positive_dict:
+            atoms = np.maximum(atoms - 0.1, 0)
+            atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+        return atoms
+
+    @cached_property
+    def X(self):
+        rng = np.random.default_rng(0)
+        X = mixtures(self.atoms, self.T, self.s, positive=self.positive)
+        if self.family == "blocks":
+            X[1::2] = -0.7 * X[::2]
+        if self.missing:
+            X[rng.random(X.shape) < 0.2] = np.nan
+        if self.loss == "huber":
+            X[rng.random(X.shape) < 0.01] += 1
+        return expit(6 * X) if self.loss == "logistic" else X
+
+    @property
+    def blocks(self):
+        return np.arange(self.T) // 2 if self.family == "blocks" else None
+
+    @property
+    def constraint(self):
+        groups = MatroidSparsity(np.arange(self.n) % 3, 1)
+        return groups if self.family == "groups" else super().constraint
+
+    def estimator(self, **changes):
+        """Give a learner, with automatic candidates and the loss's own defaults."""
+        loss = "squared_error" if self.loss == "squared" else self.loss
+        options = {
+            "candidates": "auto",
+            "positive_dict": self.positive_dict,
+            "loss": loss,
+        }
+        return super().estimator(**options | {"random_state": 0} | changes)
+
+    def pool(self, noise):
+        """Give the atoms with some noise, among others."""
+        pool = random_atoms(self.n, self.d, seed=5)
+        pool[: self.k] = self.atoms + noise * pool[: self.k]
+        return np.abs(pool) if self.positive_dict else pool
+
+    def measure(self, model):
+        """Check that the model obeys the rules, and measure how well it rebuilds X."""
+        codes = model.transform(self.X, blocks=self.blocks)
+        used = codes != 0
+        if self.family == "blocks":
+            used = used.reshape(-1, 2, self.k).any(axis=1)
+        if self.family == "average":
+            assert used.sum(axis=1).mean() <= 1.1 * self.s
+        else:
+            assert used.sum(axis=1).max() <= self.s
+        if self.family == "groups":
+            groups = self.constraint.groups[model.selected_indices_]
+            assert (used @ (groups[:, None] == np.arange(3)).astype(int)).max() == 1
+        if self.positive:
+            assert codes.min() >= 0
+        if self.positive_dict:
+            assert model.components_.min() >= 0
+        np.testing.assert_allclose(np.linalg.norm(model.components_, axis=1), 1)
+        return np.nanmean(np.abs(self.X - model.inverse_transform(codes)))
+
+
+# One learning problem for each constraint, loss, mask and sign rule.
+VARIANTS = {
+    "plain": Planted(),
+    "blocks": Planted(family="blocks"),
+    "groups": Planted(family="groups"),
+    "average": Planted(family="average"),
+    "missing": Planted(missing=True),
+    "positive_code": Planted(positive=True),
+    "positive_both": Planted(positive=True, positive_dict=True),
+    "huber": Planted(loss="huber"),
+    "logistic": Planted(loss="logistic"),
+}
+
+
+def variant(name, n_rows):
+    return replace(VARIANTS[name], T=n_rows)
 
 
 @cache

@@ -115,7 +115,11 @@ class Supports:
         if constraint is not None:
             self.width = constraint.max_support(s) or min(self.atoms.shape)
         self.fits = [self.fit(u, []) for u in range(len(self.units))]
-        self.by_sample = constraint is None or constraint._by_sample
+        self.by_sample = constraint is None or constraint._coupling in (
+            "caps",
+            "oracle",
+            "blocks",
+        )
         self.least_squares = (
             isinstance(loss, SquaredError) and not positive and not np.isnan(X).any()
         )

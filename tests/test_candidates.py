@@ -40,7 +40,7 @@ def test_unit_rows_at_any_scale(scale):
 def test_first_duplicates_equal_brute_force(
     signed, tolerance, n_features, block_entries, monkeypatch
 ):
-    monkeypatch.setattr(_atoms, "_BLOCK_ENTRIES", block_entries)
+    monkeypatch.setattr(_atoms, "_BAND_ENTRIES", block_entries)
     rng = np.random.default_rng(0)
     rows = rng.standard_normal((20, n_features))[rng.geometric(0.2, 300) % 20]
     noise = tolerance * rng.choice([0, 0.3, 1, 3], (300, 1))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from problems import FAMILIES, LOSSES, Case
 
-from dictsel._validation import LOSSES as NAMED_LOSSES
+from dictsel._fit.config import LOSSES as NAMED_LOSSES
 
 DOCS = Path(__file__).parents[1] / "docs"
 METHODS = ["replacement_omp", "replacement_greedy", "sds_ma", "sds_omp"]

@@ -14,10 +14,9 @@ from problems import (
 )
 
 from dictsel import sparse_encode
-from dictsel._core.team import Team
 from dictsel._fit.config import Config
+from dictsel._samples import Samples
 from dictsel._selection.greedy import select
-from dictsel._selection.shards import make_shard
 from dictsel.constraints import (
     AverageSparsity,
     BlockSparsity,
@@ -133,7 +132,7 @@ def test_many_candidates_and_large_supports(case):
 def test_supports_are_feasible_after_every_round(case):
     case = replace(case, T=20, n=20, k=10, s=2)
     plan = Config.of(case.estimator(), case.X.shape).plan(case.atoms, np.float64)
-    shard = make_shard(case.X, plan.task, Team(1), case.blocks)
+    shard = plan.shard(Samples(case.X, case.blocks))
     chosen = set()
 
     def check(atom, loss):

@@ -52,7 +52,9 @@ def check(tests):
     ],
 )
 def test_docstrings(name):
-    tests = doctest.DocTestFinder().find(importlib.import_module(name))
+    # The estimators carry the package's name, and not that of their own module.
+    module = dictsel if "._estimators." in name else importlib.import_module(name)
+    tests = doctest.DocTestFinder().find(module)
     assert any(test.examples for test in tests)
     check(tests)
 

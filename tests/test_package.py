@@ -1,7 +1,7 @@
 """Importing the package, built or not."""
 
 import ast
-import importlib
+import importlib.util
 import shutil
 import subprocess
 import sys
@@ -79,3 +79,28 @@ def test_stubs_match_the_extensions():
                     for item in node.body
                 ]
                 assert public(members) == public(vars(getattr(module, name))), name
+
+
+LAYERS = """_core _utils losses constraints _problem _samples _selection _coding _couplings
+    _refinement _fit _estimators _dask""".split()
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_down(layer):
+    allowed = LAYERS[: LAYERS.index(layer) + 1]
+    paths = [*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")]
+    assert paths
+    for path in paths:
+        package = ".".join(path.relative_to(PACKAGE.parent).parts[:-1])
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                name = "." * node.level + (node.module or node.names[0].name)
+                target = importlib.util.resolve_name(name, package)
+                assert target.split(".")[1] in allowed, f"{path.name} imports {target}"
+
+
+def test_no_two_classes_share_a_name():
+    paths = [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.pyi")]
+    trees = [ast.parse(path.read_text("utf-8")) for path in paths]
+    names = [n.name for tree in trees for n in tree.body if isinstance(n, ast.ClassDef)]
+    assert sorted(names) == sorted(set(names))

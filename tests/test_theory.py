@@ -38,7 +38,7 @@ class NoRoom(SharedBudget):
 
 @pytest.mark.parametrize("block_entries", [1, 200, 2**20])
 def test_coherence_ignores_blocks_scale_and_zero_rows(block_entries, monkeypatch):
-    monkeypatch.setattr(theory, "_BLOCK_ENTRIES", block_entries)
+    monkeypatch.setattr("dictsel._utils.atoms._BAND_ENTRIES", block_entries)
     atoms = random_atoms(31, 6)
     scaled = np.vstack([np.zeros(6), atoms * np.logspace(-200, 200, 31)[:, None]])
     expected = np.abs(np.triu(atoms @ atoms.T, 1)).max()
@@ -65,7 +65,7 @@ def test_no_gram_matrix_is_built():
 @pytest.mark.parametrize("n_features", [3, 8, 200])
 @pytest.mark.parametrize("size", [1, 2, 3, 5, 9, 50])
 def test_constants_equal_brute_force_and_bounds_hold(n_features, size, monkeypatch):
-    monkeypatch.setattr(theory, "_BLOCK_ENTRIES", 40)
+    monkeypatch.setattr(theory, "_BATCH_ENTRIES", 40)
     atoms = random_atoms(9, n_features)
     low, high = brute_force(atoms, min(size, 9))
     found = restricted_constants(atoms, size)

@@ -8,10 +8,9 @@ from contenders import encode, fit, model, standard
 from harness import Report, Row, Run, duration
 from workload import N_COMPONENTS, N_NONZERO_COEFS, N_SAMPLES, Array, patches
 
-from dictsel._core.team import Team
 from dictsel._fit.config import Config
+from dictsel._samples import Samples
 from dictsel._selection.greedy import select
-from dictsel._selection.shards import make_shard
 
 
 def limits(run: Run) -> Report:
@@ -80,7 +79,7 @@ def _changes(X: Array, candidates: Array, method: str) -> int:
     """Count the changes to supports in those rounds, which no public call reports."""
     settings = Config.of(model(candidates=candidates, method=method), X.shape)
     plan = settings.plan(candidates, X.dtype)
-    shard = make_shard(X, plan.task, Team())
+    shard = plan.shard(Samples(X))
     counts, before = [], shard.supports()
 
     def count(atom: int, loss: float) -> None:

@@ -10,61 +10,61 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._utils.rows import Blocks, spread
-from .pursuit import Coder
+from .compiled import CompiledEncoder
 
-SAMPLE_ROWS = 256
+SAMPLE_ROWS = 256  # Enough to estimate a price to within a few percent.
 
 
-def calibrate(coder: Coder, X: Any) -> NDArray[np.float64]:
+def calibrate(encoder: CompiledEncoder, X: Any) -> NDArray[np.float64]:
     """Give the price at which the rows of X average s atoms, for each s from 1 up.
 
-    It is exact for the coder's own s and below. The rest come from a sample of the rows.
+    It is exact for the encoder's own s and below. The rest come from a sample of the rows.
     """
-    prices, bids, _ = _auction(coder, X)
-    n_exact = min(coder.pursuit.problem.n_nonzero, coder.capacity)
+    prices, bids, _ = _auction(encoder, X)
+    n_exact = min(encoder.problem.n_nonzero, encoder.capacity)
     prices[:n_exact] = _prices(bids, X.shape[0], n_exact)
     return prices
 
 
-def joint_limits(coder: Coder, X: Any) -> NDArray[np.intc]:
+def joint_limits(encoder: CompiledEncoder, X: Any) -> NDArray[np.intc]:
     """Give how many atoms each row gets, when together they spend the budget exactly."""
-    _, bids, rows = _auction(coder, X)
-    budget = coder.pursuit.problem.n_nonzero * X.shape[0]
+    _, bids, rows = _auction(encoder, X)
+    budget = encoder.problem.n_nonzero * X.shape[0]
     winners = rows[np.argsort(-bids, kind="stable")[:budget]]
     return np.bincount(winners, minlength=X.shape[0]).astype(np.intc)
 
 
-def estimate_prices(coder: Coder, X: Any) -> NDArray[np.float64]:
+def estimate_prices(encoder: CompiledEncoder, X: Any) -> NDArray[np.float64]:
     """Give what `calibrate` does, from a sample of the rows alone."""
-    sample = spread(X, SAMPLE_ROWS, coder.dtype)
-    return _prices(_bids(coder, sample, 0)[0], len(sample), coder.capacity)
+    sample = spread(X, SAMPLE_ROWS, encoder.dtype)
+    return _prices(_bids(encoder, sample, 0)[0], len(sample), encoder.capacity)
 
 
 def _auction(
-    coder: Coder, X: Any
+    encoder: CompiledEncoder, X: Any
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.intp]]:
     """Give estimated prices, and more bids than the budget with the row of each.
 
     Coding every row to the end is slow, so bids are gathered down to a low estimate.
     """
-    prices = estimate_prices(coder, X)
-    s = coder.pursuit.problem.n_nonzero
+    prices = estimate_prices(encoder, X)
+    s = encoder.problem.n_nonzero
     for least in (*prices[s + s // 4 :: s], 0.0):
-        bids, rows = _bids(coder, X, least)
+        bids, rows = _bids(encoder, X, least)
         if len(bids) > s * X.shape[0] or least == 0:
             break
     return prices, bids, rows
 
 
 def _bids(
-    coder: Coder, X: Any, least: float
+    encoder: CompiledEncoder, X: Any, least: float
 ) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
     bids, owners = [], []
-    for span, rows, _ in coder.slabs(X, Blocks.of(X.shape[0])):
-        gains = np.asarray(coder.code(rows, price=least, with_gains=True).gains)
+    for span, rows, _ in encoder.slabs(X, Blocks.of(X.shape[0])):
+        gains = np.asarray(encoder.code(rows, price=least, with_gains=True).gains)
         made = np.flatnonzero(gains > 0)
         bids.append(gains.ravel()[made])
-        owners.append(span.start + made // coder.capacity)
+        owners.append(span.start + made // encoder.capacity)
     return np.concatenate(bids), np.concatenate(owners)
 
 

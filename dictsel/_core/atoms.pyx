@@ -4,10 +4,10 @@ import numpy as np
 
 from libcpp.vector cimport vector
 
-from .passes cimport passes_for, put
+from .passes cimport PRODUCT_ROWS, WIDTH_STEP, padded, passes_for, put
 from .team cimport Task, Team
 
-from .passes import aligned, byte_rows, padded
+from .passes import aligned, byte_rows, length_of, stride_of, tolerance_of
 
 
 cdef class Atoms:
@@ -23,13 +23,12 @@ cdef class Atoms:
         self.single = self.dtype == np.float32
         self.passes = passes_for(self.single)
         self.double_passes = passes_for(False)
-        self.tolerance = 1e-4 if self.single else 1e-10
+        self.tolerance = tolerance_of(dtype)
         self.noise = 4e-12 if self.single else 1e-26
         self.count, self.n_features = atoms.shape
-        self.width = padded(self.count, 64)
-        # The extra cache line keeps rows of a power-of-two width in different cache sets.
-        self.stride = self.width + 64 // self.dtype.itemsize
-        self.length = padded(self.n_features, 16)
+        self.width = padded(self.count, WIDTH_STEP)
+        self.stride = stride_of(self.count, dtype)
+        self.length = length_of(self.n_features)
 
         self.precise = rows = aligned(self.width, self.length, np.float64)
         rows[:self.count, :self.n_features] = atoms
@@ -56,7 +55,8 @@ cdef class Atoms:
     def full_gram(self, Team team):
         """Compute the Gram matrix, as rows of bytes."""
         gram = byte_rows(self.count, self.stride, self.dtype)
-        team.run([GramRows(self, gram)] * team.size, (self.count + 47) // 48)
+        n_chunks = padded(self.count, PRODUCT_ROWS) // PRODUCT_ROWS
+        team.run([GramRows(self, gram)] * team.size, n_chunks)
         return gram
 
     cdef void correlate(self, void** rows, void** out, Index n_rows) noexcept nogil:
@@ -87,7 +87,7 @@ cdef class Atoms:
 
 
 cdef class GramRows(Task):
-    """Fills 48 rows of the Gram matrix. It has no scratch, so threads can share it."""
+    """Fills some rows of the Gram matrix. It has no scratch, so threads can share it."""
 
     cdef Atoms atoms
     cdef Byte[:, ::1] gram
@@ -100,12 +100,13 @@ cdef class GramRows(Task):
         return False
 
     cdef void run(self, Index chunk) noexcept nogil:
-        cdef void* rows[48]
-        cdef void* out[48]
-        cdef Index i, n_rows = min(48, self.atoms.count - 48 * chunk)
+        cdef void* rows[PRODUCT_ROWS]
+        cdef void* out[PRODUCT_ROWS]
+        cdef Index i, first = PRODUCT_ROWS * chunk
+        cdef Index n_rows = min(<Index>PRODUCT_ROWS, self.atoms.count - first)
         for i in range(n_rows):
-            rows[i] = &self.atoms.rows[48 * chunk + i, 0]
-            out[i] = &self.gram[48 * chunk + i, 0]
+            rows[i] = &self.atoms.rows[first + i, 0]
+            out[i] = &self.gram[first + i, 0]
         self.atoms.correlate(rows, out, n_rows)
 
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from libc.math cimport fabs, isnan
 
-from .passes cimport get, passes_for
+from .passes cimport LENGTH_STEP, get, padded, passes_for
 
-from .passes import aligned, doubles, padded
+from .passes import aligned, doubles
 
 
 cdef class System:
@@ -14,8 +14,8 @@ cdef class System:
 
     def __init__(self, Index capacity):
         self.passes = passes_for(False)
-        self.matrix = aligned(capacity, padded(capacity + 1, 16), np.float64)
-        self.upper = aligned(capacity, padded(capacity + 1, 16), np.float64)
+        self.matrix = aligned(capacity, padded(capacity + 1, LENGTH_STEP), np.float64)
+        self.upper = aligned(capacity, padded(capacity + 1, LENGTH_STEP), np.float64)
         self.reciprocals = doubles(capacity)
         self.coefs = doubles(capacity)
         self.rows.resize(capacity)
@@ -31,7 +31,8 @@ cdef class System:
         rides along as one more column. Rows are eliminated in whole vectors, so entries
         outside the triangle are junk.
         """
-        cdef Index i, j, start, pitch = self.upper.shape[1], stop = (size + 16) // 16 * 16
+        cdef Index i, j, start, pitch = self.upper.shape[1]
+        cdef Index stop = padded(size + 1, LENGTH_STEP)
         cdef double total, decrement = 0
         cdef double* upper = &self.upper[0, 0]
         cdef double* reciprocals = &self.reciprocals[0]
@@ -41,7 +42,7 @@ cdef class System:
         for j in range(size):
             self.matrix[j, size] = rhs[j]
         for j in range(size):
-            row, start = &self.upper[j, 0], j // 16 * 16
+            row, start = &self.upper[j, 0], j // LENGTH_STEP * LENGTH_STEP
             for i in range(j):
                 coefs[i] = -upper[i * pitch + j] * reciprocals[i]
                 rows[i] = &upper[i * pitch + start]

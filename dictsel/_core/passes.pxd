@@ -3,7 +3,11 @@ ctypedef unsigned char Byte
 cdef extern from "vector/passes.hpp" nogil:
     ctypedef Py_ssize_t Index
 
+    enum:
+        CACHE_LINE, LENGTH_STEP, WIDTH_STEP, PITCH_STEP
+
     void fetch(const void*, Index)
+    Index swap_scratch_size(Index, Index)
 
     cdef struct Threshold:
         double common
@@ -64,7 +68,17 @@ cdef extern from "vector/passes.hpp" nogil:
             double, Index) const
 
 
+cdef enum:
+    # The rows that go into one product with the atoms: whole tiles of six, and enough of
+    # them to pay for reading the atoms.
+    PRODUCT_ROWS = 48
+
+
 cdef const Passes* passes_for(bint single) noexcept nogil
+
+
+cdef inline Index padded(Index count, Index multiple) noexcept nogil:
+    return (count + multiple - 1) // multiple * multiple
 
 
 cdef inline double get(const void* row, Index i, bint single) noexcept nogil:

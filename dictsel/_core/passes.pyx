@@ -9,6 +9,8 @@ cdef extern from "vector/passes.hpp" nogil:
     const Passes* avx2_passes(bint)
     const Passes* avx512_passes(bint)
 
+BATCH_ROWS = PRODUCT_ROWS
+
 cdef const Passes* tables[2]
 cdef str in_use = ""
 
@@ -48,9 +50,27 @@ def use_instruction_set(str name):
     in_use = name
 
 
-def padded(Index count, Index multiple):
-    """Round up to a multiple."""
-    return (count + multiple - 1) // multiple * multiple
+def length_of(Index n_features):
+    """Give the floats in a padded sample or atom."""
+    return padded(n_features, LENGTH_STEP)
+
+
+def stride_of(Index n_atoms, dtype):
+    """Give the floats from one row of correlations to the next.
+
+    The extra cache line keeps rows of a power-of-two width in different cache sets.
+    """
+    return padded(n_atoms, WIDTH_STEP) + CACHE_LINE // np.dtype(dtype).itemsize
+
+
+def pitch_of(Index capacity):
+    """Give the floats in a padded row of a support's small matrix."""
+    return padded(capacity, PITCH_STEP)
+
+
+def tolerance_of(dtype):
+    """Give the least squared norm that an atom must have outside a span to join it."""
+    return 1e-4 if np.dtype(dtype) == np.float32 else 1e-10
 
 
 def aligned(Index n_rows, Index n_columns, dtype):
@@ -58,8 +78,8 @@ def aligned(Index n_rows, Index n_columns, dtype):
     cdef Index n_bytes = n_rows * n_columns * np.dtype(dtype).itemsize
     cdef Byte[::1] view
     # The margins also keep one thread's scratch off the cache lines of another's.
-    view = memory = np.zeros(n_bytes + 128, np.uint8)
-    cdef Index start = 64 - <size_t>&view[0] % 64
+    view = memory = np.zeros(n_bytes + 2 * CACHE_LINE, np.uint8)
+    cdef Index start = CACHE_LINE - <size_t>&view[0] % CACHE_LINE
     return memory[start:start + n_bytes].view(dtype).reshape(n_rows, n_columns)
 
 

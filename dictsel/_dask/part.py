@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 import traceback
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
@@ -16,12 +16,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn import config_context, get_config
 
-from .._coding.pursuit import Coding
 from .._samples import Samples
-from .._selection.shards.base import Contest, Shards
+from .._selection.shards.base import Shards
+from .._utils.arrays import check_samples
 from .._utils.rows import take
-from .._utils.threads import threads
-from .._validation import Extent, check_samples
 
 
 def join_columns(pieces: list[Any]) -> Any:
@@ -92,8 +90,7 @@ class Part:
     shard: Shards
 
     def __init__(self, blocks: list[Any], dtype: np.dtype[Any], n_threads: int) -> None:
-        self.source = Samples(Stack(blocks, dtype))
-        self.n_threads = n_threads
+        self.samples = Samples(Stack(blocks, dtype), n_jobs=n_threads)
         self.resources = ExitStack()
         weakref.finalize(self, self.resources.close)
 
@@ -115,30 +112,18 @@ class Part:
         except Exception as error:
             return cloudpickle.dumps((_portable(error), traceback.format_exc()))
 
-    def extent(self) -> Extent:
-        """Find the range of the values."""
-        return self.source.extent()
-
-    def norms(self) -> NDArray[np.float64]:
-        """Compute each row's norm."""
-        return self.source.norms()
-
     def take(self, rows: NDArray[np.intp]) -> NDArray[np.floating]:
         """Copy some rows, in their own float type."""
-        return self.source.X[rows]
+        return self.samples.X[rows]
 
-    def code(
-        self, atoms: NDArray[np.floating], pursuit: Coding
-    ) -> tuple[NDArray[np.intp], float]:
-        """Code the rows. Give the number that use each atom, and the loss."""
-        with threads(self.n_threads, self.source.shape[0] * atoms.size) as team:
-            return self.source.code(atoms, pursuit, team)
+    def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a function on the samples."""
+        return function(self.samples, *arguments)
 
-    def open_shard(self, task: Contest) -> None:
+    def open_shard(self, make: Callable[[Samples], Shards], work_a_row: float) -> None:
         """Set up empty supports."""
-        work = self.source.shape[0] * task.n_components * (self.source.shape[1] + 200.0)
-        team = self.resources.enter_context(threads(self.n_threads, work))
-        self.shard = self.resources.enter_context(self.source.shards(task, team))
+        work = work_a_row * self.samples.shape[0]
+        self.shard = self.resources.enter_context(self.samples.shards(make, work))
 
     def ask_shard(self, name: str, *arguments: Any) -> Any:
         """Call a method of the shard."""

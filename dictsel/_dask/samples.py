@@ -1,8 +1,8 @@
-"""The rows and shards of all workers, presented to the solvers as one."""
+"""The rows and shards of all workers, presented to a fit as one."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
@@ -10,20 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._coding.pursuit import Coding
-from .._core.team import Team
-from .._samples import Samples
-from .._selection.shards.base import Contest, Report, Shards
-from .._validation import Extent
+from .._samples import Extent, Samples
+from .._selection.shards.base import Report
 from .cluster import Cluster
 
 
 class ClusterSamples(Samples):
     """Rows that stay on the workers. Its `X` has only their shape and type."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, n_jobs: int | None) -> None:
         shape = (sum(cluster.sizes), cluster.n_features)
-        super().__init__(SimpleNamespace(shape=shape, dtype=cluster.dtype))
+        super().__init__(
+            SimpleNamespace(shape=shape, dtype=cluster.dtype), n_jobs=n_jobs
+        )
         self.cluster = cluster
         self.starts = np.cumsum([0, *cluster.sizes])
         # For each block: the part that holds it, and the row at which it starts there.
@@ -40,11 +39,11 @@ class ClusterSamples(Samples):
 
     def extent(self) -> Extent:
         """Find the range of the values."""
-        return Extent.join(self.cluster.call("extent"))
+        return Extent.join(self.map(Samples.extent))
 
     def norms(self) -> NDArray[np.float64]:
         """Compute each row's norm, over its observed entries."""
-        return self.in_order(self.cluster.call("norms"))
+        return self.in_order(self.map(Samples.norms))
 
     def take(self, indices: NDArray[np.intp]) -> NDArray[np.float64]:
         """Fetch some rows."""
@@ -57,34 +56,31 @@ class ClusterSamples(Samples):
             out[mask] = rows
         return out
 
+    def map(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """Call a function on each worker's rows."""
+        return self.cluster.call("apply", function, *arguments)
+
     @contextmanager
-    def shards(self, task: Contest, team: Team) -> Iterator[Shards]:
+    def shards(self, make: Callable[[Samples], Any], work: float) -> Iterator[Any]:
         """Give empty supports for all rows. After an error, the cluster frees them."""
-        self.cluster.call("open_shard", task, record=True)
+        self.cluster.call("open_shard", make, work / self.shape[0], record=True)
         yield ClusterShards(self)
         self.cluster.journal.clear()
         self.cluster.call("close_shard")
-
-    def code(
-        self, atoms: NDArray[np.floating], pursuit: Coding, team: Team
-    ) -> tuple[NDArray[np.intp], float]:
-        """Code all rows. Give the number that use each atom, and the loss."""
-        usages, losses = zip(*self.cluster.call("code", atoms, pursuit), strict=True)
-        return np.sum(usages, axis=0), sum(losses)
 
 
 class ClusterShards:
     """Adds up the workers' shards, in the order of their first rows."""
 
-    def __init__(self, source: ClusterSamples) -> None:
-        self.source = source
-        self.n_rows = self.n_blocks = source.shape[0]
+    def __init__(self, samples: ClusterSamples) -> None:
+        self.samples = samples
+        self.n_rows = self.n_blocks = samples.shape[0]
 
     def _ask(self, *call: Any) -> list[Any]:
-        return self.source.cluster.call("ask_shard", *call)
+        return self.samples.cluster.call("ask_shard", *call)
 
     def _change(self, *call: Any) -> Report:
-        reports = self.source.cluster.call("ask_shard", *call, record=True)
+        reports = self.samples.cluster.call("ask_shard", *call, record=True)
         sums: list[Any] = [sum(field) for field in zip(*reports, strict=True)]
         return Report(*sums)
 
@@ -110,7 +106,7 @@ class ClusterShards:
 
     def supports(self) -> NDArray[np.integer]:
         """Give each row's atoms with a weight, padded with -1."""
-        return self.source.in_order(self._ask("supports"))
+        return self.samples.in_order(self._ask("supports"))
 
     def usage(self) -> NDArray[np.intp]:
         """Count the samples that use each candidate."""

@@ -12,19 +12,22 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._coding.pursuit import Coding
+from .._coding.encoder import Coding
 from .._fit.buffer import Stream, check_unchanged, fixed_for_stream
 from .._fit.config import Config, loss_of
-from .._fit.offline import Model, fit_model
+from .._fit.model import Model
+from .._fit.offline import fit_model
 from .._fit.online import advance
 from .._fit.progress import Progress
 from .._samples import Samples
-from .._state import VersionedMixin, transaction
-from .._transform import CodingMixin
-from .._validation import check_blocks, check_parameters, check_samples
+from .._selection.methods import METHODS
+from .._utils.arrays import check_samples
 from ..constraints import Constraint
 from ..losses import Loss
+from .mixin import CodingMixin
+from .parameters import check_parameters
 from .score import mean_log_likelihood
+from .state import VersionedMixin, transaction
 
 Self = TypeVar("Self", bound="BaseSelection")
 
@@ -128,22 +131,22 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         self
         """
         with transaction(self):
-            source, config = self._read(X, blocks, reset=True)
-            config.check_room(source.shape, source.dtype.itemsize)
-            self._fit(source, config)
+            samples, config = self._read(X, blocks, reset=True)
+            config.check_room(samples.shape, samples.dtype.itemsize)
+            self._fit(samples, config)
         return self
 
     def _read(self, X: Any, blocks: Any, reset: bool) -> tuple[Samples, Config]:
-        samples = check_samples(X)
+        rows = check_samples(X)
         validate_data(self, X, reset=reset, skip_check_array=True)
-        config = self._config(samples.shape)
-        blocks = check_blocks(blocks, samples.shape[0], config.problem)
-        return Samples(samples, blocks), config
+        config = self._config(rows.shape)
+        return self._samples(rows, blocks), config
 
     def _config(self, shape: tuple[int, int]) -> Config:
+        check_parameters(vars(self))
         config = Config.of(self, shape)
         # So that a long fit does not end in a transform that is refused.
-        self._make_pursuit((config.n_components, shape[1]), config.problem.loss)
+        self._read_coding((config.n_components, shape[1]), config.problem.loss, None)
         return config
 
     def _n_atoms(self, n_features: int) -> int:
@@ -152,20 +155,20 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _fit(self, source: Samples, config: Config) -> None:
+    def _fit(self, samples: Samples, config: Config) -> None:
         seed = self._seed()
         with Progress(config.n_components, self.verbose, self.callback) as progress:
-            model = fit_model(source, config, seed, progress)
-        stream = Stream.after_fit(source, seed)
-        if config.problem.priced:
-            stream = stream.remembering(source.X)
-        self._adopt(model, stream, config, source.X)
-        self.n_steps_ = 0 if model.refiner is None else model.refiner["n_steps"]
-        self.n_samples_seen_ = source.shape[0]
+            model = fit_model(samples, config, seed, progress)
+        self._adopt(model, Stream.after_fit(samples, config, seed), config, samples.X)
+        self.n_steps_ = 0 if model.refiner is None else model.refiner.n_steps
+        self.n_samples_seen_ = samples.shape[0]
 
     def _has_online_form(self) -> bool:
-        if self.method == "sds_omp":
-            raise AttributeError("SDS_OMP has no online form. Use another method.")
+        known = isinstance(self.method, str) and self.method in METHODS
+        if known and not METHODS[self.method]("auto").online:
+            raise AttributeError(
+                f"{self.method.upper()} has no online form. Use another method."
+            )
         return True
 
     @available_if(_has_online_form)
@@ -191,20 +194,21 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         """
         with transaction(self):
             first = not hasattr(self, "components_")
-            source, config = self._read(X, blocks, reset=first)
+            samples, config = self._read(X, blocks, reset=first)
             if first and not config.refine:
-                config.check_room(source.shape, source.dtype.itemsize)
+                config.check_room(samples.shape, samples.dtype.itemsize)
             if first:
                 self.n_steps_ = self.n_samples_seen_ = 0
-                warming = config.kind == "auto" or config.refine
-                model, stream = None, Stream.start(source, self._seed(), warming)
+                model, stream = None, Stream.start(samples, config, self._seed())
             else:
-                model, stream = self._model(), Stream(**self._stream)
-                check_unchanged(self._fixed, model, source, config)
-            model, stream = advance(model, stream, source, config, self.n_samples_seen_)
+                model, stream = self._model(), self._stream
+                check_unchanged(self._fixed, model, samples, config)
+            model, stream = advance(
+                model, stream, samples, config, self.n_samples_seen_
+            )
             self._adopt(model, stream, config, stream.recent)
             self.n_steps_ += 1
-            self.n_samples_seen_ += source.shape[0]
+            self.n_samples_seen_ += samples.shape[0]
             with Progress(callback=self.callback) as progress:
                 progress.streamed(self.components_, self.error_[-1], self.n_steps_)
         return self
@@ -219,14 +223,10 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         self.n_components_ = len(model.components)
         self.n_iter_ = len(model.errors)
         self._scale = model.scale
-        self._learning: dict[str, Any] = {
-            "scores": model.scores,
-            "gaps": model.gaps,
-            "refiner": model.refiner,
-        }
-        self._stream = vars(stream)
+        self._experts, self._refiner = model.experts, model.refiner
+        self._stream: Stream = stream
         self._fixed = fixed_for_stream(config)
-        self._calibrate(rows, self.components_, self._pursuit())
+        self._calibrate(rows, self.components_)
 
     def _model(self) -> Model:
         return Model(
@@ -236,7 +236,8 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
             self.error_,
             self.atom_usage_,
             self._scale,
-            **self._learning,
+            self._experts,
+            self._refiner,
         )
 
     @property
@@ -245,23 +246,24 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         check_is_fitted(self, "components_")
         return loss_of(self.loss)._resolved(self._scale, self.n_features_in_)
 
-    def _pursuit(self) -> Coding:
-        """Read the transform parameters."""
-        if self.constraint is not None:
-            self.constraint._check_candidates(len(self.candidates_))
-        return self._make_pursuit(
-            self.components_.shape,
-            self.loss_,
-            self.n_nonzero_coefs,
-            self.selected_indices_,
+    def _atoms(self) -> NDArray[np.floating]:
+        check_is_fitted(self, "components_")
+        return self.components_
+
+    def _coding(self, shape: tuple[int, ...]) -> Coding:
+        alpha = self.alpha if self.transform_alpha is None else self.transform_alpha
+        coding = self._read_coding(
+            shape, self.loss_, alpha, self.n_nonzero_coefs, self.selected_indices_
         )
+        coding.problem.check_candidates(len(self.candidates_))
+        return coding
 
     def _check_fitted_samples(self, X: Any) -> Any:
         check_is_fitted(self, "components_")
         check_parameters(vars(self))
-        samples = check_samples(X)
+        rows = check_samples(X)
         validate_data(self, X, reset=False, skip_check_array=True)
-        return samples
+        return rows
 
     def transform(self, X: ArrayLike, *, blocks: Any = None) -> Any:
         """Code the samples, with the transform parameters as they are now.
@@ -278,9 +280,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         {ndarray, sparse matrix} of shape (n_samples, n_components)
             The codes. There are twice as many columns under `split_sign`.
         """
-        samples = self._check_fitted_samples(X)
-        alpha = self.alpha if self.transform_alpha is None else self.transform_alpha
-        return self._code(samples, self.components_, self._pursuit(), alpha, blocks)
+        return self._code(self._check_fitted_samples(X), self._atoms(), blocks)
 
     def inverse_transform(self, X: ArrayLike) -> NDArray[np.floating]:
         """Rebuild samples from their codes.
@@ -318,11 +318,11 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         float
             Higher is better.
         """
-        samples = self._check_fitted_samples(X)
-        pursuit = self._priced(self._pursuit())
-        return mean_log_likelihood(
-            samples, self.components_, pursuit, self.n_jobs, blocks
+        samples, atoms = (
+            self._samples(self._check_fitted_samples(X), blocks),
+            self._atoms(),
         )
+        return mean_log_likelihood(samples, atoms, self._priced_coding(atoms))
 
     @property
     def _n_features_out(self) -> int:

@@ -9,31 +9,20 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from .._coding.pursuit import Coding
-from .._problem import Problem, check_coder
-from .._state import VersionedMixin, transaction
-from .._transform import (
-    PURSUITS,
-    CodingMixin,
-    check_room_for_codes,
-    encode_with_sklearn,
-    pursue,
-    sparsity_level,
-    unlimited_if_bounded,
-)
-from .._utils.atoms import check_rows, dense
-from .._validation import (
-    Extent,
-    check_atoms,
-    check_blocks,
-    check_parameters,
-    check_samples,
-    check_shape,
-)
+from .._coding.algorithms import coding_of
+from .._coding.encoder import Coding, check_room_for_codes
+from .._couplings import coupling_of
+from .._problem import Problem, sparsity_level
+from .._samples import Samples
+from .._utils.arrays import check_atoms, check_rows, check_samples, dense
 from ..constraints import Constraint
 from ..losses import SquaredError
+from .mixin import CodingMixin
+from .parameters import check_parameters
+from .state import VersionedMixin, public, transaction
 
 
+@public
 def sparse_encode(
     X: ArrayLike,
     dictionary: ArrayLike,
@@ -120,58 +109,34 @@ def sparse_encode(
     array([[3., 0.]])
     """
     check_parameters(locals())
-    samples = check_samples(X)
-    atoms = _check_dictionary(dictionary, samples.shape, constraint)
+    rows = check_samples(X)
+    atoms = check_atoms(dictionary, "dictionary", rows.shape)
     problem = Problem(
-        sparsity_level(atoms.shape, n_nonzero_coefs),
-        constraint,
+        sparsity_level(atoms.shape),
+        coupling_of(constraint),
         missing=allow_missing,
         positive=positive,
     )
-    check_coder(algorithm, problem, max_error)
-    n_rows, k = samples.shape[0], len(atoms)
-    check_room_for_codes(samples, k, sparse_output)
-    if algorithm not in PURSUITS:
-        check_blocks(blocks, n_rows, problem)
-        if algorithm != "lasso_cd":
-            init = None
-        return encode_with_sklearn(
-            samples,
-            atoms,
-            problem,
-            sparse_output,
-            gram=check_shape(gram, "gram", (k, k), "(n_components, n_components)"),
-            cov=check_shape(cov, "cov", (k, n_rows), "(n_components, n_samples)"),
-            algorithm=algorithm,
-            alpha=alpha,
-            init=check_shape(init, "init", (n_rows, k), "(n_samples, n_components)"),
-            n_nonzero_coefs=n_nonzero_coefs,
-            max_iter=max_iter,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
-    if n_nonzero_coefs is None:
-        problem = unlimited_if_bounded(problem, atoms.shape, algorithm, max_error)
-    return pursue(
-        samples,
-        atoms,
-        Coding(problem, algorithm == "ormp", max_error),
-        n_jobs,
-        blocks=blocks,
-        sparse_output=sparse_output,
-        joint=True,
-    ).codes
+    problem.check_candidates(len(atoms))
+    coding = coding_of(
+        algorithm,
+        problem,
+        atoms.shape,
+        n_nonzero_coefs=n_nonzero_coefs,
+        max_error=max_error,
+        alpha=alpha,
+        max_iter=max_iter,
+        gram=gram,
+        cov=cov,
+        init=init,
+        verbose=verbose,
+    )
+    check_room_for_codes(rows, len(atoms), sparse_output)
+    samples = Samples(rows, problem.coupling.read_blocks(blocks, rows.shape[0]), n_jobs)
+    return coding.encode(atoms, samples, sparse_output).codes
 
 
-def _check_dictionary(
-    dictionary: Any, shape: tuple[int, int], constraint: Constraint | None
-) -> NDArray[np.floating]:
-    atoms = check_atoms(dictionary, "dictionary", shape)
-    if constraint is not None:
-        constraint._check_candidates(len(atoms))
-    return atoms
-
-
+@public
 class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
     """Sparse coding on a fixed dictionary, as a transformer.
 
@@ -259,12 +224,19 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
     def _n_atoms(self, n_features: int) -> int:
         return check_rows(self.dictionary, "dictionary").shape[0]
 
-    def _prepare(self, X: Any, reset: bool) -> tuple[Any, NDArray[np.floating], Coding]:
+    def _atoms(self) -> NDArray[np.floating]:
+        return dense(check_rows(self.dictionary, "dictionary"))
+
+    def _coding(self, shape: tuple[int, ...]) -> Coding:
+        coding = self._read_coding(shape, SquaredError(), self.transform_alpha)
+        coding.problem.check_candidates(shape[0])
+        return coding
+
+    def _read(self, X: Any, reset: bool) -> tuple[Any, NDArray[np.floating]]:
         check_parameters(vars(self))
-        samples = check_samples(X)
+        rows = check_samples(X)
         validate_data(self, X, reset=reset, skip_check_array=True)
-        atoms = _check_dictionary(self.dictionary, samples.shape, self.constraint)
-        return samples, atoms, self._make_pursuit(atoms.shape, SquaredError())
+        return rows, check_atoms(self.dictionary, "dictionary", rows.shape)
 
     def fit(self, X: ArrayLike, y: Any = None, *, blocks: Any = None) -> SparseCoder:
         """Check the input, and under average sparsity find the price of an atom.
@@ -283,10 +255,10 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         self
         """
         with transaction(self):
-            samples, atoms, pursuit = self._prepare(X, reset=True)
-            check_blocks(blocks, samples.shape[0], pursuit.problem)
-            Extent.of(samples).check(pursuit.problem, any_size=True)
-            self._calibrate(samples, atoms, pursuit)
+            rows, atoms = self._read(X, reset=True)
+            problem = self._coding(atoms.shape).problem
+            self._samples(rows, blocks).extent().check(problem, any_size=True)
+            self._calibrate(rows, atoms)
         return self
 
     def transform(self, X: ArrayLike, y: Any = None, *, blocks: Any = None) -> Any:
@@ -306,8 +278,7 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         {ndarray, sparse matrix} of shape (n_samples, n_components)
             The codes. There are twice as many columns under `split_sign`.
         """
-        samples, atoms, pursuit = self._prepare(X, reset=False)
-        return self._code(samples, atoms, pursuit, self.transform_alpha, blocks)
+        return self._code(*self._read(X, reset=False), blocks)
 
     def inverse_transform(self, X: ArrayLike) -> NDArray[np.floating]:
         """Rebuild samples from their codes.
@@ -321,7 +292,7 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples, n_features)
         """
-        return self._rebuild(X, dense(check_rows(self.dictionary, "dictionary")))
+        return self._rebuild(X, self._atoms())
 
     @property
     def n_components_(self) -> int:
@@ -334,5 +305,8 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.requires_fit = getattr(self.constraint, "_priced", False)
+        constraint = (
+            self.constraint if isinstance(self.constraint, Constraint) else None
+        )
+        tags.requires_fit = coupling_of(constraint).n_price_rows > 0
         return tags

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ..constraints import Constraint
 from ..losses import Loss
 from .base import BaseSelection
+from .state import public
 
 _PARAMETERS = """n_components : int, default=None
         The number k of atoms to choose. None means `n_features`.{method}
@@ -148,6 +149,7 @@ def _documented(method: str = "") -> Callable[[_Class], _Class]:
     return fill
 
 
+@public
 @_documented()
 class ReplacementOMPDictionary(BaseSelection):
     """Dictionary selection by Replacement OMP: the fast, general method.
@@ -177,6 +179,7 @@ class ReplacementOMPDictionary(BaseSelection):
     method = "replacement_omp"
 
 
+@public
 @_documented()
 class ReplacementGreedyDictionary(BaseSelection):
     """Dictionary selection by Replacement Greedy: exact gains, at more cost.
@@ -202,6 +205,7 @@ class ReplacementGreedyDictionary(BaseSelection):
     method = "replacement_greedy"
 
 
+@public
 @_documented(_METHOD)
 class SparseDictionarySelection(BaseSelection):
     """Dictionary selection by either replacement method, or by the SDS baselines.

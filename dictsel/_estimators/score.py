@@ -40,11 +40,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import gammaln
 
-from .._coding.pursuit import Coding
+from .._coding.encoder import Coding
 from .._problem import Problem
-from .._transform import pursue
+from .._samples import Samples
 from .._utils.rows import slabs, take
-from .._validation import check_blocks
 from ..losses import Huber, Loss
 
 # A residual with less than this share of its row's energy counts as an exact fit.
@@ -54,15 +53,11 @@ _Floats = NDArray[np.float64]
 
 
 def mean_log_likelihood(
-    X: Any,
-    dictionary: NDArray[np.floating],
-    pursuit: Coding,
-    n_jobs: int | None,
-    blocks: Any,
+    samples: Samples, dictionary: NDArray[np.floating], coding: Coding
 ) -> float:
-    """Code the rows of X, and give their mean log-likelihood."""
-    problem, n_rows = pursuit.problem, X.shape[0]
-    codes = pursue(X, dictionary, pursuit, n_jobs, blocks=blocks).codes
+    """Code the samples by a pursuit, and give their mean log-likelihood."""
+    X, problem, n_rows = samples.X, coding.problem, samples.shape[0]
+    codes = coding.by_pursuit().encode(dictionary, samples).codes
     codes.eliminate_zeros()
     sizes, atoms = np.diff(codes.indptr), dictionary.astype(np.float64)
     coded, plain = np.empty((2, n_rows))
@@ -74,7 +69,7 @@ def mean_log_likelihood(
     if problem.positive:
         coded += np.log(2) * sizes
 
-    if (labels := check_blocks(blocks, n_rows, problem)) is not None:
+    if (labels := samples.blocks) is not None:
         members = sparse.csr_matrix((np.ones(n_rows), (labels, np.arange(n_rows))))
         sizes = np.diff((members @ abs(codes)).indptr)
         coded, plain = members @ (coded * live), members @ (plain * live)

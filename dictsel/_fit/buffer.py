@@ -3,58 +3,89 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from enum import Enum
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._refinement.replay import Reservoir
 from .._samples import Samples
-from .._utils.rows import float_type, spread
+from .._utils.rows import spread
 from .config import Config
-from .offline import Model, named_candidates
+from .model import Model
+from .pool import named_candidates
 
-RECENT_ROWS = 1024
+
+class Phase(Enum):
+    """What a stream does with its next batch.
+
+    WARMING: with automatic candidates or refinement, it selects afresh as its first rows
+    double, until it has a step's worth. Its model is a stopgap.
+    YOUNG: with named candidates, the experts learn, and the first rows are kept so that
+    they can start again from an offline fit to them.
+    SELECTING: the experts learn.
+    REFINING: the atoms move.
+    """
+
+    WARMING = "warming"
+    YOUNG = "young"
+    SELECTING = "selecting"
+    REFINING = "refining"
+
+    @classmethod
+    def mature(cls, config: Config) -> Phase:
+        """Give the phase in which a stream stays."""
+        return cls.REFINING if config.refine else cls.SELECTING
 
 
 @dataclass(frozen=True)
 class Stream:
-    """What a stream keeps beside its model, in plain arrays and numbers.
+    """What a stream keeps beside its model.
 
-    Rows are `waiting` until there are enough to learn from. With automatic candidates or
-    refinement, a stream is `warming` until it has a step's worth, and its model is then a
-    stopgap. `n_learnt` counts the rows behind a stopgap, a fit or the experts' scores,
-    less those forgotten. `recent` rows set the price of an atom. `first` holds the rows
-    and blocks of a young stream of named candidates, until it selects on them afresh.
+    Rows are `waiting` until there are enough to learn from. `n_learnt` counts the rows
+    behind a stopgap, a fit or the experts' scores, less those forgotten. `recent` rows set
+    the price of an atom. `first` holds the rows and blocks of a young stream.
     """
 
     seed: int
-    warming: bool
+    phase: Phase
     waiting: NDArray[np.floating]
     waiting_blocks: NDArray[np.intp]
     recent: NDArray[np.floating]
     n_learnt: float = 0.0
-    reservoir: dict[str, Any] | None = None
+    reservoir: Reservoir | None = None
     first: tuple[NDArray[np.floating], NDArray[np.intp]] | None = None
 
     @classmethod
-    def start(cls, source: Samples, seed: int, warming: bool) -> Stream:
+    def start(cls, samples: Samples, config: Config, seed: int) -> Stream:
         """Hold no rows yet."""
-        none = np.zeros((0, source.shape[1]), source.dtype)
-        blocks = np.zeros(0, np.intp)
-        first = None if warming else (none, blocks)
-        return cls(seed, warming, none, blocks, none, first=first)
+        none, blocks = (
+            np.zeros((0, samples.shape[1]), samples.dtype),
+            np.zeros(0, np.intp),
+        )
+        if config.kind == "auto" or config.refine:
+            return cls(seed, Phase.WARMING, none, blocks, none)
+        return cls(seed, Phase.YOUNG, none, blocks, none, first=(none, blocks))
 
     @classmethod
-    def after_fit(cls, source: Samples, seed: int) -> Stream:
-        """Carry on from a fit to these rows, without holding them."""
-        return replace(
-            cls.start(source, seed, False), n_learnt=float(source.shape[0]), first=None
+    def after_fit(cls, samples: Samples, config: Config, seed: int) -> Stream:
+        """Carry on from a fit to these rows."""
+        stream = cls.start(samples, config, seed).matured(config)
+        return replace(stream, n_learnt=float(samples.shape[0])).remembering(
+            samples, config
         )
 
-    def remembering(self, X: Any) -> Stream:
-        """Add rows, or an even spread of them, to the recent ones."""
-        rows = np.vstack([self.recent, spread(X, RECENT_ROWS, float_type(X))])
-        return replace(self, recent=rows[-RECENT_ROWS:])
+    def matured(self, config: Config) -> Stream:
+        """Enter the phase in which the stream stays."""
+        return replace(self, phase=Phase.mature(config), first=None)
+
+    def remembering(self, samples: Samples, config: Config) -> Stream:
+        """Add rows, or an even spread of them, to the recent ones, if a price needs them."""
+        if not (n_rows := config.problem.coupling.n_price_rows):
+            return self
+        rows = np.vstack([self.recent, spread(samples.X, n_rows, samples.dtype)])
+        return replace(self, recent=rows[-n_rows:])
 
     def joined_by(self, rows: NDArray[np.floating], blocks: NDArray[np.intp]) -> Stream:
         """Let more rows wait. Block numbers must never fall."""
@@ -83,7 +114,7 @@ def fixed_for_stream(config: Config) -> dict[str, Any]:
     return {
         "n_components": config.n_components,
         "candidates": config.kind,
-        "method": config.method,
+        "method": config.method.name,
         "refine": config.refine,
         "positive_code": bool(config.problem.positive),
         "positive_dict": config.positive_dict,
@@ -91,7 +122,7 @@ def fixed_for_stream(config: Config) -> dict[str, Any]:
 
 
 def check_unchanged(
-    fixed: dict[str, Any], model: Model, source: Samples, config: Config
+    fixed: dict[str, Any], model: Model, samples: Samples, config: Config
 ) -> None:
     """Refuse to carry on with other components or candidates."""
     way_out = "Set it back, or start afresh with fit or a clone."
@@ -101,6 +132,6 @@ def check_unchanged(
                 f"{name} changed in mid-stream, from {fixed[name]!r} to {value!r}. {way_out}"
             )
     if config.kind == "array":
-        pool, old = named_candidates(source, config), model.candidates
+        pool, old = named_candidates(samples, config), model.candidates
         if pool.shape != old.shape or np.abs(pool - old).max() > 1e-6:
             raise ValueError(f"candidates changed in mid-stream. {way_out}")

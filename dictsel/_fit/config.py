@@ -2,21 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._problem import Problem, check_method
-from .._refinement.steps import Schedule, step_rows
-from .._selection.greedy import Plan
-from .._selection.shards.base import Contest
-from .._transform import sparsity_level
+from .._coding.encoder import Coding
+from .._coding.pursuit import OMP
+from .._couplings import coupling_of
+from .._problem import Problem, sparsity_level
+from .._refinement.schedule import Schedule
+from .._refinement.steps import Rules, step_rows
+from .._samples import Samples
+from .._selection.method import Method
+from .._selection.methods import METHODS
+from .._selection.plan import Plan
+from .._utils.arrays import check_atoms
 from .._utils.atoms import unit_rows
-from .._utils.rows import check_memory
-from .._validation import LOSSES, check_atoms, check_parameters
-from ..losses import Loss
+from .._utils.memory import check_memory
+from ..losses import Huber, Logistic, Loss, SquaredError
+
+LOSSES: dict[str, Callable[[], Loss]] = {
+    "squared_error": SquaredError,
+    "huber": Huber,
+    "logistic": Logistic,
+}
+MAX_ATOMS = 2**48  # More fit in no memory, and would overflow the estimates.
 
 
 def loss_of(parameter: str | Loss) -> Loss:
@@ -30,8 +43,7 @@ class Config:
 
     n_components: int
     problem: Problem
-    method: str
-    smoothness: str | float
+    method: Method
     candidates: Any
     dict_init: NDArray[np.float64]
     positive_dict: bool
@@ -41,28 +53,31 @@ class Config:
     online_policy: str
     online_rate: float | None
     forgetting: float
-    n_jobs: int | None
 
     @classmethod
     def of(cls, estimator: Any, shape: tuple[int, int]) -> Config:
-        """Read an estimator's parameters, and refuse those that do not go together."""
+        """Read an estimator's checked parameters, and refuse those that do not go together."""
         e = estimator
-        check_parameters(vars(e))
         k = int(e.n_components or shape[1])
-        if k >= 2**48:
+        if k >= MAX_ATOMS:
             raise MemoryError(f"{k} atoms fit in no memory. Lower n_components.")
         level = sparsity_level(
             (k, shape[1]), e.n_nonzero_coefs, e.transform_n_nonzero_coefs
         )
         problem = Problem(
-            level, e.constraint, loss_of(e.loss), e.allow_missing, e.positive_code
+            level,
+            coupling_of(e.constraint),
+            loss_of(e.loss),
+            e.allow_missing,
+            e.positive_code,
         )
-        check_method(e.method, problem)
+        method = METHODS[e.method](e.smoothness)
+        method.check(problem)
 
         automatic = isinstance(e.candidates, str) and e.candidates == "auto"
-        if automatic and e.constraint is not None:
-            e.constraint._check_candidates(None)
-        refinable = problem.by_sample or problem.priced
+        if automatic:
+            problem.check_candidates(None)
+        refinable = problem.coupling.separable
         refine = (
             automatic and refinable if isinstance(e.refine, str) else bool(e.refine)
         )
@@ -88,8 +103,7 @@ class Config:
         return cls(
             k,
             problem,
-            e.method,
-            e.smoothness,
+            method,
             e.candidates,
             dict_init,
             bool(e.positive_dict),
@@ -99,7 +113,6 @@ class Config:
             e.online_policy,
             None if isinstance(e.online_rate, str) else float(e.online_rate),
             float(e.forgetting),
-            None if e.n_jobs is None else int(e.n_jobs),
         )
 
     @property
@@ -134,13 +147,12 @@ class Config:
 
     def plan(self, candidates: NDArray[np.float64], dtype: Any) -> Plan:
         """Set up a selection among unit candidates."""
-        guarded = self.method == "replacement_omp" and self.smoothness == "auto"
-        task = Contest(
-            candidates,
-            self.n_components,
-            self.problem,
-            self.method,
-            np.dtype(dtype),
-            guarded,
-        )
-        return Plan.of(task, self.smoothness)
+        return Plan.of(candidates, self.n_components, self.problem, self.method, dtype)
+
+    def coding(self, indices: NDArray[np.intp]) -> Coding:
+        """Give the coding by which the candidates at these indices are refined."""
+        return Coding(self.problem, OMP, atom_ids=indices)
+
+    def rules(self, indices: NDArray[np.intp], samples: Samples) -> Rules:
+        """Give the rules for refining them, on the threads of these samples."""
+        return Rules(self.coding(indices), self.positive_dict, self.step_rows, samples)

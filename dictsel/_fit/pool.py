@@ -1,10 +1,15 @@
-"""The automatic candidates."""
+"""The pool of candidates: the user's, or automatic ones."""
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.extmath import randomized_svd
 
+from .._refinement.sampling import Sampler
+from .._samples import Samples
+from .._utils.arrays import check_atoms
 from .._utils.atoms import nonnegative, unit_rows
+from .._utils.rows import read_only, take
+from .config import Config
 
 
 def automatic_candidates(
@@ -56,3 +61,52 @@ def _principal_axes(rows: NDArray[np.float64], rank: int) -> NDArray[np.float64]
     axes = axes[energies > 1e-8 * energies[0]]
     # A sign that depends on the data alone, and not on rounding inside LAPACK.
     return axes * np.where(axes @ np.cos(np.arange(axes.shape[1])) < 0, -1, 1)[:, None]
+
+
+def named_candidates(samples: Samples, config: Config) -> NDArray[np.float64]:
+    """Give the user's candidates as unit rows."""
+    atoms = config.candidates
+    if config.kind == "data":
+        atoms = take(samples.X, slice(None), samples.dtype)
+        if config.problem.missing:
+            atoms = np.nan_to_num(atoms)
+    elif config.kind == "callable":
+        X = samples.X
+        if isinstance(X, np.ndarray):
+            X = read_only(take(X, slice(None), samples.dtype))
+        atoms = atoms(X)
+    pool, norms = unit_rows(check_atoms(atoms, "candidates", samples.shape))
+
+    if (n_usable := np.count_nonzero(norms)) < config.n_components:
+        raise ValueError(
+            f"n_components={config.n_components} is more than the {n_usable} non-zero "
+            f"candidates (n_samples={samples.shape[0]}). Lower n_components, or give more "
+            "candidates."
+        )
+    if config.positive_dict and pool.min() < 0:
+        raise ValueError(
+            "positive_dict=True does not go with candidates that have negative entries. "
+            'Give non-negative candidates, or use candidates="auto".'
+        )
+    config.problem.check_candidates(len(pool))
+    return pool
+
+
+def drawn_candidates(sampler: Sampler, config: Config) -> NDArray[np.float64]:
+    """Give ``dict_init``, and the automatic candidates for a draw of the rows."""
+    problem, rows = config.problem, sampler.draw(config.step_rows).rows
+    # What is left to explain when all weights are zero.
+    rows = np.nan_to_num(
+        rows - problem.loss.predict(np.zeros_like(rows[:1])), copy=False
+    )
+    pool = automatic_candidates(
+        rows,
+        config.n_components,
+        sampler.rng,
+        positive_code=problem.positive,
+        positive_dict=config.positive_dict,
+    )
+    given = config.dict_init
+    if config.positive_dict and len(given):
+        given = unit_rows(nonnegative(given, problem.positive))[0]
+    return np.vstack([given, pool])

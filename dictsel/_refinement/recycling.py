@@ -13,6 +13,8 @@ N_CHALLENGERS = 12  # The new atoms that challenge the others,
 N_WORST_ROWS = 256  # and the worst rows that are asked.
 # A challenger's gain leaves out what the other atoms gain by moving afterwards.
 OPTIMISM = 2
+N_REFITS = 3  # Times that a challenger is fitted to the rows that would take it.
+UNLIKE = 0.5  # Challengers that enter together have cosines below this.
 
 
 def nearest(
@@ -73,7 +75,7 @@ def challengers(
     pulls = np.array(seeds)
 
     indices, weights = indices.T.copy(), weights.T.copy()
-    for _ in range(3):
+    for _ in range(N_REFITS):
         new = directions(pulls, positive_code, positive_dict)
         # By challenger, place in the support, and row.
         products = (new @ atoms.T)[:, indices] * weights + (new @ residuals.T)[:, None]
@@ -109,7 +111,7 @@ def trades(
         atom = int(costs.argmin())
         if not OPTIMISM * gains[spare] > costs[atom]:
             break
-        if (np.abs(spares[won] @ spares[spare]) < 0.5).all():
+        if (np.abs(spares[won] @ spares[spare]) < UNLIKE).all():
             lost.append(atom)
             won.append(spare)
             costs[[atom, neighbours[atom]]] = np.inf

@@ -6,19 +6,21 @@ Steps fall at fixed counts of rows, so how the stream is cut into batches does n
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._problem import Problem
 from .sampling import Batch, Sampler, is_scalable
-from .steps import Refiner, Rules
+from .steps import LEAST_PACE, Refiner, Rules
 
 STEPS_HELD = 16  # The reservoir holds the rows of this many steps.
 NEW_SHARE = 4  # One in this many of a step's rows is new.
 OPENING_STEPS = 8  # Taken on the first rows alone.
 RECYCLE_EVERY = 8  # Steps between searches for atoms to replace.
+MAX_FRESH_WEIGHT = 1e4  # Beyond this, float32 would lose the replayed rows.
+# No row counts for more than HEADROOM times the norm that one in OUTLIERS exceeds.
+HEADROOM, OUTLIERS = 4, 100
 
 
 def hop(step_rows: int) -> int:
@@ -30,12 +32,12 @@ def hop(step_rows: int) -> int:
 class Reservoir:
     """A bounded sample of the `n_offered` rows so far.
 
-    Each row is held divided by its entry of `units`, a power of two, so that float32 can
+    Each row is held divided by its entry of `scales`, a power of two, so that float32 can
     hold rows of any size. `births` are the rows' places in the stream.
     """
 
     rows: NDArray[np.floating]
-    units: NDArray[np.float64]
+    scales: NDArray[np.float64]
     norms: NDArray[np.float64]
     blocks: NDArray[np.intp]
     births: NDArray[np.intp]
@@ -47,9 +49,9 @@ class Reservoir:
     ) -> Reservoir:
         """Hold all these rows."""
         norms = _norms(rows)
-        units = np.ldexp(1.0, np.frexp(norms)[1])
-        rows = (rows / units[:, None]).astype(rules.dtype, copy=False)
-        return cls(rows, units, norms, blocks.copy(), np.arange(len(rows)), len(rows))
+        scales = np.ldexp(1.0, np.frexp(norms)[1])
+        rows = (rows / scales[:, None]).astype(rules.dtype, copy=False)
+        return cls(rows, scales, norms, blocks.copy(), np.arange(len(rows)), len(rows))
 
     def merged(self, new: Reservoir, size: int, slots: NDArray[np.intp]) -> Reservoir:
         """Fill up to `size` rows, and put the rest in their `slots` if below that."""
@@ -57,7 +59,7 @@ class Reservoir:
         kept = np.flatnonzero(slots < size)
         kept = kept[kept >= n_appended]
         arrays = []
-        for name in ("rows", "units", "norms", "blocks", "births"):
+        for name in ("rows", "scales", "norms", "blocks", "births"):
             values = getattr(new, name)
             if name == "births":
                 values = values + self.n_offered
@@ -66,9 +68,9 @@ class Reservoir:
             )
             held[slots[kept]] = values[kept]
             arrays.append(held)
-        rows, units, norms, blocks, births = arrays
+        rows, scales, norms, blocks, births = arrays
         return Reservoir(
-            rows, units, norms, blocks, births, self.n_offered + len(slots)
+            rows, scales, norms, blocks, births, self.n_offered + len(slots)
         )
 
     def draw(
@@ -88,17 +90,17 @@ class Reservoir:
         if decay < 1:
             weights = np.exp((self.births.max() - self.births) * np.log(decay))
         return Sampler(
-            lambda at: self.rows[at] * (self.units[at] * taming[at])[:, None],
+            lambda at: self.rows[at] * (self.scales[at] * taming[at])[:, None],
             self.norms * taming,
             problem,
             rng,
-            self.blocks if problem.by_block else None,
+            problem.coupling.blocks(self.blocks),
             weights / weights.sum(),
         ).draw(n_rows)
 
 
 class Learner:
-    """Feeds a refiner from a stream. It carries on from the state of a reservoir.
+    """Feeds a refiner from a stream. It carries on from a reservoir, if there is one.
 
     `n_fitted` counts the rows of a fit that came before the stream, which are not held.
     """
@@ -106,19 +108,19 @@ class Learner:
     def __init__(
         self,
         refiner: Refiner,
-        state: dict[str, Any] | None,
+        reservoir: Reservoir | None,
         rules: Rules,
         forgetting: float,
         n_fitted: float,
     ) -> None:
         self.forgetting, self.n_fitted = forgetting, n_fitted
-        self.refiner, self.rules, self.problem = refiner, rules, rules.pursuit.problem
-        if state is None:
+        self.refiner, self.rules, self.problem = refiner, rules, rules.problem
+        if reservoir is None:
             refiner.atoms[:, : refiner.n_features] = refiner.result
             none = np.zeros((0, refiner.n_features))
             self.reservoir = Reservoir.of(none, np.zeros(0, np.intp), rules)
         else:
-            self.reservoir = Reservoir(**state)
+            self.reservoir = reservoir
         self.size = STEPS_HELD * rules.step_rows
         # The rows that are remembered, in effect.
         self.horizon = np.inf if forgetting == 1 else 1 / (1 - forgetting)
@@ -156,8 +158,10 @@ class Learner:
 
         np.minimum(refiner.ages, self.horizon / len(rows), out=refiner.ages)
         pace = self._pace()
-        recycle = pace > 0.25 and (refiner.n_steps + 1) % RECYCLE_EVERY == 0
-        refiner.step(old.joined(fresh, min(weight, 1e4)), rules, recycle, pace)
+        recycle = pace > LEAST_PACE and (refiner.n_steps + 1) % RECYCLE_EVERY == 0
+        refiner.step(
+            old.joined(fresh, min(weight, MAX_FRESH_WEIGHT)), rules, recycle, pace
+        )
 
     def _pace(self) -> float:
         """Slow the atoms while they know more from a fit than the reservoir can teach."""
@@ -171,7 +175,7 @@ class Learner:
         Blocks must stay whole, so with them the oldest rows make room.
         """
         births = self.reservoir.n_offered + new.births
-        if self.problem.by_block:
+        if self.problem.coupling.blocks(new.blocks) is not None:
             return births % self.size
         spans = np.minimum(births + 1, max(self.size, self.horizon))
         return (rng.random(len(births)) * spans).astype(np.intp)
@@ -188,8 +192,8 @@ def _cap(norms: NDArray[np.float64]) -> float:
 
     A few huge rows would take all the draws, and each an atom of its own, for ever.
     """
-    rank = len(norms) - 1 - len(norms) // 100
-    return 4 * float(np.partition(norms, rank)[rank])
+    rank = len(norms) - 1 - len(norms) // OUTLIERS
+    return HEADROOM * float(np.partition(norms, rank)[rank])
 
 
 def _taming(

@@ -39,12 +39,12 @@ class Batch(NamedTuple):
 
 def is_scalable(problem: Problem) -> bool:
     """Tell whether scaling all rows scales their codes and changes nothing else."""
-    return problem.loss._quadratic and (problem.compiled or problem.priced)
+    return problem.loss._quadratic and problem.coupling.scalable
 
 
-def is_weighted(problem: Problem) -> bool:
+def is_scalable_by_row(problem: Problem) -> bool:
     """Tell whether each row can be scaled on its own, to give it a weight."""
-    return problem.loss._quadratic and problem.compiled and not problem.by_block
+    return problem.loss._quadratic and problem.coupling.scalable_by_row
 
 
 def learning_type(problem: Problem) -> np.dtype[np.floating]:
@@ -67,28 +67,28 @@ class Sampler:
         norms: NDArray[np.float64],
         problem: Problem,
         rng: np.random.Generator,
-        blocks: NDArray[np.intp] | None = None,
+        labels: NDArray[np.intp] | None = None,
         weights: NDArray[np.float64] | None = None,
     ) -> None:
         self.take, self.norms, self.rng = take, norms, rng
-        self.units = units = Blocks.of(len(norms), blocks)
+        self.blocks = blocks = Blocks.of(len(norms), labels)
         self.dtype = learning_type(problem)
         self.even = weights is None
-        self.weighted = is_weighted(problem) and bool(norms.any())
+        self.by_norm = is_scalable_by_row(problem) and bool(norms.any())
         self.scalable = is_scalable(problem) and bool(norms.any())
-        chances = norms if self.weighted else np.ones(len(norms))
+        chances = norms if self.by_norm else np.ones(len(norms))
         if weights is not None:
             chances = chances * weights
-        if blocks is not None:
-            chances = chances[units.rows(units.starts[:-1])]
+        if labels is not None:
+            chances = chances[blocks.rows(blocks.starts[:-1])]
         self.edges = np.cumsum(chances)
 
     def draw(self, n_rows: int) -> Batch:
         """Draw about this many rows, or give all if there are no more than that."""
         if self._all_fit(n_rows):
-            order = self.units.rows(np.arange(len(self.norms)))
+            order = self.blocks.rows(np.arange(len(self.norms)))
             rows, energy = self._fetch(order, np.ones(len(order)), False)
-            return Batch(rows, self.units.starts, energy)
+            return Batch(rows, self.blocks.starts, energy)
         return next(self._batches(self._deal(n_rows, 1, shuffle=False)))
 
     def batches(self, n_rows: int, n_features: int, shuffle: bool) -> Iterator[Batch]:
@@ -108,9 +108,9 @@ class Sampler:
         return len(self.norms) <= n_rows and self.even
 
     def _deal(self, n_rows: int, n_batches: int, shuffle: bool) -> NDArray[np.intp]:
-        """Draw units, and give a row of them for each batch."""
+        """Draw blocks, and give a row of them for each batch."""
         size, total = (
-            max(1, n_rows * len(self.units) // len(self.norms)),
+            max(1, n_rows * len(self.blocks) // len(self.norms)),
             self.edges[-1],
         )
         n_draws = size * n_batches
@@ -121,18 +121,18 @@ class Sampler:
         return drawn.reshape(size, n_batches).T
 
     def _batches(self, drawn: NDArray[np.intp]) -> Iterator[Batch]:
-        """Fetch each drawn row once, and give a batch for each row of units."""
-        units, size = self.units, drawn.shape[1]
-        firsts = units.starts[drawn.ravel()]
-        lengths = units.starts[drawn.ravel() + 1] - firsts
+        """Fetch each drawn row once, and give a batch for each row of blocks."""
+        blocks, size = self.blocks, drawn.shape[1]
+        firsts = blocks.starts[drawn.ravel()]
+        lengths = blocks.starts[drawn.ravel() + 1] - firsts
         starts = np.append(0, np.cumsum(lengths))
-        order = units.rows(
+        order = blocks.rows(
             np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
         )
         distinct, places, counts = np.unique(
             order, return_inverse=True, return_counts=True
         )
-        rows, energy = self._fetch(distinct, counts, self.weighted)
+        rows, energy = self._fetch(distinct, counts, self.by_norm)
         for first in range(0, drawn.size, size):
             bounds = starts[first : first + size + 1]
             yield Batch(

@@ -11,11 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .greedy import Plan, Rounds, Selection
+from .greedy import Rounds
+from .plan import Plan, Selection
 from .shards.base import Shards
 
 # The share by which to beat a slot's holder, until there are this many rows.
 MARGIN, MARGIN_ROWS = 0.5, 1024
+# A slot with this many after it needs half of that.
+MARGIN_SLOTS = 16
 
 
 class Experts(NamedTuple):
@@ -41,7 +44,12 @@ def margins(n_slots: int, n_rows: float) -> NDArray[np.float64]:
     The margin shrinks with the scores' noise, and is zero for the last slot.
     """
     n_later = np.arange(n_slots)[::-1]
-    return MARGIN * min(1, (MARGIN_ROWS / n_rows) ** 0.5) * n_later / (n_later + 16)
+    return (
+        MARGIN
+        * min(1, (MARGIN_ROWS / n_rows) ** 0.5)
+        * n_later
+        / (n_later + MARGIN_SLOTS)
+    )
 
 
 def follow_leaders(
@@ -61,7 +69,7 @@ def follow_leaders(
     holders, chosen, errors = list(holders), [], []
     for index, scores in enumerate(experts.scores):
         rounds.begin(index)
-        if not rounds.tight:
+        if not rounds.totals_are_gains:
             _tighten(rounds, int((scores + rounds.report.totals + taken).argmax()))
         scores += rounds.report.totals
         atom = int((scores + taken).argmax())
@@ -113,12 +121,10 @@ def hedge(
     gains, errors = np.zeros_like(experts.scores), []
     for index, atom in enumerate(named):
         rounds.begin(index)
-        if not rounds.tight:
+        if not rounds.totals_are_gains:
             _tighten(rounds, atom)
         gains[index] = rounds.report.totals
-        if plan.task.method == "sds_ma":
-            # Its totals do not know that a sample cannot take an atom twice.
-            gains[index, named[:index]] = 0
+        plan.method.clear_taken(gains[index], named[:index])
         rounds.commit(atom)
         errors.append(rounds.report.loss)
 

@@ -1,105 +1,15 @@
-"""Validate and normalise sets of atoms, and find the atoms that repeat."""
+"""Normalises sets of atoms, and finds the atoms that resemble each other."""
 
-import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
-from sklearn.utils import check_array
-
-from .rows import check_memory
 
 # Between these, a sum of squares has lost nothing to overflow or underflow.
 _MIN_SQUARE, _MAX_SQUARE = 1e-280, 1e280
-_BLOCK_ROWS = 96  # the fewest rows compared in one product
-_BLOCK_ENTRIES = 2**20  # the most entries in one temporary array
-
-
-def _is_integer(value: object) -> bool:
-    """Tell whether `value` is a Python or NumPy integer, and not a bool."""
-    return isinstance(value, Integral) and not isinstance(value, bool)
-
-
-def check_count(value: Any, name: str, minimum: int) -> None:
-    """Refuse an argument that is not an integer of at least `minimum`."""
-    message = f"{name} must be an integer of at least {minimum}, got {value!r}."
-    if not _is_integer(value):
-        raise TypeError(message)
-    if value < minimum:
-        raise ValueError(message)
-
-
-def split_shape(shape: Any) -> tuple[tuple[int, ...], int]:
-    """Validate `shape`, and give the lengths in space and the number of channels."""
-    sizes = tuple(shape) if np.iterable(shape) else (shape,)
-    expected = "a length, (height, width) or (height, width, n_channels)"
-    if not all(_is_integer(size) for size in sizes):
-        raise TypeError(f"shape must be {expected}, in integers, got {shape!r}.")
-    if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
-        raise ValueError(f"shape must be {expected}, each at least 1, got {shape!r}.")
-    sizes = tuple(int(size) for size in sizes)
-    return sizes[:2], sizes[2] if len(sizes) == 3 else 1
-
-
-@contextmanager
-def explained(demand: str) -> Iterator[None]:
-    """Put what an argument must be in front of the error that converting it raises."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        cause = str(error)
-        if cause.startswith("Complex data"):  # The rest prints the array.
-            cause = "Complex data not supported. Give each part its own features."
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{demand} {cause}") from None
-
-
-def check_indices(matrix: Any) -> None:
-    """Refuse a sparse matrix whose indices are out of range, at which SciPy may crash."""
-    if sparse.issparse(matrix) and hasattr(matrix, "check_format"):
-        copy.copy(matrix).check_format(full_check=True)  # It rebinds the arrays.
-
-
-def is_float_matrix(rows: Any) -> bool:
-    """Tell whether rows need no conversion, and so can skip the slow general check."""
-    plain = type(rows) is np.ndarray and rows.ndim == 2 and rows.size > 0
-    return plain and rows.dtype in (np.float64, np.float32)
-
-
-def check_rows(rows: Any, name: str, *, min_rows: int = 1) -> Any:
-    """Give an argument as a finite, real 2-D array, or as CSR if it is sparse."""
-    if is_float_matrix(rows) and len(rows) >= min_rows and np.isfinite(rows).all():
-        return rows
-    demand = f"{name} must be a 2-D array of finite real numbers."
-    with explained(demand), np.errstate(invalid="ignore"):
-        check_indices(rows)
-        if not sparse.issparse(rows) and np.ndim(rows) > 2:
-            raise ValueError(
-                f"Its shape is {np.shape(rows)}: flatten a stack of patches with "
-                "patches.reshape(len(patches), -1)."
-            )
-        return check_array(
-            rows,
-            accept_sparse="csr",
-            dtype=[np.float64, np.float32],
-            ensure_min_samples=min_rows,
-        )
-
-
-def dense(rows: Any) -> NDArray[Any]:
-    """Give the result of `check_rows` as a NumPy array."""
-    if not sparse.issparse(rows):
-        return np.asarray(rows)
-    check_memory(
-        float(rows.dtype.itemsize) * rows.shape[0] * rows.shape[1],
-        "Atoms are held dense, so give fewer candidates or a smaller dictionary.",
-    )
-    return rows.toarray()
+_BAND_ROWS = 96  # the fewest rows compared in one product
+_BAND_ENTRIES = 2**20  # the most entries in one temporary array
 
 
 def unit_rows(atoms: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -178,13 +88,13 @@ def first_duplicates(
 
     start = 0
     while start < len(order):
-        # A crowd of equal rows forms one block, so that it is searched only once.
+        # A crowd of equal rows forms one band, so that it is searched only once.
         stop = int(keys.searchsorted(keys[start] + reach, "right"))
-        stop = min(max(stop, start + _BLOCK_ROWS), len(order))
+        stop = min(max(stop, start + _BAND_ROWS), len(order))
         low = keys.searchsorted(keys[start] - reach, "left")
         high = keys.searchsorted(keys[stop - 1] + reach, "right")
         rows, others = order[start:stop], np.sort(order[low:high])
-        step = max(1, _BLOCK_ENTRIES // unit.shape[1])
+        step = max(1, _BAND_ENTRIES // unit.shape[1])
         for part in range(0, len(rows), step):
             pending = rows[part : part + step]
             _match(unit, pending, others, first, signed, tolerance, rounding)
@@ -213,9 +123,9 @@ def _match(
     # shortlist pairs, and the distance itself decides.
     threshold = 1 - tolerance**2 / 2 - rounding
     start = 0
-    entries = _BLOCK_ENTRIES // 256  # start small: a crowd matches its first row
+    entries = _BAND_ENTRIES // 256  # start small: a crowd matches its first row
     while pending.size and start < len(others):
-        entries = min(4 * entries, _BLOCK_ENTRIES)
+        entries = min(4 * entries, _BAND_ENTRIES)
         step = max(1, entries // max(len(pending), unit.shape[1]))
         chunk = others[start : start + step]
         start += step
@@ -244,3 +154,17 @@ def nonnegative(
     plus, minus = np.maximum(atoms, 0), np.maximum(-atoms, 0)
     flip = np.linalg.norm(minus, axis=1) > np.linalg.norm(plus, axis=1) * (1 + 1e-6)
     return np.where(flip[:, None] & (not positive_code), minus, plus)
+
+
+def cosine_bands(unit: NDArray[np.float64]) -> Iterator[NDArray[np.float64]]:
+    """Yield bands of rows of the absolute Gram matrix, with a zero diagonal."""
+    step = max(1, _BAND_ENTRIES // len(unit))
+    for start in range(0, len(unit), step):
+        band = unit[start : start + step] @ unit.T
+        np.fill_diagonal(band[:, start:], 0)
+        yield np.abs(band, out=band)
+
+
+def largest_cosine(unit: NDArray[np.float64]) -> float:
+    """Give the coherence of unit atoms."""
+    return min(1.0, max(float(band.max()) for band in cosine_bands(unit)))

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
-SLAB_ENTRIES = 2**21
+SLAB_ENTRIES = 2**21  # 16 MB in float64: little memory, and few calls.
 
 
 def float_type(X: Any) -> np.dtype[Any]:
@@ -43,9 +40,9 @@ def slabs(X: Any, width: int = 1) -> Iterator[slice]:
 
 @dataclass(frozen=True)
 class Blocks:
-    """The rows in groups that share a support: blocks, or else single rows.
+    """The rows in groups that share a support. Without labels, each row is a block.
 
-    Unit u holds the rows ``order[starts[u]:starts[u + 1]]``. No order means X's own.
+    Block b holds the rows ``order[starts[b]:starts[b + 1]]``. No order means X's own.
     """
 
     starts: NDArray[np.intp]
@@ -68,27 +65,13 @@ class Blocks:
         return span if self.order is None else self.order[span]
 
     def chunks(self, n_rows: int) -> NDArray[np.intp]:
-        """Give the bounds, in units, of chunks of about this many rows."""
+        """Give the bounds, in blocks, of chunks of about this many rows."""
         cuts = np.searchsorted(self.starts, np.arange(0, self.starts[-1], n_rows))
         return np.unique(np.append(cuts, len(self)))
 
 
-def memory_size() -> float:
-    """Give the bytes that this process may use at most, or infinity if unknown."""
-    try:
-        size = float(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    except (AttributeError, ValueError):
-        return np.inf
-    for limit in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            size = min(size, float(Path("/sys/fs/cgroup", limit).read_text()))
-    return size
-
-
-def check_memory(n_bytes: float, remedy: str) -> None:
-    """Refuse a job whose own arrays cannot fit in memory."""
-    if n_bytes > 2**26 and n_bytes > memory_size():
-        raise MemoryError(
-            f"This job needs {n_bytes / 2**30:,.1f} GiB for its own arrays, but there are "
-            f"only {memory_size() / 2**30:,.1f} GiB of memory. {remedy}"
-        )
+def read_only(array: Any) -> NDArray[Any]:
+    """Give a view through which a user's code cannot write."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view

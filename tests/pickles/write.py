@@ -15,7 +15,7 @@ from dictsel import (
     SparseCoder,
     SparseDictionarySelection,
 )
-from dictsel._state import FORMAT_VERSION
+from dictsel._estimators.formats import FORMAT_VERSION
 from dictsel.constraints import AverageSparsity, BlockSparsity, MatroidSparsity
 from dictsel.losses import Huber
 

@@ -3,8 +3,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ..atoms import Atoms
-from .codes import Codes
 from ..team import Task
+from .codes import Codes
 
 class Pursuit:
     def __init__(

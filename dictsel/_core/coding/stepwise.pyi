@@ -4,9 +4,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ..atoms import Atoms
-from .codes import Codes
 from ..losses import LossKernel
 from ..team import Task
+from .codes import Codes
 
 class StepwiseCoder(Task):
     def __init__(

@@ -7,10 +7,14 @@ import numpy as np
 
 from libc.string cimport memcpy, memset
 
+from ..losses cimport LossKernel
 from ..newton cimport System
 from ..passes cimport put
 
 from ..passes import aligned, byte_rows, doubles
+
+# An atom with less than this squared norm outside the others has large entries in H.
+cdef double NEARLY_DEPENDENT = 1e-4
 
 
 cdef class Fitter:
@@ -20,7 +24,7 @@ cdef class Fitter:
     ``n_moved`` atoms in ``moved``.
     """
 
-    def __init__(self, Supports fit, Chosen atoms, Rule rule):
+    def __init__(self, Supports fit, Chosen atoms, Rule rule, LossKernel loss):
         self.fit = fit
         self.atoms = atoms
         self.rule = rule
@@ -89,10 +93,6 @@ cdef class Fitter:
             weights = &self.fit.weights[row, 0]
             for j in range(size):
                 out[j] += weights[j] * weights[j]
-        if self.rule.normalised:
-            # Half the exact cost, since the new atom makes up for part of it.
-            for j in range(size):
-                out[j] /= 2 * self.fit.inverses[block, j * self.fit.pitch + j]
 
     cdef double exact(
         self, Index block, Index atom, double least, double* costs
@@ -182,8 +182,8 @@ cdef class LeastSquaresFitter(Fitter):
 
     cdef double[::1] column, scratch
 
-    def __init__(self, Supports fit, Chosen atoms, Rule rule):
-        super().__init__(fit, atoms, rule)
+    def __init__(self, Supports fit, Chosen atoms, Rule rule, LossKernel loss):
+        super().__init__(fit, atoms, rule, loss)
         self.column = doubles(fit.pitch)
         self.scratch = doubles(fit.pitch)
 
@@ -257,7 +257,7 @@ cdef class LeastSquaresFitter(Fitter):
             self.fit.losses[row] = self.fit.energies[row] / 2
 
         # Dropping a nearly dependent atom cancels large entries of H.
-        if swapping and reciprocal < 1e-4:
+        if swapping and reciprocal < NEARLY_DEPENDENT:
             self.invert(block)
 
 
@@ -269,8 +269,8 @@ cdef class ModularFitter(Fitter):
 
     cdef System system
 
-    def __init__(self, Supports fit, Chosen atoms, Rule rule):
-        super().__init__(fit, atoms, rule)
+    def __init__(self, Supports fit, Chosen atoms, Rule rule, LossKernel loss):
+        super().__init__(fit, atoms, rule, loss)
         self.system = System(fit.capacity)
 
     cdef void apply(self, Index block, Index atom) noexcept nogil:

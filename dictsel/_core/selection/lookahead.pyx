@@ -7,11 +7,11 @@ from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
 from ..atoms cimport Chosen
-from ..passes cimport Byte, Index, get, put
+from ..passes cimport WIDTH_STEP, Byte, Index, get, padded, put
 from ..coding.pursuit cimport Pursuit
 from ..team cimport Task
 
-from ..passes import aligned, byte_rows, doubles, padded
+from ..passes import aligned, byte_rows, doubles
 
 cdef enum:
     BATCH = 24
@@ -37,7 +37,7 @@ cdef class Lookahead(Task):
     cdef vector[void*] rows, out
 
     def __init__(self, Chosen atoms, X, chunks, totals, losses, support):
-        cdef Index n_slots = atoms.gram.shape[0], width = padded(n_slots + 1, 64)
+        cdef Index n_slots = atoms.gram.shape[0], width = padded(n_slots + 1, WIDTH_STEP)
         self.atoms = atoms
         self.X = X.view(np.uint8)
         self.chunks, self.totals, self.losses, self.support = chunks, totals, losses, support
@@ -59,7 +59,7 @@ cdef class Lookahead(Task):
         cdef Index n_chosen = self.atoms.n_chosen
         cdef bint single = self.atoms.single
         memset(&self.totals[chunk, 0], 0, self.atoms.count * sizeof(double))
-        self.pursuit.width = (n_chosen + 64) // 64 * 64
+        self.pursuit.width = padded(n_chosen + 1, WIDTH_STEP)
         for slot in range(n_chosen):
             self.seat(self.atoms.order[slot], slot)
         while first < self.chunks[chunk + 1]:

@@ -22,7 +22,7 @@ cdef class Refitter(Fitter):
     cdef double[::1] spare_weights
 
     def __init__(self, Supports fit, Chosen atoms, Rule rule, LossKernel loss):
-        super().__init__(fit, atoms, rule)
+        super().__init__(fit, atoms, rule, loss)
         self.closed_form = loss.quadratic
         self.linear = loss.quadratic and not rule.masked
         self.newton = Newton(atoms, loss, fit.capacity + 1, rule.masked, rule.positive)

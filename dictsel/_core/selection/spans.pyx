@@ -5,9 +5,9 @@ import numpy as np
 from libc.math cimport sqrt
 from libc.string cimport memcmp, memcpy
 
-from ..passes cimport get, put
+from ..passes cimport LENGTH_STEP, get, padded, put
 
-from ..passes import aligned, byte_rows, padded
+from ..passes import aligned, byte_rows
 
 
 cdef class Span:
@@ -15,7 +15,7 @@ cdef class Span:
 
     def __init__(self, Chosen atoms, Index capacity):
         self.atoms = atoms
-        self.pitch = padded(capacity + 2, 16)
+        self.pitch = padded(capacity + 2, LENGTH_STEP)
         self.cached_size = -1
         self.gram.resize(self.pitch)
         self.kept, self.cached = aligned(2, self.pitch, np.intc)
@@ -33,7 +33,7 @@ cdef class Span:
         """
         cdef Index i, j, slot = self.atoms.slots[atom]
         # The passes take rows in pairs, and so read one entry past the diagonal.
-        cdef Index n_entries = (row + 17) // 16 * 16
+        cdef Index n_entries = padded(row + 2, LENGTH_STEP)
         cdef double along, scale, norm = 1
         cdef double* out = &self.basis[row, 0]
         cdef double* cross = &self.cross[0]

@@ -1,16 +1,11 @@
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
-from .fitters import Fitter
-from .gains import Gain
 from ..team import Team
-
-class Worker(Gain): ...
+from .gains import Gain
 
 class Steps:
-    def __init__(self, fitters: Sequence[Fitter], team: Team) -> None: ...
+    def __init__(self, gains: list[Gain], team: Team) -> None: ...
     @property
     def loss(self) -> float: ...
     @property

@@ -4,51 +4,31 @@ import numpy as np
 
 from libc.math cimport INFINITY
 from libc.string cimport memset
-from libcpp.vector cimport vector
 
-from .fitters cimport Fitter
-from .gains cimport Gain
-from ..passes cimport Byte, Index, fetch
-from .supports cimport DRIFT, LOSS, RESULT, threshold
+from ..passes cimport Index, fetch
 from ..team cimport Team
+from .gains cimport Gain, Step, strength
+from .supports cimport DRIFT, LOSS, RESULT
 
-from ..passes import byte_rows
-
-ctypedef void (*Step)(Worker, Index) noexcept nogil
-
-
-cdef class Worker(Gain):
-    """One thread's scratch space, and the step that it is on."""
-
-    cdef Step step
-    cdef Index atom
-    cdef bint final, repeated
-    cdef Byte[::1] squared_atom
-    cdef vector[Index] takers
-
-    def __init__(self, Fitter fitter):
-        super().__init__(fitter)
-        self.squared_atom = byte_rows(1, self.atoms.length, self.atoms.dtype)[0]
-        self.takers.resize(np.diff(self.fit.chunks).max())
-
-    cdef void run(self, Index chunk) noexcept nogil:
-        self.step(self, chunk)
+cdef enum:
+    # How many blocks ahead to ask memory for, so that each arrives before its turn.
+    AHEAD = 3
 
 
 cdef class Steps:
     """Runs the steps on a team. Sums over chunks are taken in a fixed order."""
 
     cdef Team team
-    cdef list workers
+    cdef list gains
     cdef set committed
     cdef double[:, ::1] sums, chunk_totals
 
-    def __init__(self, fitters, Team team):
+    def __init__(self, list gains, Team team):
         self.team = team
         self.committed = set()
-        self.workers = [Worker(fitter) for fitter in fitters]
-        self.sums = (<Fitter>fitters[0]).fit.sums
-        self.chunk_totals = (<Fitter>fitters[0]).fit.totals
+        self.gains = gains
+        self.sums = (<Gain>gains[0]).fit.sums
+        self.chunk_totals = (<Gain>gains[0]).fit.totals
 
     cdef double sum(self, Index column) noexcept:
         cdef Index chunk
@@ -58,13 +38,13 @@ cdef class Steps:
         return total
 
     cdef double run(self, Step step, Index atom=-1, bint final=True) except? -1:
-        cdef Worker worker
-        for worker in self.workers:
-            worker.step = step
-            worker.atom = atom
-            worker.final = final
-            worker.repeated = atom in self.committed
-        self.team.run(self.workers, self.sums.shape[0])
+        cdef Gain gain
+        for gain in self.gains:
+            gain.step = step
+            gain.atom = atom
+            gain.final = final
+            gain.repeated = atom in self.committed
+        self.team.run(self.gains, self.sums.shape[0])
         return self.sum(RESULT)
 
     @property
@@ -127,7 +107,7 @@ cdef class Steps:
         self.committed.add(atom)
 
 
-cdef void sum_losses(Worker self, Index chunk) noexcept nogil:
+cdef void sum_losses(Gain self, Index chunk) noexcept nogil:
     cdef Index row
     cdef double total = 0
     for row in range(
@@ -137,7 +117,7 @@ cdef void sum_losses(Worker self, Index chunk) noexcept nogil:
     self.fit.sums[chunk, LOSS] = total
 
 
-cdef void start(Worker self, Index chunk) noexcept nogil:
+cdef void start(Gain self, Index chunk) noexcept nogil:
     cdef Index block, row
     for block in range(self.fit.chunks[chunk], self.fit.chunks[chunk + 1]):
         for row in range(self.fit.starts[block], self.fit.starts[block + 1]):
@@ -146,7 +126,7 @@ cdef void start(Worker self, Index chunk) noexcept nogil:
     sum_losses(self, chunk)
 
 
-cdef void share(Worker self, Index chunk) noexcept nogil:
+cdef void share(Gain self, Index chunk) noexcept nogil:
     cdef Index block
     for block in range(self.fit.chunks[chunk], self.fit.chunks[chunk + 1]):
         self.fitter.share(block, self.fit.chunks[chunk])
@@ -154,7 +134,7 @@ cdef void share(Worker self, Index chunk) noexcept nogil:
     sum_losses(self, chunk)
 
 
-cdef void recount(Worker self, Index chunk, bint afresh) noexcept nogil:
+cdef void recount(Gain self, Index chunk, bint afresh) noexcept nogil:
     cdef Index block = self.fit.chunks[chunk], stop = self.fit.chunks[chunk + 1]
     memset(&self.fit.totals[chunk, 0], 0, self.atoms.width * sizeof(double))
     if afresh:
@@ -165,15 +145,15 @@ cdef void recount(Worker self, Index chunk, bint afresh) noexcept nogil:
         self.recount(chunk, afresh)
 
 
-cdef void recount_afresh(Worker self, Index chunk) noexcept nogil:
+cdef void recount_afresh(Gain self, Index chunk) noexcept nogil:
     recount(self, chunk, True)
 
 
-cdef void recount_stored(Worker self, Index chunk) noexcept nogil:
+cdef void recount_stored(Gain self, Index chunk) noexcept nogil:
     recount(self, chunk, False)
 
 
-cdef void scan(Worker self, Index chunk) noexcept nogil:
+cdef void scan(Gain self, Index chunk) noexcept nogil:
     """Correlate the chunk's gradients with the atom.
 
     Stored correlations are quicker to read than the gradients are, but have drifted a
@@ -200,22 +180,7 @@ cdef void scan(Worker self, Index chunk) noexcept nogil:
         )
 
 
-cdef inline double strength(Worker self, Index block) noexcept nogil:
-    """Return a block's squared correlation with the atom, under its mask and sign rule."""
-    cdef Index row
-    cdef double c, total = 0
-    for row in range(self.fit.starts[block], self.fit.starts[block + 1]):
-        c = self.fit.correlations[row]
-        if self.rule.positive:
-            c = max(c, 0.0)
-        if not self.rule.masked:
-            total += c * c
-        elif self.fit.norms[row] > self.atoms.tolerance:
-            total += c * c / self.fit.norms[row]
-    return total
-
-
-cdef inline bint holds(Worker self, Index block) noexcept nogil:
+cdef inline bint holds(Gain self, Index block) noexcept nogil:
     cdef Index j
     cdef bint found = False
     for j in range(self.fit.sizes[block] if self.repeated else 0):
@@ -223,61 +188,7 @@ cdef inline bint holds(Worker self, Index block) noexcept nogil:
     return found
 
 
-cdef inline double bar_for(double error, double mean_error) noexcept nogil:
-    """Return the least gain for which the normalised rule swaps.
-
-    Small swaps are most of the work and hardly affect which atoms are chosen.
-    """
-    return min(0.1 * mean_error, 0.3 * error)
-
-
-cdef inline bint is_promising(double strength, double bar, double cost) noexcept nogil:
-    """Tell whether the normalised rule computes a full block's exact swaps."""
-    return 2 * strength > bar + cost
-
-
-cdef inline double bar(Worker self, Index block) noexcept nogil:
-    cdef Index row
-    cdef double error = 0
-    for row in range(self.fit.starts[block], self.fit.starts[block + 1]):
-        error += self.fit.energies[row]
-    return bar_for(error, self.rule.mean_error)
-
-
-cdef inline bint contends(Worker self, Index block) noexcept nogil:
-    """Tell cheaply whether a block may take the atom."""
-    cdef bint room = self.fit.sizes[block] < self.fit.capacity
-    if self.rule.exact or (room and self.rule.eager):
-        return True
-    if not self.rule.normalised:
-        return strength(self, block) > threshold(self.fit, self.rule, block)
-    return room or not self.final or is_promising(
-        strength(self, block), bar(self, block), self.fit.weakest_costs[block]
-    )
-
-
-cdef double options(Worker self, Index block, double* costs) noexcept nogil:
-    """Return the gain of adding the atom, and write the cost of each drop."""
-    cdef Index j, size = self.fit.sizes[block]
-    cdef double gain, least
-    if self.rule.exact:
-        return self.fitter.exact(block, self.atom, 0, costs)
-    if self.rule.normalised and self.final:
-        least = bar(self, block)
-        gain = self.fitter.exact(block, self.atom, least * (size == self.fit.capacity), costs)
-        for j in range(size):
-            costs[j] += least
-        return gain
-    gain = strength(self, block) / self.rule.smoothness
-    if self.rule.normalised:
-        gain /= max(self.fitter.outside(block, self.atom, size), self.atoms.tolerance)
-    self.fitter.costs(block, costs)
-    for j in range(size):
-        costs[j] *= self.rule.smoothness
-    return gain
-
-
-cdef void offer(Worker self, Index chunk) noexcept nogil:
+cdef void offer(Gain self, Index chunk) noexcept nogil:
     cdef Index j, block
     cdef double energy
     scan(self, chunk)
@@ -285,63 +196,38 @@ cdef void offer(Worker self, Index chunk) noexcept nogil:
         energy = strength(self, block)
         self.fit.gains[block] = energy / self.rule.smoothness
         if self.fit.offered_costs.shape[0]:
-            self.fit.gains[block] = options(self, block, &self.fit.offered_costs[block, 0])
+            self.fit.gains[block] = self.options(block, &self.fit.offered_costs[block, 0])
             for j in range(self.fit.sizes[block], self.fit.capacity):
                 self.fit.offered_costs[block, j] = INFINITY
-        if energy <= self.fit.floors[block] or holds(self, block) or (
-            self.rule.normalised and not contends(self, block)
-        ):
+        if energy <= self.fit.floors[block] or holds(self, block) or self.declines(block):
             self.fit.gains[block] = 0
 
 
-cdef Index screen(Worker self, Index first, Index stop) noexcept nogil:
-    """List the blocks that contend, and return their number."""
-    cdef Index block, count = 0, capacity = self.fit.capacity
-    cdef Index* out = self.takers.data()
-    cdef double* c = &self.fit.correlations[0]
-    cdef double* energies = &self.fit.energies[0]
-    cdef double* costs = &self.fit.weakest_costs[0]
-    cdef int* sizes = &self.fit.sizes[0]
-    cdef double mean_error = self.rule.mean_error
-    if self.rule.normalised and self.final and self.fit.largest_block == 1:
-        # The default fit spends its rounds here, so this loop has no branches.
-        for block in range(first, stop):
-            out[count] = block
-            count += (sizes[block] < capacity) | is_promising(
-                c[block] * c[block], bar_for(energies[block], mean_error), costs[block]
-            )
-    else:
-        for block in range(first, stop):
-            out[count] = block
-            count += contends(self, block)
-    return count
-
-
-cdef inline void fetch_block(Worker self, Index block) noexcept nogil:
+cdef inline void fetch_block(Gain self, Index block) noexcept nogil:
     fetch(&self.fit.support[block, 0], self.fit.capacity * sizeof(int))
     fetch(&self.fit.weights[self.fit.starts[block], 0], self.fit.capacity * sizeof(double))
     if self.fit.inverses.shape[0]:
         fetch(&self.fit.inverses[block, 0], self.fit.inverses.shape[1] * sizeof(double))
 
 
-cdef void plan(Worker self, Index chunk) noexcept nogil:
+cdef void plan(Gain self, Index chunk) noexcept nogil:
     cdef Index i, count, first = self.fit.chunks[chunk], stop = self.fit.chunks[chunk + 1]
     cdef double total = 0
     scan(self, chunk)
     memset(&self.fit.adds[first], 0, stop - first)
     memset(&self.fit.drops[first], -1, (stop - first) * sizeof(int))
-    count = screen(self, first, stop)
+    count = self.screen(first, stop)
     for i in range(count):
-        fetch_block(self, self.takers[min(i + 3, count - 1)])
+        fetch_block(self, self.takers[min(i + AHEAD, count - 1)])
         total += plan_block(self, self.takers[i])
     self.fit.sums[chunk, RESULT] = total
 
 
-cdef double plan_block(Worker self, Index block) noexcept nogil:
+cdef double plan_block(Gain self, Index block) noexcept nogil:
     cdef Index j, group = -1, drop = -1, size = self.fit.sizes[block]
     cdef int* support = &self.fit.support[block, 0]
     cdef double* costs = &self.costs[0]
-    cdef double least = INFINITY, gain = options(self, block, costs)
+    cdef double least = INFINITY, gain = self.options(block, costs)
     if gain == 0 and size == self.fit.capacity:
         return 0
     if self.atoms.grouped and self.atoms.capped(self.atoms.groups[self.atom], support, size):
@@ -359,11 +245,11 @@ cdef double plan_block(Worker self, Index block) noexcept nogil:
     return gain
 
 
-cdef inline bint planned(Worker self, Index block) noexcept nogil:
+cdef inline bint planned(Gain self, Index block) noexcept nogil:
     return self.fit.adds[block] or self.fit.drops[block] >= 0
 
 
-cdef void attempt(Worker self, Index chunk) noexcept nogil:
+cdef void attempt(Gain self, Index chunk) noexcept nogil:
     cdef Index block, first
     cdef double gain, total = 0
     for block in range(self.fit.chunks[chunk], self.fit.chunks[chunk + 1]):
@@ -383,7 +269,7 @@ cdef void attempt(Worker self, Index chunk) noexcept nogil:
     self.fit.sums[chunk, RESULT] = total
 
 
-cdef void apply(Worker self, Index chunk) noexcept nogil:
+cdef void apply(Gain self, Index chunk) noexcept nogil:
     cdef Index block = self.fit.chunks[chunk], stop = self.fit.chunks[chunk + 1]
     while block < stop and not self.interrupted():
         while block < stop and (not planned(self, block) or self.enqueue(block)):
@@ -393,7 +279,7 @@ cdef void apply(Worker self, Index chunk) noexcept nogil:
     sum_losses(self, chunk)
 
 
-cdef void commit(Worker self, Index chunk) noexcept nogil:
+cdef void commit(Gain self, Index chunk) noexcept nogil:
     plan(self, chunk)
     attempt(self, chunk)
     apply(self, chunk)

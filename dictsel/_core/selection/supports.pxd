@@ -2,7 +2,7 @@ from ..passes cimport Byte, Index
 
 
 cdef class Rule:
-    cdef public bint exact, normalised, guarded, eager, positive, masked
+    cdef public bint guarded, eager, positive, masked
     cdef public double smoothness, price, mean_error
 
 
@@ -31,11 +31,3 @@ cdef class Supports:
 cdef enum:
     # The columns of `Supports.sums`.
     RESULT, LOSS, DRIFT
-
-
-cdef inline double threshold(Supports fit, Rule rule, Index block) noexcept nogil:
-    """Return what a block's squared correlation must exceed to gain anything."""
-    cdef double least = max(fit.floors[block], rule.smoothness * rule.price)
-    if fit.sizes[block] < fit.capacity:
-        return least
-    return max(least, rule.smoothness * rule.smoothness * fit.weakest_costs[block])

@@ -5,8 +5,6 @@ from numpy.typing import NDArray
 from ..atoms import Atoms
 
 class Rule:
-    exact: bool
-    normalised: bool
     guarded: bool
     eager: bool
     positive: bool

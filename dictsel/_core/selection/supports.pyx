@@ -2,18 +2,12 @@
 
 import numpy as np
 
-from ..passes import aligned, byte_rows, padded
+from ..passes import aligned, byte_rows, pitch_of
 
 
 cdef class Rule:
-    """How gains are reckoned. A gain is twice a fall in the loss.
+    """The numbers and signs that reach the loops of a round.
 
-    exact
-        Whether gains are exact, and not the gradient's estimate of them.
-    normalised
-        Whether the estimate allows for the part of each atom inside the support's span.
-        The swaps themselves are then exact, and are made only if they clear a bar that
-        follows ``mean_error``, the squared error of the average block.
     guarded
         Whether a change that would not lower the loss is refused.
     eager
@@ -23,6 +17,8 @@ cdef class Rule:
         M, times the loss's largest curvature.
     price
         What each atom added costs, under average sparsity.
+    mean_error
+        The squared error of the average block.
     """
 
 
@@ -45,7 +41,7 @@ cdef class Supports:
         self.n_rows = n_rows = starts[n_blocks]
         self.largest_block = np.diff(starts).max()
         self.capacity = capacity
-        self.pitch = padded(capacity, 8)
+        self.pitch = pitch_of(capacity)
 
         self.support = np.full((n_blocks, capacity), -1, np.intc)
         self.sizes, self.weakest, self.drops = np.zeros((3, n_blocks), np.intc)

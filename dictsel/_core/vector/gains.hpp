@@ -21,19 +21,19 @@ struct Thresholds {
 template <class R>
 void shift(void* correlations, RowList gram, const void* coefs, Index n_rows, Threshold before,
            Threshold after, void* totals, const void* next, Index width) {
-    constexpr int U = vectors_in<R>(64, 8), STEP = U * LANES<R>;
+    constexpr int U = vectors_in<R>(WIDTH_STEP, 8), STEP = U * LANES<R>;
     // So it is for SDS_MA while a support has room.
     if (!n_rows && !before.each && !after.each && before.common == after.common) return;
     const Vec<R> zero{};
     const Thresholds<R> old_cost(before), new_cost(after);
     R* c = (R*)correlations;
     for (Index at = 0; at < width; at += STEP) {
-        UNROLL for (int byte = 0; byte < STEP * int(sizeof(R)); byte += 64)
+        UNROLLED_FOR (int byte = 0; byte < STEP * int(sizeof(R)); byte += CACHE_LINE)
             prefetch((const char*)((const R*)next + at) + byte);
         Vec<R> moved[U];
-        UNROLL for (int u = 0; u < U; u++) moved[u] = load(c + at + u * LANES<R>);
+        UNROLLED_FOR (int u = 0; u < U; u++) moved[u] = load(c + at + u * LANES<R>);
         add_rows<R, U>(moved, gram, (const R*)coefs, n_rows, at);
-        UNROLL for (int u = 0; u < U; u++) {
+        UNROLLED_FOR (int u = 0; u < U; u++) {
             const Index i = at + u * LANES<R>;
             const Vec<R> old = load(c + i);
             const Vec<R> change = larger(moved[u] * moved[u] - new_cost.at(i), zero) -
@@ -42,7 +42,7 @@ void shift(void* correlations, RowList gram, const void* coefs, Index n_rows, Th
             store(total, load(total) + change);
         }
         if (n_rows) {
-            UNROLL for (int u = 0; u < U; u++) store(c + at + u * LANES<R>, moved[u]);
+            UNROLLED_FOR (int u = 0; u < U; u++) store(c + at + u * LANES<R>, moved[u]);
         }
     }
 }
@@ -97,7 +97,7 @@ void swaps_of(const SwapProblem& p, R* out, Index width) {
     const RowList gram = p.gram;
     const R* const all_capped = Plain ? nullptr : (const R*)p.capped;
     R* const b = (R*)p.scratch;
-    R* const inverse = b + 32 * pitch;
+    R* const inverse = b + SWAP_TILE * pitch;
     R* const reciprocals = inverse + pitch * pitch;
     R* const costs = reciprocals + pitch;
     R* const weights = costs + pitch;
@@ -117,33 +117,34 @@ void swaps_of(const SwapProblem& p, R* out, Index width) {
     const Vec<R> zero{}, tolerance = splat(R(p.tolerance)), floor = splat(R(p.floor));
     const bool room = p.room;
     for (Index at = 0; at < width; at += 2 * L) {
-        UNROLL for (int byte = 0; byte < 2 * L * int(sizeof(R)); byte += 64) {
+        UNROLLED_FOR (int byte = 0; byte < 2 * L * int(sizeof(R)); byte += CACHE_LINE) {
             prefetch((const char*)((const R*)p.next[0] + at) + byte);
             prefetch((const char*)((const R*)p.next[1] + at) + byte);
         }
         for (Index j = 0; j < size; j += 4) {
             Vec<R> sum[4][2];
-            UNROLL for (int q = 0; q < 4; q++) sum[q][0] = sum[q][1] = zero;
+            UNROLLED_FOR (int q = 0; q < 4; q++) sum[q][0] = sum[q][1] = zero;
             for (Index i = 0; i < size; i++) {
                 const R* g = (const R*)gram[i] + at;
                 const Vec<R> g0 = load(g), g1 = load(g + L);
-                UNROLL for (int q = 0; q < 4; q++) {
+                UNROLLED_FOR (int q = 0; q < 4; q++) {
                     const Vec<R> h = splat(inverse[i * pitch + j + q]);
                     sum[q][0] += h * g0;
                     sum[q][1] += h * g1;
                 }
             }
-            UNROLL for (int q = 0; q < 4; q++)
-                UNROLL for (int u = 0; u < 2; u++) store(b + (2 * (j + q) + u) * L, sum[q][u]);
+            UNROLLED_FOR (int q = 0; q < 4; q++)
+                UNROLLED_FOR (int u = 0; u < 2; u++)
+                    store(b + (2 * (j + q) + u) * L, sum[q][u]);
         }
         Vec<R> v[2], c[2], energy[2], best[2], capped[2];
-        UNROLL for (int u = 0; u < 2; u++)
+        UNROLLED_FOR (int u = 0; u < 2; u++)
             v[u] = !Plain && p.norms ? load((const R*)p.norms + at + u * L) : splat(R(1));
         for (Index j = 0; j < size; j++) {
-            UNROLL for (int u = 0; u < 2; u++)
+            UNROLLED_FOR (int u = 0; u < 2; u++)
                 v[u] -= load(b + (2 * j + u) * L) * load((const R*)gram[j] + at + u * L);
         }
-        UNROLL for (int u = 0; u < 2; u++) {
+        UNROLLED_FOR (int u = 0; u < 2; u++) {
             c[u] = load((const R*)p.correlations[0] + at + u * L);
             energy[u] = c[u] * c[u];
             for (Index r = 1; r < n_rows; r++) {
@@ -158,7 +159,7 @@ void swaps_of(const SwapProblem& p, R* out, Index width) {
             if (room) best[u] = capped[u] < zero ? energy[u] / v[u] : zero;
         }
         for (Index j = room && !all_capped ? size : 0; j < size; j++) {
-            UNROLL for (int u = 0; u < 2; u++) {
+            UNROLLED_FOR (int u = 0; u < 2; u++) {
                 const Vec<R> bj = load(b + (2 * j + u) * L), ratio = bj * reciprocals[j];
                 Vec<R> freed = c[u] + ratio * weights[j], top = freed * freed;
                 for (Index r = 1; r < n_rows; r++) {
@@ -168,12 +169,13 @@ void swaps_of(const SwapProblem& p, R* out, Index width) {
                 }
                 Vec<R> gain = top / (v[u] + ratio * bj) - costs[j];
                 if (all_capped)
-                    gain = capped[u] < zero ? gain
-                                            : (capped[u] == splat(R(p.groups[j])) ? gain : zero);
+                    gain = capped[u] < zero
+                               ? gain
+                               : (capped[u] == splat(R(p.groups[j])) ? gain : zero);
                 best[u] = larger(best[u], gain);
             }
         }
-        UNROLL for (int u = 0; u < 2; u++)
+        UNROLLED_FOR (int u = 0; u < 2; u++)
             store(out + at + u * L, energy[u] > floor ? best[u] : zero);
     }
 }

@@ -42,7 +42,7 @@ INLINE Doubles exp_negative(Doubles x) {
     const Doubles square = r * r;
     double term = 1.0 / 6227020800;  // 1 / 13!
     Doubles odd = splat(term), even = splat(term *= 13);
-    UNROLL for (int power = 12; power > 0; power -= 2) {
+    UNROLLED_FOR (int power = 12; power > 0; power -= 2) {
         odd = odd * square + (term *= power);
         even = even * square + (term *= power - 1);
     }

@@ -1,8 +1,8 @@
 // The vector passes that the Cython kernels call, as one table of functions for each
 // instruction set and float type.
 //
-// A `void*` points to floats of the table's type. A `width` counts atoms and is a
-// multiple of 64; a `length` counts features and is a multiple of 16. Padding is zero.
+// A `void*` points to floats of the table's type. A `width` counts atoms, a `length` counts
+// features, and a `pitch` counts the atoms of a support. Padding is zero.
 #pragma once
 #include <cmath>
 #include <cstddef>
@@ -11,6 +11,12 @@
 
 typedef std::ptrdiff_t Index;
 typedef const void* const* RowList;
+
+constexpr int CACHE_LINE = 64;              // bytes, and also the widest vector
+constexpr int LENGTH_STEP = 16;             // a length is whole vectors of float32,
+constexpr int WIDTH_STEP = 64;              // a width whole tiles of four such vectors,
+constexpr int PITCH_STEP = 8;               // and a pitch whole vectors of float64
+constexpr int SWAP_TILE = 2 * LENGTH_STEP;  // the most candidates that `swaps` takes at once
 
 // What a squared correlation must exceed to gain: a row with one for each candidate, or
 // where that is null a common one.
@@ -21,24 +27,29 @@ struct Threshold {
 
 // The samples that share one support, for the exact gains of Replacement Greedy.
 struct SwapProblem {
-    RowList correlations;   // of each sample's residual with the candidates
+    RowList correlations;  // of each sample's residual with the candidates
     Index n_rows;
-    RowList gram;           // of each atom of the support with the candidates
+    RowList gram;  // of each atom of the support with the candidates
     Index size;
-    const double* inverse;  // H, in rows of `pitch`, a multiple of 8
+    const double* inverse;  // H, in rows of `pitch`
     Index pitch;
     const double* weights;  // in rows of `capacity`
     Index capacity;
-    const void* norms;      // squared norms of the candidates, or null for ones
-    void* capped;           // a candidate's group if that is at its cap, else -1; or null
-    const double* groups;   // of the atoms of the support
-    bool room;              // whether an atom can join without another leaving
+    const void* norms;     // squared norms of the candidates, or null for ones
+    void* capped;          // a candidate's group if that is at its cap, else -1; or null
+    const double* groups;  // of the atoms of the support
+    bool room;             // whether an atom can join without another leaving
     bool positive;
-    double tolerance;       // smallest share of an atom outside the support's span
-    double floor;           // squared correlations up to this are rounding noise
-    const void* next[2];    // rows to fetch from memory meanwhile
-    void* scratch;          // pitch * (pitch + n_rows + 34) floats
+    double tolerance;     // smallest share of an atom outside the support's span
+    double floor;         // squared correlations up to this are rounding noise
+    const void* next[2];  // rows to fetch from memory meanwhile
+    void* scratch;        // swap_scratch_size(pitch, n_rows) floats
 };
+
+// For each atom of the support: a tile of b, a row of H, 1 / H_jj, its cost and its weights.
+inline Index swap_scratch_size(Index pitch, Index n_rows) {
+    return pitch * (SWAP_TILE + pitch + 2 + n_rows);
+}
 
 typedef double (*LossPass)(const double* y, const double* mask, const double* z,
                            double threshold, double damping, double* gradient,
@@ -93,7 +104,8 @@ struct Passes {
 // Asks for memory that will be needed soon.
 inline void fetch(const void* start, Index n_bytes) {
 #if defined(__GNUC__)
-    for (Index byte = 0; byte < n_bytes; byte += 64) __builtin_prefetch((const char*)start + byte);
+    for (Index byte = 0; byte < n_bytes; byte += CACHE_LINE)
+        __builtin_prefetch((const char*)start + byte);
 #endif
 }
 

@@ -9,40 +9,42 @@ template <class R, int Rows>
 void product_tile(RowList rows, void* const* out, const R* packed, Index n_features,
                   Index start, Index stop) {
     const R* x[Rows];
-    UNROLL for (int r = 0; r < Rows; r++) x[r] = (const R*)rows[r];
+    UNROLLED_FOR (int r = 0; r < Rows; r++) x[r] = (const R*)rows[r];
     for (Index column = start; column < stop; column += PANEL<R>) {
         const R* panel = packed + column * n_features;
         Vec<R> sum[Rows][PANEL_VECTORS];
-        UNROLL for (int r = 0; r < Rows; r++)
-            UNROLL for (int u = 0; u < PANEL_VECTORS; u++) sum[r][u] = Vec<R>{};
+        UNROLLED_FOR (int r = 0; r < Rows; r++)
+            UNROLLED_FOR (int u = 0; u < PANEL_VECTORS; u++) sum[r][u] = Vec<R>{};
         for (Index f = 0; f < n_features; f++, panel += PANEL<R>) {
             Vec<R> atoms[PANEL_VECTORS];
-            UNROLL for (int u = 0; u < PANEL_VECTORS; u++) atoms[u] = load(panel + u * LANES<R>);
-            UNROLL for (int r = 0; r < Rows; r++) {
+            UNROLLED_FOR (int u = 0; u < PANEL_VECTORS; u++)
+                atoms[u] = load(panel + u * LANES<R>);
+            UNROLLED_FOR (int r = 0; r < Rows; r++) {
                 const Vec<R> entry = splat(x[r][f]);
-                UNROLL for (int u = 0; u < PANEL_VECTORS; u++) sum[r][u] += entry * atoms[u];
+                UNROLLED_FOR (int u = 0; u < PANEL_VECTORS; u++) sum[r][u] += entry * atoms[u];
             }
         }
-        UNROLL for (int r = 0; r < Rows; r++)
-            UNROLL for (int u = 0; u < PANEL_VECTORS; u++)
+        UNROLLED_FOR (int r = 0; r < Rows; r++)
+            UNROLLED_FOR (int u = 0; u < PANEL_VECTORS; u++)
                 store((R*)out[r] + column + u * LANES<R>, sum[r][u]);
     }
 }
 
 // A single row takes several panels at once, to have enough sums in flight.
 template <class R>
-void product_row(const R* x, R* out, const R* packed, Index n_features, Index start, Index stop) {
-    constexpr int U = vectors_in<R>(64, 8);
+void product_row(const R* x, R* out, const R* packed, Index n_features, Index start,
+                 Index stop) {
+    constexpr int U = vectors_in<R>(WIDTH_STEP, 8);
     for (Index column = start; column < stop; column += U * LANES<R>) {
         Vec<R> sum[U];
-        UNROLL for (int u = 0; u < U; u++) sum[u] = Vec<R>{};
+        UNROLLED_FOR (int u = 0; u < U; u++) sum[u] = Vec<R>{};
         for (Index f = 0; f < n_features; f++) {
             const R* atoms = packed + column * n_features + f * PANEL<R>;
-            UNROLL for (int u = 0; u < U; u++)
+            UNROLLED_FOR (int u = 0; u < U; u++)
                 sum[u] += x[f] * load(atoms + u / PANEL_VECTORS * PANEL<R> * n_features +
                                       u % PANEL_VECTORS * LANES<R>);
         }
-        UNROLL for (int u = 0; u < U; u++) store(out + column + u * LANES<R>, sum[u]);
+        UNROLLED_FOR (int u = 0; u < U; u++) store(out + column + u * LANES<R>, sum[u]);
     }
 }
 
@@ -51,11 +53,11 @@ void product_row(const R* x, R* out, const R* packed, Index n_features, Index st
 // This stands in for BLAS because the atoms are packed once and not on every call, the
 // rows may lie anywhere, and a row's result does not depend on the rows beside it.
 template <class R>
-void product(RowList rows, void* const* out, Index n_rows, const void* packed,
-             Index n_features, Index width) {
+void product(RowList rows, void* const* out, Index n_rows, const void* packed, Index n_features,
+             Index width) {
     const R* atoms = (const R*)packed;
     // A band of atoms stays in the second-level cache while the rows pass over it.
-    const Index band = (2048 / (n_features * Index(sizeof(R))) + 1) * 64;
+    const Index band = (2048 / (n_features * Index(sizeof(R))) + 1) * WIDTH_STEP;
     for (Index start = 0; start < width; start += band) {
         const Index stop = smaller(start + band, width);
         Index r = 0;
@@ -65,8 +67,10 @@ void product(RowList rows, void* const* out, Index n_rows, const void* packed,
             product_tile<R, 4>(rows + r, out + r, atoms, n_features, start, stop);
             r += 4;
         }
-        if (n_rows - r == 3) product_tile<R, 3>(rows + r, out + r, atoms, n_features, start, stop);
-        if (n_rows - r == 2) product_tile<R, 2>(rows + r, out + r, atoms, n_features, start, stop);
+        if (n_rows - r == 3)
+            product_tile<R, 3>(rows + r, out + r, atoms, n_features, start, stop);
+        if (n_rows - r == 2)
+            product_tile<R, 2>(rows + r, out + r, atoms, n_features, start, stop);
         if (n_rows - r == 1)
             product_row((const R*)rows[r], (R*)out[r], atoms, n_features, start, stop);
     }
@@ -74,18 +78,18 @@ void product(RowList rows, void* const* out, Index n_rows, const void* packed,
 
 template <class R, int Rows>
 INLINE void dots_tile(RowList rows, const R* x, Index length, double* out) {
-    constexpr int U = vectors_in<R>(16, 2);
+    constexpr int U = vectors_in<R>(LENGTH_STEP, 2);
     Vec<R> sum[Rows][U];
-    UNROLL for (int r = 0; r < Rows; r++)
-        UNROLL for (int u = 0; u < U; u++) sum[r][u] = Vec<R>{};
+    UNROLLED_FOR (int r = 0; r < Rows; r++)
+        UNROLLED_FOR (int u = 0; u < U; u++) sum[r][u] = Vec<R>{};
     for (Index f = 0; f < length; f += U * LANES<R>) {
-        UNROLL for (int u = 0; u < U; u++) {
+        UNROLLED_FOR (int u = 0; u < U; u++) {
             const Vec<R> entries = load(x + f + u * LANES<R>);
-            UNROLL for (int r = 0; r < Rows; r++)
+            UNROLLED_FOR (int r = 0; r < Rows; r++)
                 sum[r][u] += entries * load((const R*)rows[r] + f + u * LANES<R>);
         }
     }
-    UNROLL for (int r = 0; r < Rows; r++)
+    UNROLLED_FOR (int r = 0; r < Rows; r++)
         out[r] = fold<R, Sum>(U == 2 ? sum[r][0] + sum[r][U - 1] : sum[r][0]);
 }
 
@@ -134,7 +138,7 @@ INLINE void add_rows(Vec<R> (&sum)[U], RowList rows, const R* coefs, Index n_row
     for (Index r = 0; r < n_rows; r++) {
         const R* row = (const R*)rows[r] + at;
         const Vec<R> coef = splat(coefs[r]);
-        UNROLL for (int u = 0; u < U; u++) sum[u] += coef * load(row + u * LANES<R>);
+        UNROLLED_FOR (int u = 0; u < U; u++) sum[u] += coef * load(row + u * LANES<R>);
     }
 }
 
@@ -142,9 +146,10 @@ template <class R, int U>
 INLINE Vec<R> combine_tile(R* out, const R* base, RowList rows, const R* coefs, Index n_rows,
                            Index at) {
     Vec<R> sum[U], squares{};
-    UNROLL for (int u = 0; u < U; u++) sum[u] = base ? load(base + at + u * LANES<R>) : Vec<R>{};
+    UNROLLED_FOR (int u = 0; u < U; u++)
+        sum[u] = base ? load(base + at + u * LANES<R>) : Vec<R>{};
     add_rows<R, U>(sum, rows, coefs, n_rows, at);
-    UNROLL for (int u = 0; u < U; u++) {
+    UNROLLED_FOR (int u = 0; u < U; u++) {
         store(out + at + u * LANES<R>, sum[u]);
         squares += sum[u] * sum[u];
     }
@@ -155,18 +160,20 @@ INLINE Vec<R> combine_tile(R* out, const R* base, RowList rows, const R* coefs, 
 template <class R>
 double combine(void* out, const void* base, RowList rows, const void* coefs, Index n_rows,
                Index length) {
-    constexpr int WIDE = vectors_in<R>(64, 8), NARROW = vectors_in<R>(16, 4);
+    constexpr int WIDE = vectors_in<R>(WIDTH_STEP, 8), NARROW = vectors_in<R>(LENGTH_STEP, 4);
     Vec<R> squares{};
     Index at = 0;
     for (; at + WIDE * LANES<R> <= length; at += WIDE * LANES<R>)
-        squares += combine_tile<R, WIDE>((R*)out, (const R*)base, rows, (const R*)coefs, n_rows, at);
+        squares +=
+            combine_tile<R, WIDE>((R*)out, (const R*)base, rows, (const R*)coefs, n_rows, at);
     for (; at < length; at += NARROW * LANES<R>)
-        squares += combine_tile<R, NARROW>((R*)out, (const R*)base, rows, (const R*)coefs, n_rows, at);
+        squares +=
+            combine_tile<R, NARROW>((R*)out, (const R*)base, rows, (const R*)coefs, n_rows, at);
     return fold<R, Sum>(squares);
 }
 
 // out = matrix x for a small symmetric matrix, whose rows are padded with zeros to a
-// `pitch` that is a multiple of 8. x and out are as long. Returns x . out.
+// `pitch`. x and out are as long. Returns x . out.
 double quadratic_form(const double* matrix, Index pitch, const double* x, Index size,
                       double* out) {
     Vec<double> total{};

@@ -39,8 +39,9 @@ struct Leader {
         const Vec<R> top = splat(fold<R, Max>(best));
         const Index start = STEP * Index(fold<R, Min>(best == top ? where : tile));
         Vec<R> first = splat(R(STEP - 1));
-        UNROLL for (int u = 3; u >= 0; u--)
-            first = score.at(start + u * LANES<R>) == top ? load(ramp) + R(u * LANES<R>) : first;
+        UNROLLED_FOR (int u = 3; u >= 0; u--)
+            first =
+                score.at(start + u * LANES<R>) == top ? load(ramp) + R(u * LANES<R>) : first;
         return start + Index(fold<R, Min>(first));
     }
 };
@@ -50,7 +51,7 @@ INLINE Index search(const Score& score, Index width) {
     Leader<R> leader;
     for (Index at = 0; at < width; at += Leader<R>::STEP) {
         Vec<R> scores[4];
-        UNROLL for (int u = 0; u < 4; u++) scores[u] = score.at(at + u * LANES<R>);
+        UNROLLED_FOR (int u = 0; u < 4; u++) scores[u] = score.at(at + u * LANES<R>);
         leader.see(scores);
     }
     return leader.find(score);
@@ -82,13 +83,13 @@ Index project_step(R* __restrict c, R* __restrict norms, const R* __restrict gra
     Leader<R> leader;
     for (Index at = 0; at < width; at += Leader<R>::STEP) {
         Vec<R> fresh[4], scores[4];
-        UNROLL for (int u = 0; u < 4; u++) fresh[u] = load(gram + at + u * L);
+        UNROLLED_FOR (int u = 0; u < 4; u++) fresh[u] = load(gram + at + u * L);
         R* row = basis + at;
         for (Index i = 0; i < step; i++, row += stride) {
             const Vec<R> coef = splat(coefs[i]);
-            UNROLL for (int u = 0; u < 4; u++) fresh[u] -= coef * load(row + u * L);
+            UNROLLED_FOR (int u = 0; u < 4; u++) fresh[u] -= coef * load(row + u * L);
         }
-        UNROLL for (int u = 0; u < 4; u++) {
+        UNROLLED_FOR (int u = 0; u < 4; u++) {
             store(row + u * L, fresh[u]);
             const Vec<R> value = load(c + at + u * L) - weight * fresh[u];
             store(c + at + u * L, value);
@@ -119,9 +120,9 @@ Index project(void* c, void* norms, const void* gram, void* basis, Index stride,
               const void* coefs, Index step, double weight, double reciprocal, double tolerance,
               Index width) {
     if (norms)
-        return project_unrolled<R, true>(step, (R*)c, (R*)norms, (const R*)gram, (R*)basis, stride,
-                                         (const R*)coefs, step, R(weight), R(reciprocal),
-                                         R(tolerance), width);
+        return project_unrolled<R, true>(step, (R*)c, (R*)norms, (const R*)gram, (R*)basis,
+                                         stride, (const R*)coefs, step, R(weight),
+                                         R(reciprocal), R(tolerance), width);
     return project_unrolled<R, false>(step, (R*)c, (R*)norms, (const R*)gram, (R*)basis, stride,
                                       (const R*)coefs, step, R(weight), R(reciprocal),
                                       R(tolerance), width);

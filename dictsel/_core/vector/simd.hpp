@@ -3,7 +3,7 @@
 
 #if defined(__GNUC__)
 #define INLINE inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLLED_FOR _Pragma("GCC unroll 16") for
 
 template <class R, int Bytes>
 struct VectorOf {
@@ -29,14 +29,16 @@ INLINE void prefetch(const void* p) { __builtin_prefetch(p, 1, 2); }
 INLINE void copy_bytes(void* to, const void* from, Index n) { __builtin_memcpy(to, from, n); }
 #else
 #define INLINE inline
-#define UNROLL
+#define UNROLLED_FOR for
 
 template <class R>
 using Vec = R;
 typedef std::uint64_t Bits;
 
 template <class R, class Op>
-INLINE R fold(R v) { return v; }
+INLINE R fold(R v) {
+    return v;
+}
 INLINE void prefetch(const void*) {}
 INLINE void copy_bytes(void* to, const void* from, Index n) { std::memcpy(to, from, n); }
 #endif
@@ -65,27 +67,43 @@ INLINE Vec<R> load(const R* p) {
     return v;
 }
 template <class R>
-INLINE void store(R* p, Vec<R> v) { copy_bytes(p, &v, sizeof v); }
+INLINE void store(R* p, Vec<R> v) {
+    copy_bytes(p, &v, sizeof v);
+}
 template <class R>
-INLINE Vec<R> splat(R x) { return x - Vec<R>{}; }
+INLINE Vec<R> splat(R x) {
+    return x - Vec<R>{};
+}
 template <class V>
-INLINE V larger(V a, V b) { return a > b ? a : b; }
+INLINE V larger(V a, V b) {
+    return a > b ? a : b;
+}
 template <class V>
-INLINE V smaller(V a, V b) { return a < b ? a : b; }
+INLINE V smaller(V a, V b) {
+    return a < b ? a : b;
+}
 
 struct Sum {
     template <class V>
-    static INLINE V apply(V a, V b) { return a + b; }
+    static INLINE V apply(V a, V b) {
+        return a + b;
+    }
 };
 struct Product {
     template <class V>
-    static INLINE V apply(V a, V b) { return a * b; }
+    static INLINE V apply(V a, V b) {
+        return a * b;
+    }
 };
 struct Max {
     template <class V>
-    static INLINE V apply(V a, V b) { return larger(a, b); }
+    static INLINE V apply(V a, V b) {
+        return larger(a, b);
+    }
 };
 struct Min {
     template <class V>
-    static INLINE V apply(V a, V b) { return smaller(a, b); }
+    static INLINE V apply(V a, V b) {
+        return smaller(a, b);
+    }
 };

@@ -9,6 +9,7 @@ namespace {
 #include "pursuit.hpp"
 #include "losses.hpp"
 
+// clang-format off
 template <class R>
 constexpr Passes TABLE = {
     PANEL<R>,
@@ -18,5 +19,6 @@ constexpr Passes TABLE = {
     argmax<R>, strongest<R>, project<R>,
     squared_error, huber, logistic,
 };
+// clang-format on
 
 }  // namespace

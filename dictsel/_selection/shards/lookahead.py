@@ -1,36 +1,39 @@
 """The shard of SDS_OMP."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._core.atoms import Chosen
 from ..._core.selection.lookahead import Lookahead
-from ..._core.team import Team
-from ..._utils.rows import Blocks, check_memory, take
-from .base import Contest, Report
+from ..._samples import Samples
+from ..._utils.memory import check_memory
+from ..._utils.rows import Blocks, take
+from ..plan import Plan
+from .base import Report
 from .replacement import count_usage
 
 
 class LookaheadShard:
     """Computes every total anew in each round, so none drifts."""
 
-    def __init__(self, X: Any, task: Contest, team: Team) -> None:
+    applies_constraint = True
+
+    def __init__(self, samples: Samples, plan: Plan) -> None:
+        X, team = samples.X, samples.team
         self.n_rows = self.n_blocks = X.shape[0]
-        (n, d), k = task.candidates.shape, task.n_components
+        (n, d), k = plan.candidates.shape, plan.n_components
         check_memory(
-            8 * (self.n_rows * (d + task.capacity) + n * (5 * d + 2 * k) + 2 * k * k),
+            8 * (self.n_rows * (d + plan.capacity) + n * (5 * d + 2 * k) + 2 * k * k),
             "Lower n_components or the number of candidates.",
         )
         self.team = team
-        self.atoms = Chosen(task.candidates, task.dtype, k)
+        self.atoms = Chosen(plan.candidates, plan.dtype, k)
         chunks = Blocks.of(self.n_rows).chunks(max(24, self.n_rows // 32))
         self.chunk_totals = np.zeros((len(chunks) - 1, n))
         self.losses = np.zeros(self.n_rows)
-        self.support = np.full((self.n_rows, task.capacity), -1, np.intc)
-        rows = take(X, slice(None), task.dtype)
-        self.workers = [
+        self.support = np.full((self.n_rows, plan.capacity), -1, np.intc)
+        rows = take(X, slice(None), plan.dtype)
+        self.tasks = [
             Lookahead(
                 self.atoms, rows, chunks, self.chunk_totals, self.losses, self.support
             )
@@ -39,7 +42,7 @@ class LookaheadShard:
 
     def recount(self, smoothness: float) -> Report:
         """Count the totals. SDS_OMP has no use for M."""
-        self.team.run(self.workers, len(self.chunk_totals))
+        self.team.run(self.tasks, len(self.chunk_totals))
         return self.sharpen()
 
     def sharpen(self) -> Report:

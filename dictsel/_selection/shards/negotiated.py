@@ -1,4 +1,4 @@
-"""Shards whose constraint plans each replacement outside the kernels.
+"""Shards whose constraint chooses each replacement outside the kernels.
 
 Their totals ignore the constraint, and so are upper bounds on the gains.
 """
@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core.team import Team
+from ..._samples import Samples
 from ..._utils.budget import reallocate
-from ..._utils.rows import take
+from ..._utils.rows import read_only, take
 from ...constraints import Offer
-from .base import Contest, Report
+from ..plan import Plan
+from .base import Report
 from .replacement import Shard
 
-
-def _read_only(array: Any) -> NDArray[Any]:
-    view = np.asarray(array).view()
-    view.flags.writeable = False
-    return view
+# The factors on M with which a replacement is proposed, until one does no harm.
+CAUTIONS = (1, 2, 4, 8)
+# The totals are counted again once the price is off by this share.
+STALE_PRICE = 0.01
 
 
 def _two_arrays(answer: Any) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -33,52 +33,54 @@ def _two_arrays(answer: Any) -> tuple[NDArray[Any], NDArray[Any]]:
         return np.empty(0), np.empty(0)
 
 
-class PlannedShard(Shard):
-    """Carries out the plans that `_plan` writes into the kernels' arrays."""
+class ProposingShard(Shard):
+    """Carries out the replacements that `_propose` writes into the kernels' arrays."""
 
-    def _plan(self, atom: int, final: bool) -> float:
+    applies_constraint = False
+
+    def _propose(self, atom: int, final: bool) -> float:
         """Write the best replacement with an atom, and give its gain."""
         raise NotImplementedError
 
     def evaluate(self, atom: int) -> float:
         """Compute one candidate's gain afresh."""
         self.atoms.try_out(atom)
-        return self._plan(atom, False)
+        return self._propose(atom, False)
 
     def _replace(self, atom: int) -> None:
-        # Where samples depend on each other, one cannot refuse its part of a plan. So the
-        # whole plan is judged, and made again more cautiously if it raises the loss.
-        judged = self.task.guarded and not self.task.problem.by_sample
+        # Where samples depend on each other, one cannot refuse its part. So the whole
+        # replacement is judged, and made again more cautiously if it raises the loss.
+        judged = self.plan.method.guarded and not self.plan.problem.coupling.independent
         smoothness = self.rule.smoothness
-        for caution in (1, 2, 4, 8):
+        for caution in CAUTIONS:
             self.rule.smoothness = smoothness * caution
-            self._plan(atom, True)
+            self._propose(atom, True)
             self.rule.smoothness = smoothness
             if self.steps.attempt(atom) >= 0 or not judged:
                 self.steps.apply(atom)
                 return
 
 
-class NegotiatedShard(PlannedShard):
+class NegotiatedShard(ProposingShard):
     """Asks a constraint's ``best_replacement``."""
 
-    def __init__(self, X: Any, task: Contest, team: Team) -> None:
-        super().__init__(X, task, team)
-        self.X = _read_only(take(X, slice(None), task.dtype))
-        self.ids = task.ids
-        self.fit.offered_costs = np.zeros((self.n_rows, task.capacity))
+    def __init__(self, samples: Samples, plan: Plan) -> None:
+        super().__init__(samples, plan)
+        self.X = read_only(take(samples.X, slice(None), plan.dtype))
+        self.ids = plan.ids
+        self.fit.offered_costs = np.zeros((self.n_rows, plan.capacity))
 
-    def _plan(self, atom: int, final: bool) -> float:
-        fit, problem = self.fit, self.task.problem
+    def _propose(self, atom: int, final: bool) -> float:
+        fit, problem = self.fit, self.plan.problem
         assert problem.constraint is not None
         self.steps.offer(atom, final)
         sizes = np.asarray(fit.sizes)
         held = np.arange(fit.capacity) < sizes[:, None]
         offer = Offer(
             int(self.ids[atom]),
-            _read_only(fit.gains),
-            _read_only(fit.offered_costs),
-            _read_only(np.where(held, self.ids[fit.support], -1)),
+            read_only(fit.gains),
+            read_only(fit.offered_costs),
+            read_only(np.where(held, self.ids[fit.support], -1)),
             self.X,
             problem.n_nonzero,
         )
@@ -103,7 +105,7 @@ class NegotiatedShard(PlannedShard):
         return float(offer.gains @ add - offer.costs[dropping, drop[dropping]].sum())
 
 
-class BudgetShard(PlannedShard):
+class BudgetShard(ProposingShard):
     """Average sparsity.
 
     For any price q, an atom's gain is at most the sum over samples of what they would
@@ -111,17 +113,17 @@ class BudgetShard(PlannedShard):
     cheaper atom holds. The bound is exact for an atom whose own price is q.
     """
 
-    def __init__(self, X: Any, task: Contest, team: Team) -> None:
-        super().__init__(X, task, team)
-        self.budget = task.problem.n_nonzero * self.n_rows
+    def __init__(self, samples: Samples, plan: Plan) -> None:
+        super().__init__(samples, plan)
+        self.budget = plan.problem.n_nonzero * self.n_rows
         self.sizes = np.asarray(self.fit.sizes)
         self.weakest_costs = np.asarray(self.fit.weakest_costs)
         self.best = (-np.inf, 0.0)  # The gain and price of this round's best atom.
 
-    def _plan(self, atom: int, final: bool) -> float:
+    def _propose(self, atom: int, final: bool) -> float:
         fit = self.fit
         self.steps.offer(atom, True)
-        plan = reallocate(
+        moves = reallocate(
             np.asarray(fit.gains),
             self.rule.smoothness * self.weakest_costs,
             self.sizes,
@@ -129,10 +131,10 @@ class BudgetShard(PlannedShard):
             self.budget,
         )
         if final:
-            np.asarray(fit.adds)[:] = plan.add
-            np.asarray(fit.drops)[:] = np.where(plan.drop, fit.weakest, -1)
-        self.best = (-np.inf, plan.price) if final else max(self.best, plan[2:])
-        return plan.gain
+            np.asarray(fit.adds)[:] = moves.add
+            np.asarray(fit.drops)[:] = np.where(moves.drop, fit.weakest, -1)
+        self.best = (-np.inf, moves.price) if final else max(self.best, moves[2:])
+        return moves.gain
 
     def _report(self) -> Report:
         report, price = super()._report(), self.rule.price
@@ -142,7 +144,7 @@ class BudgetShard(PlannedShard):
 
     def sharpen(self) -> Report:
         """Count the totals again at the price of the best atom so far."""
-        if abs(self.best[1] - self.rule.price) > 0.01 * self.rule.price:
+        if abs(self.best[1] - self.rule.price) > STALE_PRICE * self.rule.price:
             self.rule.price = self.best[1]
             self.steps.recount(False)
         return super().sharpen()
@@ -156,8 +158,8 @@ class ModularBudgetShard(BudgetShard):
     each as if it were the only atom of a sample that gains nothing.
     """
 
-    def __init__(self, X: Any, task: Contest, team: Team) -> None:
-        super().__init__(X, task, team)
+    def __init__(self, samples: Samples, plan: Plan) -> None:
+        super().__init__(samples, plan)
         self._find_contested()
 
     def _find_contested(self) -> None:
@@ -172,27 +174,27 @@ class ModularBudgetShard(BudgetShard):
             owners, costs = owners[cheapest], costs[cheapest]
         self.owners, self.costs = owners, costs
 
-    def _plan(self, atom: int, final: bool) -> float:
+    def _propose(self, atom: int, final: bool) -> float:
         fit, n_rows = self.fit, self.n_rows
         self.steps.offer(atom, final)
-        plan = reallocate(
+        moves = reallocate(
             np.concatenate([fit.gains, np.zeros_like(self.costs)]),
             np.concatenate([self.weakest_costs, self.costs]),
             np.concatenate([self.sizes, np.ones_like(self.owners)]),
             fit.capacity,
             self.budget + len(self.costs),
         )
-        self.best = (-np.inf, plan.price) if final else max(self.best, plan[2:])
+        self.best = (-np.inf, moves.price) if final else max(self.best, moves[2:])
         if final:
-            n_drops = np.bincount(self.owners[plan.drop[n_rows:]], minlength=n_rows)
-            n_drops += plan.drop[:n_rows]
+            n_drops = np.bincount(self.owners[moves.drop[n_rows:]], minlength=n_rows)
+            n_drops += moves.drop[:n_rows]
             np.asarray(fit.adds)[:] = False
             for n_left in range(n_drops.max(), 1, -1):
                 np.asarray(fit.drops)[:] = np.where(n_drops >= n_left, fit.weakest, -1)
                 self.steps.apply(atom)
-            np.asarray(fit.adds)[:] = plan.add[:n_rows]
+            np.asarray(fit.adds)[:] = moves.add[:n_rows]
             np.asarray(fit.drops)[:] = np.where(n_drops > 0, fit.weakest, -1)
-        return plan.gain
+        return moves.gain
 
     def _replace(self, atom: int) -> None:
         super()._replace(atom)

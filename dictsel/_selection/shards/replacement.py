@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import get_config
 
 from ..._core.atoms import Chosen
-from ..._core.passes import byte_rows, padded
-from ..._core.selection.fitters import Fitter, LeastSquaresFitter, ModularFitter
+from ..._core.passes import BATCH_ROWS, byte_rows, length_of, pitch_of, stride_of
+from ..._core.selection.fitters import LeastSquaresFitter
 from ..._core.selection.refitter import Refitter
 from ..._core.selection.steps import Steps
 from ..._core.selection.supports import Rule, Supports
-from ..._core.team import Team
-from ..._utils.rows import Blocks, check_memory, slabs, take
-from .base import Contest, Report
+from ..._samples import Samples
+from ..._utils.memory import check_memory
+from ..._utils.rows import Blocks, slabs, take
+from ..plan import Plan
+from .base import Report
+
+# The share of a row's energy by which its gains may be off.
+ROUNDING = {"float32": 1e-5, "float64": 1e-11}
+# Totals are worth counting again once this many times the present energy has been in them.
+MAX_TURNOVER = 32
 
 
 class Shard:
@@ -26,54 +31,52 @@ class Shard:
     its own totals, and these are summed in order, so threads cannot change the result.
     """
 
-    def __init__(
-        self, X: Any, task: Contest, team: Team, blocks: NDArray[np.intp] | None = None
-    ) -> None:
-        problem = task.problem
-        self.task = task
-        self.units = units = Blocks.of(X.shape[0], blocks)
+    applies_constraint = True
+
+    def __init__(self, samples: Samples, plan: Plan) -> None:
+        problem, method, X, team = plan.problem, plan.method, samples.X, samples.team
+        self.plan, self.gain = plan, method.gain(problem)
+        self.blocks = blocks = Blocks.of(X.shape[0], samples.blocks)
         self.n_rows, self.n_features = X.shape
-        self.n_blocks = len(units)
-        refits = not task.keeps_inverses and task.method != "sds_ma"
-        inverses = task.keeps_inverses or (task.exact and problem.loss._quadratic)
-        chunks = units.chunks(_chunk_rows(self.n_rows))
+        self.n_blocks = len(blocks)
+        fitter = method.fitter(problem)
+        refits = fitter is Refitter
+        inverses = fitter is LeastSquaresFitter or (
+            self.gain.needs_inverses and problem.loss._quadratic
+        )
+        chunks = blocks.chunks(_chunk_rows(self.n_rows))
         self.n_stored = self._plan_memory(len(chunks), team.size, refits, inverses)
 
         self.atoms = atoms = Chosen(
-            task.candidates,
-            task.dtype,
-            task.n_components,
+            plan.candidates,
+            plan.dtype,
+            plan.n_components,
             masked=problem.missing,
-            **problem.groups(task.ids),
+            **problem.groups(plan.ids),
         )
         self.fit = fit = Supports(
             atoms,
-            units.starts,
+            blocks.starts,
             chunks,
-            task.capacity,
+            plan.capacity,
             inverses=inverses,
             refits=refits,
             masked=problem.missing,
         )
-        self.samples = np.asarray(fit.samples if refits else fit.gradients)
-        self.samples = self.samples.view(task.dtype)[:, : self.n_features]
+        self.rows = np.asarray(fit.samples if refits else fit.gradients)
+        self.rows = self.rows.view(plan.dtype)[:, : self.n_features]
         for slab in slabs(X):
-            self.samples[slab] = take(X, units.rows(slab), task.dtype)
+            self.rows[slab] = take(X, blocks.rows(slab), plan.dtype)
 
         self.rule = rule = Rule()
-        rule.exact, rule.normalised = task.exact, task.normalised
-        rule.guarded = task.guarded and problem.by_sample
-        rule.eager = task.shares_opening
+        rule.guarded = method.guarded and problem.coupling.independent
+        rule.eager = method.shares_opening(problem)
         rule.positive, rule.masked = problem.positive, problem.missing
         rule.smoothness = 1
 
-        def fitter() -> Fitter:
-            if refits:
-                return Refitter(fit, atoms, rule, problem.loss._kernel(team))
-            kind = LeastSquaresFitter if task.keeps_inverses else ModularFitter
-            return kind(fit, atoms, rule)
-
-        self.steps = Steps([fitter() for _ in range(team.size)], team)
+        loss = problem.loss._kernel(team)
+        gains = [self.gain(fitter(fit, atoms, rule, loss)) for _ in range(team.size)]
+        self.steps = Steps(gains, team)
         self.steps.start()
         self.counting = False
         self.behind = False  # Whether atoms of the opening wait to be handed out.
@@ -85,18 +88,18 @@ class Shard:
 
         With them, the job takes about twice the size of X plus ``working_memory``.
         """
-        task, capacity = self.task, self.task.capacity
-        n, k, itemsize = len(task.candidates), task.n_components, task.dtype.itemsize
-        row = padded(self.n_features, 16) * itemsize
-        wide_row = (padded(n, 64) + 16) * itemsize
-        batch = max(48, int(np.diff(self.units.starts).max()))
+        plan, capacity = self.plan, self.plan.capacity
+        n, k, itemsize = len(plan.candidates), plan.n_components, plan.dtype.itemsize
+        row = length_of(self.n_features) * itemsize
+        wide_row = stride_of(n, plan.dtype) * itemsize
+        batch = max(BATCH_ROWS, int(np.diff(self.blocks.starts).max()))
         needed = (
-            self.n_rows * row * (1 + refits + task.problem.missing)
+            self.n_rows * row * (1 + refits + plan.problem.missing)
             + self.n_rows * (12 * capacity * (1 + refits) + 100)
-            + self.n_blocks * 8 * capacity * padded(capacity, 8) * inverses
+            + self.n_blocks * 8 * capacity * pitch_of(capacity) * inverses
             + 8 * n * (5 * self.n_features + k + n_chunks)
             + 8 * k * k
-            + wide_row * (k + n_threads * batch * (1 + task.problem.missing))
+            + wide_row * (k + n_threads * batch * (1 + plan.problem.missing))
         )
         check_memory(
             needed,
@@ -106,7 +109,10 @@ class Shard:
         allowed = get_config()["working_memory"] * 2**20
         spare = 0.9 * allowed + min(0, 2 * self.n_rows * row - needed)
         return int(
-            min(self.n_rows, max(spare, allowed / 4) / wide_row / (1 + task.exact))
+            min(
+                self.n_rows,
+                max(spare, allowed / 4) / wide_row / (1 + self.gain.is_stored),
+            )
         )
 
     def recount(self, smoothness: float) -> Report:
@@ -114,9 +120,9 @@ class Shard:
         self._catch_up()
         first = not self.counting
         if first:
-            stride, dtype = self.atoms.stride, self.task.dtype
+            stride, dtype = self.atoms.stride, self.plan.dtype
             self.fit.stored_correlations = byte_rows(self.n_stored, stride, dtype)
-            if self.task.exact:
+            if self.gain.is_stored:
                 n_blocks = min(self.n_stored, self.n_blocks)
                 self.fit.stored_gains = byte_rows(n_blocks, stride, dtype)
         self.counting = True
@@ -128,7 +134,7 @@ class Shard:
         return self._report()
 
     def _report(self) -> Report:
-        rounding = 1e-5 if self.task.dtype == np.float32 else 1e-11
+        rounding = ROUNDING[self.plan.dtype.name]
         return Report(
             self.steps.totals(self.atoms.count, 1 / self.rule.smoothness),
             rounding * self.steps.drift / self.rule.smoothness,
@@ -138,7 +144,7 @@ class Shard:
     def sharpen(self) -> Report:
         """Count the totals again, if they have gathered rounding errors."""
         least = np.linalg.norm(np.maximum(self.fit.energies, np.abs(self.fit.losses)))
-        if self.steps.drift > 32 * least:
+        if self.steps.drift > MAX_TURNOVER * least:
             return self._count(afresh=True)
         return self._report()
 
@@ -169,22 +175,22 @@ class Shard:
     def scatter(self) -> NDArray[np.float64]:
         """Compute X' X."""
         total = np.zeros((self.n_features, self.n_features))
-        for slab in slabs(self.samples):
-            rows = take(self.samples, slab, np.float64)
+        for slab in slabs(self.rows):
+            rows = take(self.rows, slab, np.float64)
             total += rows.T @ rows
         return total
 
     def supports(self) -> NDArray[np.integer]:
         """Give each row's atoms with a weight, padded with -1."""
         self._catch_up()
-        fit, lengths = self.fit, np.diff(self.units.starts)
+        fit, lengths = self.fit, np.diff(self.blocks.starts)
         held = np.arange(fit.capacity) < np.asarray(fit.sizes)[:, None]
         supports = np.repeat(np.where(held, fit.support, -1), lengths, axis=0)
         noise = np.repeat(np.sqrt(fit.floors), lengths)[:, None]
         weights = np.asarray(fit.weights)
         supports[(weights <= noise) & (weights >= -noise)] = -1
-        if self.units.order is not None:
-            supports[self.units.order] = supports.copy()
+        if self.blocks.order is not None:
+            supports[self.blocks.order] = supports.copy()
         return supports
 
     def usage(self) -> NDArray[np.intp]:

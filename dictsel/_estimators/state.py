@@ -2,11 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
-# Raise this whenever the pickled state changes, migrate older states in `__setstate__`,
-# and store a pickle of the new format beside the others in tests/pickles.
-FORMAT_VERSION = 1
+from .formats import restored_state, stored_state
+
+_T = TypeVar("_T")
+
+
+def public(member: _T) -> _T:
+    """Make pickles name a class or function by its public path, which cannot move."""
+    member.__module__ = "dictsel"
+    return member
 
 
 @contextmanager
@@ -27,15 +33,7 @@ class VersionedMixin:
     """Pickles the parameters and plain arrays and numbers, under a format version."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_format_version": FORMAT_VERSION}
+        return stored_state(vars(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        version = state.pop("_format_version")
-        if version > FORMAT_VERSION:
-            raise ValueError(
-                f"This {type(self).__name__} was pickled in format version {version}, "
-                f"but this release of dictsel reads only up to {FORMAT_VERSION}. "
-                "Upgrade dictsel to load it."
-            )
-        vars(self).update(state)
+        vars(self).update(restored_state(state, self))

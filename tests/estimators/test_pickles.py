@@ -1,17 +1,20 @@
 """Estimators that were stored in each format still load, transform and carry on."""
 
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+from measures import feed, leaves, recovered
 from numpy.testing import assert_allclose
-from planted import feed, mixtures, recovered
+from problems import mixtures
 
-from dictsel import ReplacementOMPDictionary, SparseCoder, _state
+from dictsel import ReplacementOMPDictionary, SparseCoder
+from dictsel._estimators import formats
 
-FOLDER = Path(__file__).with_name("pickles")
-FORMATS = range(1, _state.FORMAT_VERSION + 1)
+FOLDER = Path(__file__).parents[1] / "pickles"
+FORMATS = range(1, formats.FORMAT_VERSION + 1)
 
 
 class PlainUnpickler(pickle.Unpickler):
@@ -51,23 +54,46 @@ def test_the_state_has_not_changed_without_a_new_format():
             else None
         )
 
-    case = load(_state.FORMAT_VERSION)["refining"]
+    case = load(formats.FORMAT_VERSION)["refining"]
     stored = case["estimator"]
     fresh = type(stored)(**stored.get_params())
     fresh.partial_fit(mixtures(case["atoms"], 600, 1))
-    assert layout(vars(fresh)) == layout(vars(stored))
+    assert layout(fresh.__getstate__()) == layout(stored.__getstate__())
 
 
 @pytest.mark.parametrize(
     "estimator", [ReplacementOMPDictionary(), SparseCoder(np.eye(2))]
 )
 def test_a_newer_format_is_refused_by_name(estimator, monkeypatch):
-    newer = _state.FORMAT_VERSION + 1
+    newer = formats.FORMAT_VERSION + 1
     with monkeypatch.context() as patch:
-        patch.setattr(_state, "FORMAT_VERSION", newer)
+        patch.setattr(formats, "FORMAT_VERSION", newer)
         stored = pickle.dumps(estimator)
     message = (
         f"{type(estimator).__name__} was pickled in format version {newer}.*Upgrade"
     )
     with pytest.raises(ValueError, match=message):
         pickle.loads(stored)
+
+
+@pytest.mark.parametrize("name", load(1))
+def test_a_migrated_estimator_is_stored_under_public_names_and_stays_whole(name):
+    estimator = load(1)[name]["estimator"]
+    stored = pickle.dumps(estimator, protocol=0)
+    modules = set(re.findall(rb"dictsel[\w.]*", stored))
+    assert modules <= {b"dictsel", b"dictsel.constraints", b"dictsel.losses"}
+    again = pickle.loads(stored).__getstate__()
+    assert list(again) == list(estimator.__getstate__())
+    for before, after in zip(
+        leaves(estimator.__getstate__()), leaves(again), strict=True
+    ):
+        np.testing.assert_equal(
+            getattr(before, "__dict__", before), getattr(after, "__dict__", after)
+        )
+
+
+def test_the_phases_of_format_1_are_named():
+    expected = {"warming": "warming", "refining": "refining", "leader": "young"}
+    expected |= {"hedge": "selecting", "greedy": "selecting", "omp": "refining"}
+    cases = load(1)
+    assert {n: cases[n]["estimator"]._stream.phase.value for n in expected} == expected

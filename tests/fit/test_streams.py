@@ -5,11 +5,11 @@ import pickle
 
 import numpy as np
 import pytest
+from measures import energy_left, feed, leaves, recovered
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
-from planted import energy_left, feed, leaves, mixtures, random_atoms, recovered
+from problems import VARIANTS, mixtures, random_atoms, variant
 from scipy import sparse
 from sklearn.datasets import load_digits
-from variants import NAMES, variant
 
 from dictsel import SparseDictionarySelection
 from dictsel._refinement.steps import Refiner
@@ -35,15 +35,15 @@ def model(kind="automatic", **options):
 
 
 @pytest.mark.parametrize("refine", [False, True])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", VARIANTS)
 def test_a_stream_obeys_each_rule_and_is_about_as_good_as_a_fit(name, refine):
     case = variant(name, 3000 if refine else 1000)
     options = {"candidates": case.pool(0.3 * refine), "refine": refine}
-    online = feed(case.model(**options), case.X, 200, case.blocks)
-    offline = case.model(candidates=options["candidates"]).fit(
+    online = feed(case.estimator(**options), case.X, 200, case.blocks)
+    offline = case.estimator(candidates=options["candidates"]).fit(
         case.X, blocks=case.blocks
     )
-    assert case.loss(online) < (0.9 if refine else 1.05) * case.loss(offline)
+    assert case.measure(online) < (0.9 if refine else 1.05) * case.measure(offline)
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "exemplars"])
@@ -128,13 +128,13 @@ def test_a_refined_stream_reports_on_its_last_batch():
 def test_a_stream_pickled_midway_ends_the_same(kind, cut):
     original = feed(model(kind), X[:cut], 100)
     resumed = pickle.loads(pickle.dumps(original))
-    for leaf in leaves(vars(resumed)):
+    for leaf in leaves(resumed.__getstate__()):
         assert type(leaf) in (np.ndarray, bool, int, float, str, type(None))
         if isinstance(leaf, np.ndarray):
             leaf.flags.writeable = False  # Nothing may write into an old state.
     for fitted in (original, resumed):
         feed(fitted, X[cut : cut + 1000], 100)
-    assert_equal(vars(resumed), vars(original))
+    assert_equal(resumed.__getstate__(), original.__getstate__())
 
 
 @pytest.mark.parametrize("kind", ["automatic", "leader"])
@@ -152,17 +152,17 @@ def test_a_stream_pickled_midway_ends_the_same(kind, cut):
 )
 def test_a_refused_batch_changes_nothing(kind, batch, changes, message):
     fitted = feed(model(kind), X[:700], 350).set_params(**changes)
-    before = copy.deepcopy(vars(fitted))
+    before = copy.deepcopy(fitted.__getstate__())
     with pytest.raises(ValueError, match=message):
         fitted.partial_fit(batch)
-    assert_equal(vars(fitted), before)
+    assert_equal(fitted.__getstate__(), before)
 
 
 @pytest.mark.parametrize("n_seen", [0, 900])
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_interrupted_batch_changes_nothing(kind, n_seen, monkeypatch):
     fitted = feed(model(kind), X[:n_seen], 300)
-    before, calls = copy.deepcopy(vars(fitted)), []
+    before, calls = copy.deepcopy(fitted.__getstate__()), []
 
     def interrupting(function):
         def wrapper(*args):
@@ -177,7 +177,7 @@ def test_an_interrupted_batch_changes_nothing(kind, n_seen, monkeypatch):
     monkeypatch.setattr(Rounds, "commit", interrupting(Rounds.commit))
     with pytest.raises(KeyboardInterrupt):
         fitted.partial_fit(X[1000:2000])
-    assert_equal(vars(fitted), before)
+    assert_equal(fitted.__getstate__(), before)
 
 
 @pytest.mark.parametrize("kind", ["automatic", "forgetful", "leader", "hedge"])

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from dictsel._selection.experts import _trade_places
+from measures import energy_left, feed, recovered
 from numpy.testing import assert_allclose, assert_array_equal
-from planted import energy_left, feed, mixtures, random_atoms, recovered
+from problems import mixtures, random_atoms
 from sklearn.datasets import load_digits
 
 from dictsel import SparseDictionarySelection
-from dictsel._selection.experts import draw
+from dictsel._selection.experts import _trade_places, draw
 
 METHODS = ("replacement_omp", "replacement_greedy", "sds_ma")
 POOL = random_atoms(10, 6)
@@ -79,9 +79,9 @@ def hedged(method, X, rate):
 def test_one_row_hedge_equals_the_textbook(method, rate):
     X = mixtures(POOL[:4], 25, 2, 0.2)
     fitted = hedged(method, X, rate)
-    scores, gaps, _ = textbook_hedge(method, X, rate, fitted._stream["seed"])
-    assert_allclose(fitted._learning["scores"], scores, atol=1e-9)
-    assert_allclose(fitted._learning["gaps"], gaps, atol=1e-9)
+    scores, gaps, _ = textbook_hedge(method, X, rate, fitted._stream.seed)
+    assert_allclose(fitted._experts.scores, scores, atol=1e-9)
+    assert_allclose(fitted._experts.gaps, gaps, atol=1e-9)
     leaders = []
     for row in scores:
         leaders.append(next(a for a in np.argsort(-row) if a not in leaders))
@@ -96,8 +96,8 @@ def test_regret_is_within_the_bound_at_the_textbook_rate(method):
     X /= np.linalg.norm(X, axis=1, keepdims=True)  # So that gains lie in [0, 1].
     rate, bound = np.sqrt(2 * np.log(len(POOL)) / T), np.sqrt(2 * T * np.log(len(POOL)))
     fitted = hedged(method, X, rate)
-    scores, _, expected = textbook_hedge(method, X, rate, fitted._stream["seed"])
-    assert_allclose(fitted._learning["scores"], scores, atol=1e-8)
+    scores, _, expected = textbook_hedge(method, X, rate, fitted._stream.seed)
+    assert_allclose(fitted._experts.scores, scores, atol=1e-8)
     assert (scores.max(axis=1) - expected).max() <= bound
     assert scores[0].max() - scores[0].mean() > bound  # Playing at random would not do.
 
@@ -129,10 +129,10 @@ def test_a_first_batch_gives_the_offline_fit(method):
 def test_every_row_weighs_alike(size, policy):
     X = mixtures(POOL, 192, 3, 0.1)
     fitted = feed(model(1, 1, method="sds_ma", online_policy=policy), X, size)
-    learnt = X[: len(X) - len(fitted._stream["waiting"])]
+    learnt = X[: len(X) - len(fitted._stream.waiting)]
     assert len(learnt) >= 8 / 9 * len(X)
     totals = np.sum((learnt @ POOL.T) ** 2, axis=0)
-    assert_allclose(fitted._learning["scores"][0], totals)
+    assert_allclose(fitted._experts.scores[0], totals)
     assert fitted.selected_indices_[0] == totals.argmax()
 
 

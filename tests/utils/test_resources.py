@@ -21,7 +21,7 @@ from dictsel import (
     SparseDictionarySelection,
     sparse_encode,
 )
-from dictsel._utils import rows as _rows
+from dictsel._utils import memory
 from dictsel.constraints import AverageSparsity, BlockSparsity
 
 RNG = np.random.default_rng(0)
@@ -91,7 +91,7 @@ TOO_LARGE = {
 
 @pytest.mark.parametrize(("job", "remedy"), TOO_LARGE.values(), ids=TOO_LARGE)
 def test_a_job_that_cannot_fit_is_refused_before_it_starts(job, remedy, monkeypatch):
-    monkeypatch.setattr(_rows, "memory_size", lambda: 2.0**30)
+    monkeypatch.setattr(memory, "memory_size", lambda: 2.0**30)
 
     def refused():
         with pytest.raises(

@@ -1,23 +1,8 @@
-"""Rows that mix a few atoms of a known dictionary, and measures of a fit to them."""
+"""Feeds models, and measures what they have learnt."""
 
 import numpy as np
 
 from dictsel import sparse_encode
-
-
-def random_atoms(n_atoms, n_features, seed=0):
-    atoms = np.random.default_rng([seed, 1]).standard_normal((n_atoms, n_features))
-    return atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
-
-
-def mixtures(atoms, n_rows, n_nonzero, noise=0.01, seed=0, positive=False):
-    rng = np.random.default_rng([seed, 2])
-    supports = rng.random((n_rows, len(atoms))).argsort(axis=1)[:, :n_nonzero]
-    weights = rng.uniform(0.5, 1.5, supports.shape)
-    if not positive:
-        weights *= rng.choice([-1, 1], supports.shape)
-    X = np.einsum("ts,tsd->td", weights, atoms[supports])
-    return X + noise * rng.standard_normal(X.shape)
 
 
 def recovered(model, atoms, cosine=0.98):

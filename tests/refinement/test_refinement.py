@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+from measures import energy_left, leaves, recovered
 from numpy.testing import assert_allclose, assert_array_equal
-from planted import energy_left, leaves, mixtures, random_atoms, recovered
+from problems import VARIANTS, mixtures, random_atoms, variant
 from sklearn.datasets import load_digits
-from variants import NAMES, variant
 
 from dictsel import ReplacementOMPDictionary
-from dictsel._core.learning import accumulate, update_atoms
+from dictsel._couplings.rows import Free
 from dictsel._problem import Problem
 from dictsel._refinement import recycling
 from dictsel._refinement.sampling import Sampler
@@ -24,41 +24,12 @@ def model(k=24, s=2, **options):
     )
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_accumulate_adds_the_products_of_the_codes(dtype, instruction_set):
-    rng = np.random.default_rng(0)
-    rows, weights = rng.normal(size=(30, 48)), rng.normal(size=(30, 3))
-    indices = rng.random((30, 7)).argsort(axis=1)[:, :3].astype(np.intc)
-    counts = rng.integers(0, 4, 30).astype(np.intc)
-    W = np.zeros((30, 7))
-    np.put_along_axis(W, indices, weights * (np.arange(3) < counts[:, None]), axis=1)
-    A, B = np.ones((7, 7), dtype), np.ones((7, 48), dtype)
-    accumulate(A, B, rows.astype(dtype), indices, weights.astype(dtype), counts)
-    assert_allclose(A, 1 + W.T @ W, atol=100 * np.finfo(dtype).eps)
-    assert_allclose(B, 1 + W.T @ rows, atol=100 * np.finfo(dtype).eps)
-
-
-@pytest.mark.parametrize("positive", [False, True])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_update_atoms_is_a_block_coordinate_pass(dtype, positive, instruction_set):
-    rng = np.random.default_rng(0)
-    W = rng.normal(size=(30, 7)) * (np.arange(7) != 3)
-    A, B, expected = W.T @ W, W.T @ rng.normal(size=(30, 32)), random_atoms(7, 32)
-    atoms = expected.astype(dtype)
-    for j in (1, 2, 4, 5):
-        moved = expected[j] + 1.5 * (B[j] - A[j] @ expected) / A[j, j]
-        moved = np.maximum(moved, 0) if positive else moved
-        expected[j] = moved / np.linalg.norm(moved)
-    update_atoms(A.astype(dtype), B.astype(dtype), atoms, 1.5, positive, 1, 6)
-    assert_allclose(atoms, expected, atol=100 * np.finfo(dtype).eps)
-
-
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_batches_estimate_the_second_moments(shuffle):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(900, 3)) * rng.lognormal(size=(900, 1)) * [1, 5, 25]
     source = Samples(rows)
-    sampler = Sampler(source.take, source.norms(), Problem(1), rng)
+    sampler = Sampler(source.take, source.norms(), Problem(1, Free()), rng)
     batches = sampler.batches(100, 3, shuffle)
     moments = [
         b.factor * np.sum(b.rows**2, axis=0)
@@ -92,12 +63,12 @@ def test_planted_atoms_are_recovered(k, d, s, n, seed):
     assert fitted.n_steps_ < 200
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", VARIANTS)
 def test_refinement_obeys_each_rule_and_gains_under_it(name):
     case = variant(name, 800)
     losses = [
-        case.loss(
-            case.model(candidates=case.pool(0.5), refine=refine).fit(
+        case.measure(
+            case.estimator(candidates=case.pool(0.5), refine=refine).fit(
                 case.X, blocks=case.blocks
             )
         )
@@ -106,11 +77,11 @@ def test_refinement_obeys_each_rule_and_gains_under_it(name):
     assert losses[1] < 0.8 * losses[0]
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name != "groups"])
+@pytest.mark.parametrize("name", [name for name in VARIANTS if name != "groups"])
 def test_automatic_candidates_find_the_atoms_under_each_rule(name):
     case = variant(name, 800)
-    fitted = case.model().fit(case.X, blocks=case.blocks)
-    case.loss(fitted)
+    fitted = case.estimator().fit(case.X, blocks=case.blocks)
+    case.measure(fitted)
     assert recovered(fitted, case.atoms, 0.95) == 1
 
 
@@ -131,7 +102,8 @@ def test_any_batch_size_is_as_good():
 def test_scale_does_not_change_the_atoms(name, scale):
     case = variant(name, 600)
     a, b = (
-        case.model(max_iter=15).fit(case.X * c, blocks=case.blocks) for c in (1, scale)
+        case.estimator(max_iter=15).fit(case.X * c, blocks=case.blocks)
+        for c in (1, scale)
     )
     assert_allclose(a.components_, b.components_, atol=1e-5)
     assert_allclose(a.error_ * scale**2, b.error_, rtol=1e-4)
@@ -141,7 +113,8 @@ def test_scale_does_not_change_the_atoms(name, scale):
 def test_threads_do_not_change_the_atoms(name, eager_threads):
     case = variant(name, 600)
     a, b = (
-        case.model(max_iter=9, n_jobs=n).fit(case.X, blocks=case.blocks) for n in (1, 2)
+        case.estimator(max_iter=9, n_jobs=n).fit(case.X, blocks=case.blocks)
+        for n in (1, 2)
     )
     assert_array_equal(a.components_, b.components_)
     assert_array_equal(a.error_, b.error_)
@@ -181,7 +154,7 @@ def test_atoms_that_fit_exactly_stay():
 @pytest.mark.parametrize("options", [{}, {"candidates": random_atoms(40, 16)}])
 def test_a_fit_holds_no_rows(options):
     def size(rows):
-        state = leaves(vars(model(**options).fit(rows)))
+        state = leaves(model(**options).fit(rows).__getstate__())
         return sum(leaf.size for leaf in state if getattr(leaf, "ndim", 0) == 2)
 
     assert size(X[:200]) == size(X)

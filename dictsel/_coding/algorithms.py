@@ -1,0 +1,50 @@
+"""The one table that knows the names of the coding algorithms."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._problem import Problem, sparsity_level
+from .borrowed import Borrowed
+from .encoder import Algorithm, Coding
+from .pursuit import OMP, ORMP
+
+ALGORITHMS: dict[str, Algorithm] = {
+    algorithm.name: algorithm
+    for algorithm in (
+        OMP,
+        ORMP,
+        Borrowed("threshold", needs_gram=False),
+        Borrowed("lars", takes_signs=False),
+        Borrowed("lasso_lars"),
+        Borrowed("lasso_cd", takes_init=True),
+    )
+}
+
+
+def coding_of(
+    name: str,
+    problem: Problem,
+    shape: tuple[int, ...],
+    *,
+    n_nonzero_coefs: int | None,
+    max_error: float | None,
+    atom_ids: NDArray[np.intp] | None = None,
+    **options: Any,
+) -> Coding:
+    """Read a user's wishes for atoms of this shape, and refuse those that clash.
+
+    `problem` has the sparsity level that holds if `n_nonzero_coefs` is None. An error bound
+    lifts that level, unless it is a budget.
+    """
+    algorithm = ALGORITHMS[name]
+    algorithm.check(problem, max_error)
+    options["n_nonzero_coefs"] = n_nonzero_coefs or problem.n_nonzero
+    bounded = max_error is not None and algorithm.pursuit is algorithm
+    if n_nonzero_coefs is not None:
+        problem = replace(problem, n_nonzero=sparsity_level(shape, n_nonzero_coefs))
+    elif bounded and problem.coupling.independent:
+        problem = replace(problem, n_nonzero=min(shape))
+    return Coding(problem, algorithm, max_error, atom_ids=atom_ids, options=options)

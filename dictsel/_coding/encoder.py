@@ -1,0 +1,158 @@
+"""How rows are to be coded, and the one factory of encoders."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._problem import Problem
+from .._samples import Samples
+from .._utils.memory import check_memory
+from .._utils.rows import float_type
+
+
+class Encoding(NamedTuple):
+    """Codes, dense or CSR, and each row's loss if the encoder knows it."""
+
+    codes: Any
+    losses: Any
+
+
+class Encoder(ABC):
+    """Atoms of any norm, made ready to code rows like the `samples`, on their threads."""
+
+    def __init__(
+        self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
+    ) -> None:
+        self.dictionary, self.coding, self.problem = atoms, coding, coding.problem
+        self.dtype, self.team = samples.dtype, samples.team
+
+    @abstractmethod
+    def encode(self, samples: Samples, sparse_output: bool = True) -> Encoding:
+        """Code the rows of an array, a memory map or a sparse matrix."""
+
+
+class Algorithm(ABC):
+    """A coding algorithm: what it accepts, and its encoder."""
+
+    name: str
+
+    @property
+    @abstractmethod
+    def pursuit(self) -> Algorithm:
+        """The algorithm that counts atoms, for masks, bounds and scores: perhaps itself."""
+
+    @abstractmethod
+    def check(self, problem: Problem, max_error: float | None) -> None:
+        """Refuse a problem or an error bound that the algorithm does not take."""
+
+    @abstractmethod
+    def encoder(
+        self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
+    ) -> Any:
+        """Make the encoder."""
+
+    @abstractmethod
+    def encode(
+        self,
+        atoms: NDArray[np.floating],
+        coding: Coding,
+        samples: Samples,
+        sparse_output: bool,
+    ) -> Encoding:
+        """Check the values of the samples, start any threads, and code them."""
+
+    def refuse(self, clash: list[str]) -> None:
+        """Raise an error that names what the algorithm does not go with, if anything."""
+        if clash:
+            raise ValueError(
+                f"The coding algorithm {self.name!r} does not go with "
+                f"{' and '.join(clash)}. Use 'omp' or 'ormp'."
+            )
+
+
+@dataclass(frozen=True)
+class Coding:
+    """The problem, the algorithm, and when to stop.
+
+    A pursuit stops at a row once its squared error (twice its loss) is at most `max_error`,
+    or its next atom would gain less than `price`. Without a price, rows that share a budget
+    spend it exactly. `atom_ids` are the numbers by which the constraint knows the atoms, if
+    not their positions. `options` are those of :func:`~dictsel.sparse_encode` that only
+    some algorithms read.
+    """
+
+    problem: Problem
+    algorithm: Algorithm
+    max_error: float | None = None
+    price: float | None = None
+    atom_ids: NDArray[np.intp] | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def encoder(self, atoms: NDArray[np.floating], samples: Samples) -> Any:
+        """Make the atoms ready to code rows like these, whose values are checked."""
+        return self.algorithm.encoder(atoms, self, samples)
+
+    def encode(
+        self, atoms: NDArray[np.floating], samples: Samples, sparse_output: bool = True
+    ) -> Encoding:
+        """Check the values of the samples, and code them."""
+        return self.algorithm.encode(atoms, self, samples, sparse_output)
+
+    def posing(self, **changes: Any) -> Coding:
+        """Give the same coding for a changed problem."""
+        return replace(self, problem=replace(self.problem, **changes))
+
+    def by_pursuit(self) -> Coding:
+        """Give the coding that counts atoms."""
+        return replace(self, algorithm=self.algorithm.pursuit)
+
+    def for_values(self, samples: Samples) -> Coding:
+        """Check the values of the samples, and drop the mask if nothing is missing."""
+        extent = samples.extent()
+        extent.check(self.problem)
+        return self.posing(missing=extent.missing)
+
+    def priced_from(self, prices: NDArray[np.float64] | None) -> Coding:
+        """Take the price for this sparsity level, where the constraint needs one."""
+        return replace(
+            self, price=self.problem.coupling.price(prices, self.problem.n_nonzero)
+        )
+
+
+def coding_work(atoms: NDArray[np.floating], samples: Samples) -> float:
+    """Give about the multiply-adds of coding: the product, and twice that for the steps."""
+    return 3.0 * samples.shape[0] * atoms.size
+
+
+def usage_and_loss(
+    atoms: NDArray[np.floating], coding: Coding, samples: Samples
+) -> tuple[NDArray[np.intp], float]:
+    """Code all rows, wherever they are. Give the number that use each atom, and the loss."""
+    usages, losses = zip(*samples.map(_usage_and_loss, atoms, coding), strict=True)
+    return np.sum(usages, axis=0), sum(losses)
+
+
+def _usage_and_loss(
+    samples: Samples, atoms: NDArray[np.floating], coding: Coding
+) -> tuple[NDArray[np.intp], float]:
+    with samples.at_work(coding_work(atoms, samples)) as samples:
+        codes, losses = coding.encoder(atoms, samples).encode(samples)
+    return np.bincount(codes.indices, minlength=len(atoms)), float(losses.sum())
+
+
+def check_room_for_codes(X: Any, n_columns: int, sparse_output: bool) -> None:
+    """Refuse codes that cannot fit in memory, before any row is read."""
+    if sparse_output:
+        # With a single non-zero, and the row's bounds and loss.
+        check_memory(24.0 * X.shape[0], "Code fewer rows at a time.")
+    else:
+        check_memory(
+            float(X.shape[0]) * n_columns * float_type(X).itemsize,
+            "Code fewer rows at a time, or set sparse_output=True.",
+        )

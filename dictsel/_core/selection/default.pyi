@@ -1,0 +1,4 @@
+from .gains import Gain
+
+class DefaultGain(Gain):
+    needs_inverses: bool

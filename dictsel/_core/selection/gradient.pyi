@@ -1,0 +1,3 @@
+from .gains import Gain
+
+class GradientGain(Gain): ...

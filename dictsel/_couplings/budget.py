@@ -1,0 +1,59 @@
+"""Rows that share a budget of atoms, so that an atom has a price."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._coding.compiled import CompiledEncoder
+from .._coding.encoder import Coding, Encoder, coding_work
+from .._coding.prices import calibrate, estimate_prices, joint_limits
+from .._problem import Coupling
+from .._samples import Samples
+from .._selection.shards.negotiated import BudgetShard
+from .rows import Free
+
+
+class Budget(Coupling):
+    """Average sparsity."""
+
+    kind = "budget"
+    shard = BudgetShard
+    independent = rowwise = scalable_by_row = False
+    n_price_rows = 1024
+
+    def encoder(
+        self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
+    ) -> Encoder:
+        """Code each row as if it were free: the price or the limits do the rest."""
+        return Free().encoder(atoms, coding, samples)
+
+    def find_prices(
+        self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
+    ) -> NDArray[np.float64]:
+        """Give the prices at which the samples average 1, 2, ... atoms."""
+        coding = replace(coding.by_pursuit().for_values(samples), max_error=None)
+        with samples.at_work(coding_work(atoms, samples)) as samples:
+            return calibrate(coding.encoder(atoms, samples), samples.X)
+
+    def price(self, prices: NDArray[np.float64] | None, n_nonzero: int) -> float:
+        """Give the price of an atom at a sparsity level, from those that were found."""
+        if prices is None:
+            raise ValueError(
+                "With AverageSparsity, transform needs the price that fit finds. Call "
+                "fit with this constraint, or use sparse_encode for a joint budget."
+            )
+        return float(prices[min(n_nonzero, len(prices)) - 1])
+
+    def estimate_price(
+        self, encoder: CompiledEncoder, rows: NDArray[np.floating], known: float
+    ) -> float:
+        """Give a rough price for a batch, unless one above zero is `known`."""
+        return known or self.price(
+            estimate_prices(encoder, rows), encoder.problem.n_nonzero
+        )
+
+    def limits(self, encoder: CompiledEncoder, X: Any) -> NDArray[np.intc]:
+        """Give how many atoms each row gets, when together they spend the budget."""
+        return joint_limits(encoder, X)

@@ -1,0 +1,59 @@
+"""Rows that are not tied at all: each chooses its own atoms."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._coding.encoder import Coding, Encoder
+from .._coding.pursuit import GramEncoder, StepwiseEncoder
+from .._problem import Coupling
+from .._samples import Samples
+from .._selection.shards.negotiated import NegotiatedShard
+from .._selection.shards.replacement import Shard
+from .._utils.rows import read_only
+
+
+class Free(Coupling):
+    """A row may have any s atoms."""
+
+    kind = "free"
+    shard = Shard
+    unrestricted = True
+
+    def encoder(
+        self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
+    ) -> Encoder:
+        """Work from the Gram matrix, if the weights are those of least squares."""
+        kind = GramEncoder if coding.problem.least_squares else StepwiseEncoder
+        return kind(atoms, coding, samples)
+
+
+class Caps(Coupling):
+    """A row may have only so many atoms of each group. The kernels see to that."""
+
+    kind = "caps"
+    shard: ClassVar[type[Any]] = Shard
+
+    def encoder(
+        self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
+    ) -> Encoder:
+        """Give the encoder that judges each step."""
+        return StepwiseEncoder(atoms, coding, samples)
+
+
+class Oracle(Caps):
+    """A user's function says which atoms a row may have, and may look at the row."""
+
+    kind = "oracle"
+    shard = NegotiatedShard
+    scalable = scalable_by_row = False
+
+    def oracle(
+        self, rows: NDArray[np.floating], ids: NDArray[np.intp]
+    ) -> Callable[[int, NDArray[np.integer]], bool]:
+        """Ask the user's function, with the numbers by which it knows the atoms."""
+        matroid, rows = self.constraint, read_only(rows)
+        assert matroid is not None
+        return lambda row, atoms: matroid._independent(rows[row], ids[atoms])

@@ -1,0 +1,155 @@
+"""The stored form of an estimator's state, field by field, and its older forms.
+
+A stored state holds the parameters, plain arrays and numbers. The names here are the
+format: the working classes may change theirs freely.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._fit.buffer import Phase, Stream
+from .._refinement.replay import Reservoir
+from .._refinement.steps import Refiner
+from .._selection.experts import Experts
+
+# Raise this whenever the stored state changes, add a migration from the version before, and
+# store a pickle of the new format beside the others in tests/pickles.
+FORMAT_VERSION = 2
+
+State = dict[str, Any]
+
+
+def stored_state(attributes: State) -> State:
+    """Give what a pickle holds of an estimator's attributes."""
+    state = {**attributes, "_format_version": FORMAT_VERSION}
+    for name, (store, _) in _PARTS.items():
+        if state.get(name) is not None:
+            state[name] = store(state[name])
+    return state
+
+
+def restored_state(state: State, estimator: object) -> State:
+    """Give an estimator's attributes from a stored state of any released format."""
+    state = dict(state)
+    version = state.pop("_format_version")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This {type(estimator).__name__} was pickled in format version {version}, "
+            f"but this release of dictsel reads only up to {FORMAT_VERSION}. "
+            "Upgrade dictsel to load it."
+        )
+    for older in range(version, FORMAT_VERSION):
+        state = _MIGRATIONS[older](state)
+    for name, (_, restore) in _PARTS.items():
+        if state.get(name) is not None:
+            state[name] = restore(state[name])
+    return state
+
+
+def _store_experts(experts: Experts) -> State:
+    return {"scores": experts.scores, "gaps": experts.gaps}
+
+
+def _restore_experts(state: State) -> Experts:
+    return Experts(scores=state["scores"], gaps=state["gaps"])
+
+
+def _store_refiner(refiner: Refiner) -> State:
+    return {
+        "atoms": refiner.atoms,
+        "average": refiner.average,
+        "A": refiner.A,
+        "B": refiner.B,
+        "ages": refiner.ages,
+        "n_features": refiner.n_features,
+        "ramp": refiner.ramp,
+        "n_steps": refiner.n_steps,
+        "price": refiner.price,
+    }
+
+
+def _restore_refiner(state: State) -> Refiner:
+    return Refiner(
+        atoms=state["atoms"],
+        average=state["average"],
+        A=state["A"],
+        B=state["B"],
+        ages=state["ages"],
+        n_features=state["n_features"],
+        ramp=state["ramp"],
+        n_steps=state["n_steps"],
+        price=state["price"],
+    )
+
+
+def _store_reservoir(reservoir: Reservoir) -> State:
+    return {
+        "rows": reservoir.rows,
+        "units": reservoir.scales,
+        "norms": reservoir.norms,
+        "blocks": reservoir.blocks,
+        "births": reservoir.births,
+        "n_offered": reservoir.n_offered,
+    }
+
+
+def _restore_reservoir(state: State) -> Reservoir:
+    return Reservoir(
+        rows=state["rows"],
+        scales=state["units"],
+        norms=state["norms"],
+        blocks=state["blocks"],
+        births=state["births"],
+        n_offered=state["n_offered"],
+    )
+
+
+def _store_stream(stream: Stream) -> State:
+    return {
+        "seed": stream.seed,
+        "phase": stream.phase.value,
+        "waiting": stream.waiting,
+        "waiting_blocks": stream.waiting_blocks,
+        "recent": stream.recent,
+        "n_learnt": stream.n_learnt,
+        "reservoir": stream.reservoir and _store_reservoir(stream.reservoir),
+        "first": stream.first,
+    }
+
+
+def _restore_stream(state: State) -> Stream:
+    return Stream(
+        seed=state["seed"],
+        phase=Phase(state["phase"]),
+        waiting=state["waiting"],
+        waiting_blocks=state["waiting_blocks"],
+        recent=state["recent"],
+        n_learnt=state["n_learnt"],
+        reservoir=state["reservoir"] and _restore_reservoir(state["reservoir"]),
+        first=state["first"],
+    )
+
+
+def _from_format_1(state: State) -> State:
+    """Part the experts from the refiner, and name the stream's phase."""
+    if (learning := state.pop("_learning", None)) is not None:
+        experts = {"scores": learning["scores"], "gaps": learning["gaps"]}
+        state["_experts"] = None if learning["scores"] is None else experts
+        state["_refiner"] = learning["refiner"]
+    if "_stream" in state:
+        stream = state["_stream"] = dict(state["_stream"])
+        if stream.pop("warming"):
+            stream["phase"] = "warming"
+        elif state["_fixed"]["refine"]:
+            stream["phase"] = "refining"
+        else:
+            stream["phase"] = "selecting" if stream["first"] is None else "young"
+    return state
+
+
+_PARTS: dict[str, tuple[Callable[[Any], State], Callable[[State], Any]]] = {
+    "_experts": (_store_experts, _restore_experts),
+    "_refiner": (_store_refiner, _restore_refiner),
+    "_stream": (_store_stream, _restore_stream),
+}
+_MIGRATIONS = {1: _from_format_1}

@@ -1,0 +1,41 @@
+"""What a fit or a stream has learnt."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._coding.encoder import coding_work, usage_and_loss
+from .._refinement.steps import Refiner
+from .._samples import Samples
+from .._selection.experts import Experts
+from .config import Config
+
+
+@dataclass(frozen=True)
+class Model:
+    """The outcome of a fit.
+
+    `usage` is by component. A stream carries on from the `experts`, or under refinement
+    from the `refiner`. Neither is ever written to.
+    """
+
+    components: NDArray[np.floating]
+    candidates: NDArray[np.floating]
+    indices: NDArray[np.intp]
+    errors: NDArray[np.float64]
+    usage: NDArray[np.intp]
+    scale: float
+    experts: Experts | None = None
+    refiner: Refiner | None = None
+
+    def usage_and_loss(
+        self, samples: Samples, config: Config
+    ) -> tuple[NDArray[np.intp], float]:
+        """Code the samples, within their budget if they share one."""
+        atoms, coding = self.components, config.coding(self.indices)
+        with samples.at_work(coding_work(atoms, samples)) as samples:
+            prices = config.problem.coupling.find_prices(atoms, coding, samples)
+            return usage_and_loss(atoms, coding.priced_from(prices), samples)

@@ -1,0 +1,145 @@
+"""Refinement of a whole training set: steps, until the loss stops falling."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .sampling import Batch, Sampler, is_scalable, is_scalable_by_row
+from .steps import RAMP, Refiner, Rules, padded_rows
+
+# Gaussian rows to blend in, for each entry of the dictionary, were no energy explained.
+PRIOR = 0.06
+WINDOW = 10  # Steps between looks at the loss, if `max_no_improvement` is None.
+CHEAP_STEP = 4e6  # The multiply-adds of a step that must gain the share `tol`.
+LEAST_PRIOR = 0.05  # Gaussian rows that would count for less are not worth coding.
+FLOAT32_LOSS = 1e-6  # A loss this small, on rows of about unit size, is rounding.
+
+
+class Schedule(NamedTuple):
+    """When to stop, and in which order to take the rows."""
+
+    max_iter: int
+    tol: float
+    max_no_improvement: int | None
+    shuffle: bool
+
+    def looks(self, refiner: Refiner) -> bool:
+        """Tell whether to look at the loss after the step just taken."""
+        since = refiner.n_steps - 2 * refiner.ramp
+        endless = self.max_no_improvement is None and self.tol == 0
+        return not endless and since >= 0 and since % self._window == 0
+
+    def least_gain(self, work: float) -> float:
+        """Give the share of the loss that steps of this cost must gain between looks."""
+        return self.tol * self._window * float(np.clip(work / CHEAP_STEP, 0.1, 4))
+
+    @property
+    def _window(self) -> int:
+        return (
+            WINDOW if self.max_no_improvement is None else self.max_no_improvement or 1
+        )
+
+
+class Refinement(NamedTuple):
+    """The atoms, the estimated loss after each pass, and the state to carry on from."""
+
+    atoms: NDArray[np.float64]
+    errors: list[float]
+    refiner: Refiner
+
+
+def refine(
+    chosen: NDArray[np.float64],
+    sampler: Sampler,
+    rules: Rules,
+    schedule: Schedule,
+    on_pass: Callable[[NDArray[np.float64], float], None],
+) -> Refinement:
+    """Take steps until the loss on a fixed sample of the rows stops falling.
+
+    If it has not fallen at all, the chosen atoms are the result.
+    """
+    n_rows, size = len(sampler.norms), rules.step_rows
+    steps_in_pass = -(-n_rows // size)
+    limit = schedule.max_iter * steps_in_pass
+    ramp = int(np.clip(limit // 3, 1, RAMP)) if limit else RAMP
+    refiner = Refiner.start(chosen, ramp, rules)
+    if limit == 0:
+        return Refinement(chosen, [], refiner)
+
+    sample = sampler.draw(2 * size)
+    first = batch_loss(chosen, sample, rules)
+    if is_scalable(rules.problem) and first <= FLOAT32_LOSS * len(sample.rows):
+        return Refinement(chosen, [], refiner)  # Nothing that float32 could improve on.
+    blend = _blender(chosen, sample, first, n_rows, sampler.rng, rules)
+    if (watched := blend(sample)) is not sample:
+        first = batch_loss(chosen, watched, rules)
+
+    least_gain = schedule.least_gain(size * chosen.size)
+    batches = sampler.batches(size, chosen.shape[1], schedule.shuffle)
+    errors, last, done = [], np.inf, False
+    while not done:
+        refiner.step(blend(next(batches)), rules)
+        done = refiner.n_steps == limit
+        looks = done or schedule.looks(refiner)
+        if not looks and refiner.n_steps % steps_in_pass:
+            continue
+        atoms = refiner.result
+        if looks:
+            now = batch_loss(atoms, watched, rules)
+            done, last = done or last - now <= least_gain * abs(now), now
+        if done and last >= first:
+            atoms, last = chosen, first
+            refiner.average = padded_rows(chosen, rules.dtype)
+        if done or refiner.n_steps % steps_in_pass == 0:
+            known = looks and watched is sample
+            errors.append(
+                sample.factor * (last if known else batch_loss(atoms, sample, rules))
+            )
+            on_pass(atoms, errors[-1])
+    return Refinement(atoms, errors, refiner)
+
+
+def batch_loss(atoms: NDArray[np.floating], batch: Batch, rules: Rules) -> float:
+    """Code a batch, and give its loss."""
+    encoder = rules.encoder(atoms, batch)
+    codes = encoder.code(batch.rows, batch.starts, limits=encoder.limits(batch.rows))
+    return float(np.sum(codes.losses))
+
+
+def _blender(
+    atoms: NDArray[np.float64],
+    sample: Batch,
+    sample_loss: float,
+    n_rows: int,
+    rng: np.random.Generator,
+    rules: Rules,
+) -> Callable[[Batch], Batch]:
+    """Give a function that guards against overfitting where there are few rows.
+
+    It adds Gaussian rows with the batch's second moments. They count for more where the
+    dictionary has many entries and leaves much of the energy.
+    """
+    problem, energy = rules.problem, float(np.sum(sample.rows**2))
+    weight = 0.0
+    if (
+        problem.least_squares
+        and is_scalable_by_row(problem)
+        and not rules.positive_dict
+        and energy
+    ):
+        weight = PRIOR * atoms.size * 2 * sample_loss / energy / n_rows
+
+    def blend(batch: Batch) -> Batch:
+        if weight < LEAST_PRIOR:
+            return batch
+        n_fake = rules.step_rows // 2
+        mixing = rng.standard_normal((n_fake, len(batch.rows)), np.float32)
+        fake = mixing @ batch.rows
+        return batch.joined(Batch(fake, np.arange(n_fake + 1), 0), weight / n_fake)
+
+    return blend

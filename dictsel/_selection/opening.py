@@ -1,0 +1,62 @@
+"""The first rounds of a selection, which need only X' X."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.passes import tolerance_of
+from .plan import Plan
+from .shards.base import Report
+
+# The share of the energy that is rounding in the totals,
+ROUNDING = 1e-13
+# and the share below which the loss has lost too many digits to go on.
+LEAST_LOSS = 1e-7
+
+
+class Opening:
+    """The first rounds, in which all samples share one support.
+
+    With P the projector away from its span, candidate a has the squared correlations
+    a' P (X' X) P a in all, and the squared norm a' P a outside the span.
+    """
+
+    def __init__(self, scatter: NDArray[np.float64], plan: Plan) -> None:
+        self.plan = plan
+        self.scale = plan.smoothness(0)
+        self.outside = plan.candidates.copy()  # Rows P a.
+        self.scattered = self.outside @ scatter  # Rows (X' X) P a.
+        self.energy = float(np.trace(scatter))
+        self.loss = self.energy / 2
+        self.size = 0
+        self.tolerance = tolerance_of(plan.dtype)
+        self.report = self._report()
+
+    def _report(self) -> Report:
+        totals = np.einsum("ij,ij->i", self.scattered, self.outside)
+        norms = np.einsum("ij,ij->i", self.outside, self.outside)
+        totals = self.plan.method.opening_gains(
+            totals, np.maximum(norms, self.tolerance)
+        )
+        totals[(norms <= self.tolerance) | (totals < 0)] = 0
+        return Report(
+            totals / self.scale, ROUNDING * self.energy / self.scale, self.loss
+        )
+
+    def extend(self, atom: int) -> bool:
+        """Add an atom to the support, and tell whether the opening goes on.
+
+        It ends when the support is full, or when rounding swamps what X' X has left.
+        """
+        norm = self.outside[atom] @ self.outside[atom]
+        if norm > self.tolerance:
+            direction, scattered = (
+                self.outside[atom].copy(),
+                self.scattered[atom].copy(),
+            )
+            along = (self.outside @ direction / norm)[:, None]
+            self.outside -= along * direction
+            self.scattered -= along * scattered
+            self.loss -= direction @ scattered / norm / 2
+            self.size += 1
+            self.report = self._report()
+        return self.size < self.plan.capacity and self.loss > LEAST_LOSS * self.energy

@@ -49,7 +49,7 @@ def patches(
     the patches of two seeds can overlap.
     """
     greys = [_photograph(name, grey=True) for name in images]
-    return _draw(greys, n, size, np.random.default_rng(seed))
+    return _centre(_draw(greys, n, size, np.random.default_rng(seed)))
 
 
 def bases(size: int = 8) -> Array:
@@ -85,9 +85,9 @@ def faces(*, seed: int = 0) -> tuple[Array, Array]:
 
 
 def colour_patches(
-    n: int = N_SAMPLES, *, seed: int = 0, size: int = 8
+    n: int = N_SAMPLES, *, seed: int = 0, size: int = 8, centred: bool = True
 ) -> tuple[Array, Array]:
-    """Give n training and n // 4 held-out mean-free (size, size, 3) patches.
+    """Give n training and n // 4 held-out (size, size, 3) patches, mean-free if asked.
 
     They come from the left three quarters and the right quarter of each
     photograph, so the two parts share no pixel.
@@ -97,7 +97,8 @@ def colour_patches(
     left, right = zip(
         *(np.hsplit(image, [3 * image.shape[1] // 4]) for image in images), strict=True
     )
-    return _draw(left, n, size, rng), _draw(right, n // 4, size, rng)
+    train, held_out = _draw(left, n, size, rng), _draw(right, n // 4, size, rng)
+    return (_centre(train), _centre(held_out)) if centred else (train, held_out)
 
 
 def ecg_windows(*, size: int = 32) -> tuple[Array, Array]:
@@ -130,7 +131,7 @@ def _draw(
         windows = sliding_window_view(image, shape)
         top, left = (rng.integers(stop, size=len(rows)) for stop in windows.shape[:2])
         X[rows] = windows[top, left].reshape(len(rows), X.shape[1])
-    return _centre(X)
+    return X
 
 
 def _centre(X: Array) -> Array:

@@ -4,6 +4,7 @@ A stored state holds the parameters, plain arrays and numbers. The names here ar
 format: the working classes may change theirs freely.
 """
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,9 @@ from .._selection.experts import Experts
 FORMAT_VERSION = 2
 
 State = dict[str, Any]
+
+# The parameters that format 1 lacks, with the values that keep its meaning.
+_SINCE_FORMAT_1: State = {}
 
 
 def stored_state(attributes: State) -> State:
@@ -39,7 +43,7 @@ def restored_state(state: State, estimator: object) -> State:
             "Upgrade dictsel to load it."
         )
     for older in range(version, FORMAT_VERSION):
-        state = _MIGRATIONS[older](state)
+        state = _MIGRATIONS[older](state, type(estimator))
     for name, (_, restore) in _PARTS.items():
         if state.get(name) is not None:
             state[name] = restore(state[name])
@@ -130,8 +134,18 @@ def _restore_stream(state: State) -> Stream:
     )
 
 
-def _from_format_1(state: State) -> State:
-    """Part the experts from the refiner, and name the stream's phase."""
+def _parameters(kind: type) -> set[str]:
+    """Name the parameters of a class and of its bases, which a subclass may not pass on."""
+    makers = (vars(base).get("__init__") for base in kind.__mro__)
+    return {
+        name for make in makers if make for name in inspect.signature(make).parameters
+    }
+
+
+def _from_format_1(state: State, kind: type) -> State:
+    """Add the newer parameters, part experts from refiner, and name the stream's phase."""
+    for name in _SINCE_FORMAT_1.keys() & _parameters(kind):
+        state.setdefault(name, _SINCE_FORMAT_1[name])
     if (learning := state.pop("_learning", None)) is not None:
         experts = {"scores": learning["scores"], "gaps": learning["gaps"]}
         state["_experts"] = None if learning["scores"] is None else experts

@@ -6,8 +6,9 @@ these objects, or a subclass of :class:`Constraint`, as ``constraint=``.
 
 from __future__ import annotations
 
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._utils.budget import reallocate
 from ._utils.checks import COUNT, check
+from ._utils.groups import number_groups
+from ._utils.plugins import PlugIn, owner
 
 __all__ = [
     "AverageSparsity",
@@ -71,10 +74,11 @@ class Replacement(NamedTuple):
     drop: NDArray[np.integer]
 
 
-class Constraint(ABC):
+class Constraint(PlugIn, ABC):
     """A p-replacement sparse family of supports. Subclass it to add your own.
 
-    Supports must stay feasible when any sample drops an atom.
+    `best_replacement` alone decides the supports, which must stay feasible when any
+    sample drops an atom. `is_feasible` is optional.
 
     Examples
     --------
@@ -86,8 +90,6 @@ class Constraint(ABC):
     ...     def best_replacement(self, offer):
     ...         room = offer.supports[:, -1] < 0
     ...         return Replacement(room, np.full(len(room), -1))
-    ...     def is_feasible(self, supports, n_nonzero_coefs, X=None):
-    ...         return all(len(support) <= n_nonzero_coefs for support in supports)
     ...     def replacement_sparsity(self, n_components):
     ...         return n_components
     """
@@ -96,10 +98,19 @@ class Constraint(ABC):
     _coupling = "joint"  # How the family ties rows together: a key of COUPLINGS.
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        # The fast paths of a built-in family would pass over a subclass's own rule.
         super().__init_subclass__(**kwargs)
-        if "best_replacement" in vars(cls) and "_family" not in vars(cls):
+        rule = owner(cls, "best_replacement")
+        if "_family" not in vars(rule):
+            # A built-in's fast paths would pass over the rule of a subclass or mixin.
             cls._family, cls._coupling = Constraint._family, Constraint._coupling
+        elif rule.__module__ == __name__ and rule is not Constraint:
+            if owner(cls, "is_feasible") is not rule:
+                warnings.warn(
+                    f"{cls.__name__} overrides only is_feasible, which no fit or coder "
+                    f"calls, so its supports are those of {rule.__name__}. Override "
+                    "best_replacement to change them.",
+                    stacklevel=3,  # Past ABCMeta, to the class statement.
+                )
 
     @abstractmethod
     def best_replacement(self, offer: Offer) -> Replacement:
@@ -116,11 +127,12 @@ class Constraint(ABC):
             Who adds the atom, and who drops which.
         """
 
-    @abstractmethod
     def is_feasible(
         self, supports: Sequence[ArrayLike], n_nonzero_coefs: int, X: Any = None
     ) -> bool:
         """Tell whether the samples may have these supports.
+
+        It is optional, and for your own checks: no fit or coder calls it.
 
         Parameters
         ----------
@@ -135,6 +147,7 @@ class Constraint(ABC):
         -------
         bool
         """
+        raise NotImplementedError(f"{type(self).__name__} does not define is_feasible.")
 
     @abstractmethod
     def replacement_sparsity(self, n_components: int) -> int:
@@ -177,10 +190,6 @@ class Constraint(ABC):
         """Tell whether one sample may have these atoms, if the family is by sample."""
         raise NotImplementedError
 
-    def __repr__(self) -> str:
-        given = (f"{k}={v!r}" for k, v in vars(self).items() if v is not None)
-        return f"{type(self).__name__}({', '.join(given)})"
-
 
 class MatroidSparsity(Constraint):
     """Each sample's support is an independent set of a matroid, of at most s atoms.
@@ -189,10 +198,13 @@ class MatroidSparsity(Constraint):
 
     Parameters
     ----------
-    groups : array-like of int, of shape (n_candidates,), default=None
-        The group of each candidate, from 0. For a coder, of each of its atoms.
-    caps : int or array-like of int, of shape (n_groups,), default=None
-        How many atoms a sample may take from each group: at least 1.
+    groups : array-like of str or of int, of shape (n_candidates,), default=None
+        The group of each candidate: a string, or an integer from 0. For a coder, of each
+        of its atoms.
+    caps : int, mapping or array-like of int, default=None
+        How many atoms a sample may take from each group, at least 1: one number for all,
+        a mapping by label, or one for each group. Those are in the sorted order of the
+        strings, or indexed by the integers.
     oracle : callable, default=None
         ``oracle(x, atoms)`` says whether the sample `x`, a row of X, may use the
         candidates whose indices are in the array `atoms`.
@@ -200,7 +212,7 @@ class MatroidSparsity(Constraint):
     Examples
     --------
     >>> from dictsel.constraints import MatroidSparsity
-    >>> one_of_each = MatroidSparsity(groups=[0, 0, 1, 1], caps=1)
+    >>> one_of_each = MatroidSparsity(groups=["a", "a", "b", "b"], caps=1)
     >>> one_of_each.is_feasible([[0, 2]], 2), one_of_each.is_feasible([[0, 1]], 2)
     (True, False)
     """
@@ -208,7 +220,7 @@ class MatroidSparsity(Constraint):
     def __init__(
         self,
         groups: ArrayLike | None = None,
-        caps: ArrayLike | None = None,
+        caps: ArrayLike | Mapping[Any, int] | None = None,
         *,
         oracle: Callable[[Any, NDArray[np.integer]], bool] | None = None,
     ) -> None:
@@ -216,7 +228,7 @@ class MatroidSparsity(Constraint):
         self.caps = caps
         self.oracle = oracle
         if oracle is None and groups is not None and caps is not None:
-            self._labels_and_caps()
+            number_groups(groups, caps)
         elif not callable(oracle) or groups is not None or caps is not None:
             raise ValueError(
                 "MatroidSparsity takes either groups and caps, or a callable oracle."
@@ -232,28 +244,10 @@ class MatroidSparsity(Constraint):
             "groups" if self.oracle is None else "an oracle"
         )
 
-    def _labels_and_caps(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        labels, caps = np.asarray(self.groups), np.asarray(self.caps)
-        if labels.ndim != 1 or labels.dtype.kind not in "iu" or (labels < 0).any():
-            raise ValueError("groups must hold an integer from 0 for each candidate.")
-        n_groups = int(labels.max(initial=0)) + 1
-        if caps.ndim == 0:
-            caps = np.full(n_groups, caps)
-        if caps.ndim != 1 or caps.dtype.kind not in "iu" or len(caps) < n_groups:
-            raise ValueError(
-                f"caps must be an integer, or hold one for each of the {n_groups} "
-                f"groups, got {self.caps!r}."
-            )
-        if (caps < 1).any():
-            raise ValueError(
-                "caps must be at least 1. To ban a group, leave its candidates out."
-            )
-        return labels.astype(np.intp), caps.astype(np.intp)
-
     def _groups(self, atom_ids: NDArray[np.intp]) -> dict[str, NDArray[np.intp]]:
         if self._coupling != "caps":
             return {}
-        labels, caps = self._labels_and_caps()
+        labels, caps = number_groups(self.groups, self.caps)
         return {"groups": labels[atom_ids], "caps": caps}
 
     def _check_candidates(self, n_candidates: int | None) -> None:
@@ -262,29 +256,33 @@ class MatroidSparsity(Constraint):
                 "MatroidSparsity refers to candidates by their index, so it does not go "
                 'with candidates="auto". Name the candidates.'
             )
-        if self._coupling == "caps" and np.size(self.groups) != n_candidates:  # type: ignore[arg-type]
+        if self.oracle is None and (size := np.size(self.groups)) != n_candidates:  # type: ignore[arg-type]
             raise ValueError(
-                f"groups has {len(self._labels_and_caps()[0])} entries, but there are "
+                f"groups has {size} entries, but there are "
                 f"{n_candidates} candidates. Give one for each."
             )
 
     def _independent(self, sample: Any, atoms: NDArray[np.integer]) -> bool:
+        return bool(self._test()(sample, atoms))
+
+    def _test(self) -> Callable[[Any, NDArray[np.integer]], Any]:
+        """Give the oracle, or one that counts the atoms of each group."""
         if self.oracle is not None:
-            return bool(self.oracle(sample, atoms))
-        labels, caps = self._labels_and_caps()
-        return bool((np.bincount(labels[atoms], minlength=len(caps)) <= caps).all())
+            return self.oracle
+        labels, caps = number_groups(self.groups, self.caps)
+        return lambda _, atoms: (
+            np.bincount(labels[atoms], None, len(caps)) <= caps
+        ).all()
 
     def best_replacement(self, offer: Offer) -> Replacement:
         """Let each sample make the cheapest swap that keeps its support independent."""
-        add = np.zeros(len(offer.gains), bool)
+        add, independent = np.zeros(len(offer.gains), bool), self._test()
         drop = np.full(len(offer.gains), -1)
         room = offer.supports[:, -1] < 0
         cheapest = np.where(room, 0, offer.costs.min(axis=1))
         for t in np.flatnonzero(offer.gains > cheapest):
             support = offer.supports[t][offer.supports[t] >= 0]
-            if room[t] and self._independent(
-                offer.X[t], np.append(support, offer.atom)
-            ):
+            if room[t] and independent(offer.X[t], np.append(support, offer.atom)):
                 add[t] = True
                 continue
             for j in np.argsort(offer.costs[t], kind="stable"):
@@ -292,7 +290,7 @@ class MatroidSparsity(Constraint):
                     break
                 swapped = support.copy()
                 swapped[j] = offer.atom
-                if self._independent(offer.X[t], swapped):
+                if independent(offer.X[t], swapped):
                     add[t], drop[t] = True, j
                     break
         return Replacement(add, drop)
@@ -302,9 +300,10 @@ class MatroidSparsity(Constraint):
     ) -> bool:
         """Tell whether every support is independent. An oracle is given rows of X."""
         rows = [None] * len(supports) if X is None else X
+        independent = self._test()
         return all(
             np.size(support) <= n_nonzero_coefs
-            and self._independent(row, np.asarray(support, np.intp))
+            and independent(row, np.asarray(support, np.intp))
             for row, support in zip(rows, supports, strict=True)
         )
 

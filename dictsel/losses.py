@@ -17,13 +17,14 @@ from scipy.special import expit
 from ._core import losses as kernels
 from ._core.team import Team
 from ._utils.checks import POSITIVE, check
+from ._utils.plugins import PlugIn, owner
 
 __all__ = ["Huber", "Logistic", "Loss", "SquaredError"]
 
 _Floats = NDArray[np.floating]
 
 
-class Loss(ABC):
+class Loss(PlugIn, ABC):
     """A smooth convex loss of each entry. Subclass it to add your own.
 
     A sample's weights w minimise the sum of the loss over its entries, plus
@@ -53,9 +54,9 @@ class Loss(ABC):
     _quadratic = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        # A compiled loss's kernel would pass over a subclass's own `evaluate`.
+        # A compiled loss's kernel would pass over the `evaluate` of a subclass or mixin.
         super().__init_subclass__(**kwargs)
-        if "evaluate" in vars(cls) and "_kernel" not in vars(cls):
+        if "_kernel" not in vars(owner(cls, "evaluate")):
             for name in ("_family", "_quadratic", "_kernel"):
                 setattr(cls, name, vars(Loss)[name])
 
@@ -118,10 +119,6 @@ class Loss(ABC):
                 "loss must be convex."
             )
         return terms
-
-    def __repr__(self) -> str:
-        given = (f"{k}={v!r}" for k, v in vars(self).items() if v is not None)
-        return f"{type(self).__name__}({', '.join(given)})"
 
 
 class SquaredError(Loss):

@@ -14,7 +14,7 @@ from machine import N_THREADS
 from panel import PANEL, SEEDS, Dataset
 
 from dictsel import ReplacementOMPDictionary
-from dictsel._refinement import recycling, sampling, schedule, steps
+from dictsel._refinement import recycling, sampling, steps
 
 FEW_ROWS = 3  # for each atom
 SWITCHES = {
@@ -27,7 +27,6 @@ SWITCHES = {
     "challenges": patch.object(steps, "CHALLENGE_EVERY", 10**9),
     "recycling": patch.object(steps, "EARLY_RECYCLE_EVERY", 10**9),
     "twins": patch.object(recycling, "TWIN", 2),
-    "Gaussian rows": patch.object(schedule, "PRIOR", 0),
     "draws by norm": patch.object(sampling, "is_scalable_by_row", lambda _: False),
 }
 

@@ -8,14 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .sampling import Batch, Sampler, is_scalable, is_scalable_by_row
+from .sampling import Batch, Sampler, is_scalable
 from .steps import RAMP, Refiner, Rules, padded_rows
 
-# Gaussian rows to blend in, for each entry of the dictionary, were no energy explained.
-PRIOR = 0.06
 WINDOW = 10  # Steps between looks at the loss, if `max_no_improvement` is None.
 CHEAP_STEP = 4e6  # The multiply-adds of a step that must gain the share `tol`.
-LEAST_PRIOR = 0.05  # Gaussian rows that would count for less are not worth coding.
 FLOAT32_LOSS = 1e-6  # A loss this small, on rows of about unit size, is rounding.
 
 
@@ -75,30 +72,26 @@ def refine(
     first = batch_loss(chosen, sample, rules)
     if is_scalable(rules.problem) and first <= FLOAT32_LOSS * len(sample.rows):
         return Refinement(chosen, [], refiner)  # Nothing that float32 could improve on.
-    blend = _blender(chosen, sample, first, n_rows, sampler.rng, rules)
-    if (watched := blend(sample)) is not sample:
-        first = batch_loss(chosen, watched, rules)
 
     least_gain = schedule.least_gain(size * chosen.size)
     batches = sampler.batches(size, chosen.shape[1], schedule.shuffle)
     errors, last, done = [], np.inf, False
     while not done:
-        refiner.step(blend(next(batches)), rules)
+        refiner.step(next(batches), rules)
         done = refiner.n_steps == limit
         looks = done or schedule.looks(refiner)
         if not looks and refiner.n_steps % steps_in_pass:
             continue
         atoms = refiner.result
         if looks:
-            now = batch_loss(atoms, watched, rules)
+            now = batch_loss(atoms, sample, rules)
             done, last = done or last - now <= least_gain * abs(now), now
         if done and last >= first:
             atoms, last = chosen, first
             refiner.average = padded_rows(chosen, rules.dtype)
         if done or refiner.n_steps % steps_in_pass == 0:
-            known = looks and watched is sample
             errors.append(
-                sample.factor * (last if known else batch_loss(atoms, sample, rules))
+                sample.factor * (last if looks else batch_loss(atoms, sample, rules))
             )
             on_pass(atoms, errors[-1])
     return Refinement(atoms, errors, refiner)
@@ -109,37 +102,3 @@ def batch_loss(atoms: NDArray[np.floating], batch: Batch, rules: Rules) -> float
     encoder = rules.encoder(atoms, batch)
     codes = encoder.code(batch.rows, batch.starts, limits=encoder.limits(batch.rows))
     return float(np.sum(codes.losses))
-
-
-def _blender(
-    atoms: NDArray[np.float64],
-    sample: Batch,
-    sample_loss: float,
-    n_rows: int,
-    rng: np.random.Generator,
-    rules: Rules,
-) -> Callable[[Batch], Batch]:
-    """Give a function that guards against overfitting where there are few rows.
-
-    It adds Gaussian rows with the batch's second moments. They count for more where the
-    dictionary has many entries and leaves much of the energy.
-    """
-    problem, energy = rules.problem, float(np.sum(sample.rows**2))
-    weight = 0.0
-    if (
-        problem.least_squares
-        and is_scalable_by_row(problem)
-        and not rules.positive_dict
-        and energy
-    ):
-        weight = PRIOR * atoms.size * 2 * sample_loss / energy / n_rows
-
-    def blend(batch: Batch) -> Batch:
-        if weight < LEAST_PRIOR:
-            return batch
-        n_fake = rules.step_rows // 2
-        mixing = rng.standard_normal((n_fake, len(batch.rows)), np.float32)
-        fake = mixing @ batch.rows
-        return batch.joined(Batch(fake, np.arange(n_fake + 1), 0), weight / n_fake)
-
-    return blend

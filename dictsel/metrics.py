@@ -1,8 +1,11 @@
-"""Scores for dictionaries and for restored images. Higher is always better.
+"""Scores for dictionaries and for restored images, and what codes say of each atom.
 
-:func:`explained_energy` and :func:`neg_hidden_error` have scikit-learn's signature for
-scorers, so they can be passed as ``scoring=`` to a grid search. With no scorer, a search
-uses the estimator's ``score``, a log-likelihood.
+A higher score is always better. :func:`explained_energy`, :func:`explained_variance` and
+:func:`neg_hidden_error` have scikit-learn's signature for scorers, so they can be passed
+as ``scoring=`` to a grid search. With no scorer, a search uses the estimator's ``score``,
+a log-likelihood.
+
+:func:`atom_frequencies`, :func:`unused_atoms` and :func:`strongest_rows` read codes.
 """
 
 from __future__ import annotations
@@ -20,11 +23,22 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ._estimators.base import BaseSelection
 from ._estimators.reconstruct import Rebuilder
 from ._samples import Extent
-from ._utils.arrays import check_atoms, check_samples
+from ._usage import atom_frequencies, strongest_rows, unused_atoms
+from ._utils.arrays import check_atoms, check_samples, check_type, check_whole
 from ._utils.checks import CALLABLE, COUNT, NONE, POSITIVE, Allowed, check, number
+from ._utils.moments import Moments
 from ._utils.rows import SLAB_ENTRIES, Blocks, float_type, take
 
-__all__ = ["explained_energy", "neg_hidden_error", "psnr", "score_path"]
+__all__ = [
+    "atom_frequencies",
+    "explained_energy",
+    "explained_variance",
+    "neg_hidden_error",
+    "psnr",
+    "score_path",
+    "strongest_rows",
+    "unused_atoms",
+]
 
 
 def explained_energy(
@@ -68,6 +82,50 @@ def explained_energy(
         error += np.nansum(np.square(rows - rebuild(rows, labels), dtype=np.float64))
         energy += np.nansum(np.square(rows, dtype=np.float64))
     return float(1 - error / energy) if energy else 1.0
+
+
+def explained_variance(
+    estimator: Any, X: ArrayLike, y: Any = None, *, blocks: Any = None
+) -> float:
+    """Give the share of the samples' variance that their reconstructions explain.
+
+    It is ``1 - sum((X - X_hat) ** 2) / sum((X - X.mean(axis=0)) ** 2)`` over the entries
+    that are not missing. Unlike :func:`explained_energy`, it gives no credit for an offset
+    that all rows share. An offset in the errors counts against it.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted dictsel estimator, a :class:`~dictsel.SparseCoder`, or a pipeline that
+        ends in one. The variance is then that of the last step's input.
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        The samples, coded as ``transform`` would code them.
+    y : None
+        Ignored.
+    blocks : array-like of shape (n_samples,), default=None
+        Each row's block, under :class:`~dictsel.constraints.BlockSparsity`.
+
+    Returns
+    -------
+    float
+        At most 1, and negative if the mean row would do better. If all rows are equal, it
+        is 1 for no error at all and otherwise 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dictsel import SparseCoder
+    >>> from dictsel.metrics import explained_variance
+    >>> coder = SparseCoder(np.eye(2), transform_n_nonzero_coefs=1)
+    >>> explained_variance(coder, [[9.0, 1.0], [5.0, 1.0]])
+    0.75
+    """
+    rebuild, samples = _read(estimator, X)
+    error, moments = 0.0, Moments(samples.shape[1])
+    for rows, labels in _slabs(samples, blocks, rebuild):
+        error += np.nansum(np.square(rows - rebuild(rows, labels), dtype=np.float64))
+        moments.add(rows)
+    return float(1 - error / moments.scatter if moments.scatter else error == 0)
 
 
 def neg_hidden_error(
@@ -142,7 +200,7 @@ def psnr(
     reference : array-like
         The true image or signal.
     image : array-like of the same shape
-        The one to judge, in the same grouped.
+        The one to judge, in the same units.
     data_range : float, default=None
         The distance from the least possible value to the greatest. None means 255 for a
         uint8 reference, 65535 for uint16, and 1 for any other that lies in [0, 1].
@@ -158,6 +216,9 @@ def psnr(
     >>> round(psnr([0.0, 1.0], [0.1, 0.9]), 6)
     20.0
     """
+    for name, values in ("reference", reference), ("image", image):
+        check_type(values, name)
+        check_whole(values, name)
     truth, other = np.asarray(reference), np.asarray(image)
     for name, values in ("reference", truth), ("image", other):
         if values.dtype.kind not in "biuf":

@@ -11,6 +11,10 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from .memory import check_memory
+from .rows import float_type
+
+# Float types of PyTorch and JAX that NumPy does not have.
+_FOREIGN_FLOATS = ("bfloat16", "float8")
 
 
 @contextmanager
@@ -32,6 +36,53 @@ def check_indices(matrix: Any) -> None:
         copy.copy(matrix).check_format(full_check=True)  # It rebinds the arrays.
 
 
+def check_type(values: Any, name: str) -> None:
+    """Refuse a tensor whose float type NumPy cannot read."""
+    dtype = str(getattr(values, "dtype", ""))
+    if any(foreign in dtype for foreign in _FOREIGN_FLOATS):
+        raise TypeError(
+            f"{name} has dtype {dtype}, which NumPy lacks. Convert it to float32, which "
+            f"loses nothing: {name}.detach().float().cpu() in PyTorch, or else "
+            f'{name}.astype("float32").'
+        )
+
+
+def _with_mask(values: Any) -> Any:
+    """Join a list of masked arrays, whose masks ``numpy.asarray`` would drop."""
+    if isinstance(values, list | tuple) and any(map(np.ma.isMaskedArray, values)):
+        return np.ma.stack(values)
+    return values
+
+
+def masked_as_nan(values: Any) -> Any:
+    """Give a masked array as a plain one, a copy with NaN if any entry is masked."""
+    values = _with_mask(values)
+    if not np.ma.isMaskedArray(values):
+        return values
+    if values.dtype.kind not in "biufO" or not np.ma.is_masked(values):
+        return np.asarray(values)  # The caller refuses what is not real.
+    plain = np.array(values.filled(0), float_type(values))
+    np.copyto(plain, np.nan, where=values.mask)
+    return plain
+
+
+def check_whole(values: Any, name: str) -> None:
+    """Refuse masked entries where none may be missing."""
+    if np.ma.is_masked(_with_mask(values)):
+        raise ValueError(
+            f"{name} is a masked array with masked entries, but none may be missing here. "
+            "Fill them in, as with numpy.ma.filled, or leave them out."
+        )
+
+
+def _how_to_flatten(name: str) -> str:
+    return (
+        f"For a stack of patches, use {name}.reshape(len({name}), -1). For vectors along "
+        "the last axis, as in (batch, position, n_features), use "
+        f"{name}.reshape(-1, {name}.shape[-1])."
+    )
+
+
 def is_float_matrix(rows: Any) -> bool:
     """Tell whether rows need no conversion, and so can skip the slow general check."""
     plain = type(rows) is np.ndarray and rows.ndim == 2 and rows.size > 0
@@ -43,13 +94,12 @@ def check_rows(rows: Any, name: str, *, min_rows: int = 1) -> Any:
     if is_float_matrix(rows) and len(rows) >= min_rows and np.isfinite(rows).all():
         return rows
     demand = f"{name} must be a 2-D array of finite real numbers."
+    check_type(rows, name)
     with explained(demand), np.errstate(invalid="ignore"):
+        check_whole(rows, name)
         check_indices(rows)
         if not sparse.issparse(rows) and np.ndim(rows) > 2:
-            raise ValueError(
-                f"Its shape is {np.shape(rows)}: flatten a stack of patches with "
-                "patches.reshape(len(patches), -1)."
-            )
+            raise ValueError(f"Its shape is {np.shape(rows)}. {_how_to_flatten(name)}")
         return check_array(
             rows,
             accept_sparse="csr",
@@ -70,13 +120,17 @@ def dense(rows: Any) -> NDArray[Any]:
 
 
 def check_samples(X: Any) -> Any:
-    """Give X as a real 2-D array or CSR matrix, without reading or copying an array."""
+    """Give X as a real 2-D array or CSR matrix, without reading or copying an array.
+
+    A masked array is the exception: its masked entries become NaN, in a copy.
+    """
     if is_float_matrix(X):
         return X
+    check_type(X, "X")
     with explained("X must be a 2-D array of real numbers, with at least one row."):
         check_indices(X)
         X = check_array(
-            X,
+            masked_as_nan(X),
             accept_sparse="csr",
             dtype="numeric",
             ensure_all_finite=False,
@@ -87,8 +141,8 @@ def check_samples(X: Any) -> Any:
             X = X.astype(np.float64)
     if X.ndim > 2:
         raise ValueError(
-            f"X must have one row for each sample, but its shape is {X.shape}. Flatten "
-            "a stack of patches with X.reshape(len(X), -1)."
+            f"X must have one row for each sample, but its shape is {X.shape}. "
+            + _how_to_flatten("X")
         )
     if X.dtype.kind not in "biuf":
         raise TypeError(f"X must hold real numbers, but its dtype is {X.dtype}.")

@@ -1,6 +1,8 @@
 """Refuses jobs that cannot fit in memory."""
 
 import os
+import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,6 +11,8 @@ import numpy as np
 # Any machine has room for this many bytes, so smaller jobs do not ask.
 ALWAYS_FITS = 2**26
 
+_PROCESS, _CGROUPS = Path("/proc/self"), Path("/sys/fs/cgroup")
+
 
 def memory_size() -> float:
     """Give the bytes that this process may use at most, or infinity if unknown."""
@@ -16,16 +20,45 @@ def memory_size() -> float:
         size = float(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
     except (AttributeError, ValueError):
         return np.inf
-    for limit in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            size = min(size, float(Path("/sys/fs/cgroup", limit).read_text()))
-    return size
+    return min(size, *_cgroup_limits(), *_room_under_ulimits(), np.inf)
+
+
+def _cgroup_limits() -> Iterator[float]:
+    """Give the limits of this process's control group, and of each group around it."""
+    paths = {"": "/", "memory": "/"}  # By controller. Version 2 names none.
+    with suppress(OSError):
+        for line in (_PROCESS / "cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            paths |= dict.fromkeys(controllers.split(","), path)
+    for controller, name in ("", "memory.max"), ("memory", "memory.limit_in_bytes"):
+        group = Path(paths[controller].lstrip("/"))
+        for level in group, *group.parents:
+            with suppress(OSError, ValueError):  # It is not mounted here, or is "max".
+                yield float((_CGROUPS / controller / level / name).read_text())
+
+
+def _room_under_ulimits() -> Iterator[float]:
+    """Give what ``ulimit -v`` and ``ulimit -d`` leave, beside all that is mapped already."""
+    if sys.platform == "linux":
+        import resource
+
+        for kind, used in (
+            (resource.RLIMIT_AS, "VmSize:"),
+            (resource.RLIMIT_DATA, "VmData:"),
+        ):
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                n_kib = 0
+                with suppress(OSError):
+                    n_kib = int(
+                        (_PROCESS / "status").read_text().split(used)[1].split()[0]
+                    )
+                yield max(limit - 1024.0 * n_kib, 0.0)
 
 
 def check_memory(n_bytes: float, remedy: str) -> None:
     """Refuse a job whose own arrays cannot fit in memory."""
-    if n_bytes > ALWAYS_FITS and n_bytes > memory_size():
+    if n_bytes > ALWAYS_FITS and n_bytes > (size := memory_size()):
         raise MemoryError(
             f"This job needs {n_bytes / 2**30:,.1f} GiB for its own arrays, but there are "
-            f"only {memory_size() / 2**30:,.1f} GiB of memory. {remedy}"
+            f"only {size / 2**30:,.1f} GiB of memory. {remedy}"
         )

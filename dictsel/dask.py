@@ -32,7 +32,7 @@ from ._estimators.coder import SparseCoder
 from ._estimators.parameters import check_parameters
 from ._estimators.state import transaction
 from ._selection.methods import METHODS
-from ._utils.arrays import check_samples
+from ._utils.arrays import check_samples, check_type
 from ._utils.rows import float_type
 
 __all__ = ["fit", "transform"]
@@ -204,6 +204,7 @@ def _check_array(X: Any) -> None:
             "dask.array.from_array or a frame's to_dask_array, or use the model's own "
             "method."
         )
+    check_type(X, "X")
     if X.ndim != 2:
         raise ValueError(
             f"X must be 2-D, with one row for each sample, but its shape is {X.shape}. "

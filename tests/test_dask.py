@@ -1,6 +1,7 @@
 """Fits and transforms on a cluster of two worker processes, against local ones."""
 
 import gc
+import os
 import pickle
 import subprocess
 import sys
@@ -9,19 +10,23 @@ import time
 
 import dask
 import dask.array as da
+import joblib
 import numpy as np
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Status, get_worker
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import clone, config_context
 from sklearn.exceptions import NotFittedError
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 import dictsel.dask
 from dictsel import ReplacementOMPDictionary, SparseCoder, SparseDictionarySelection
 from dictsel._dask.cluster import Cluster, share_out
 from dictsel._dask.part import Stack, join_columns
+from dictsel._dask.workers import statuses
+from dictsel._utils.threads import threads
 from dictsel.constraints import (
     AverageSparsity,
     BlockSparsity,
@@ -29,6 +34,7 @@ from dictsel.constraints import (
     MatroidSparsity,
 )
 
+BLAS_THREADS = 2  # On each worker, so that a limit of 1 that stays behind shows.
 METHODS = ["replacement_omp", "replacement_greedy", "sds_ma"]
 rng = np.random.default_rng(0)
 ATOMS = rng.standard_normal((40, 12))
@@ -69,7 +75,16 @@ def cluster():
 
 @pytest.fixture(scope="module")
 def connection(cluster):
+    def set_blas_threads():
+        import dictsel  # noqa: F401  (It loads every BLAS that a fit uses.)
+
+        # In a thread that ends, since threadpoolctl lets only one live thread set limits.
+        thread = threading.Thread(target=threadpool_limits, args=(BLAS_THREADS, "blas"))
+        thread.start()
+        thread.join()
+
     with Client(cluster, set_as_default=False, timeout=120) as client:
+        client.register_worker_callbacks(set_blas_threads)
         yield client
 
 
@@ -119,16 +134,19 @@ def on_parts(client, function):
 
 def assert_freed(client, collect=False):
     def leftovers(dask_worker):
-        from dictsel._utils.threads import _single_threaded_blas
-
         if collect:
             gc.collect()
         helpers = [t for t in threading.enumerate() if t.name == "dictsel"]
         held = len(dask_worker.state.actors) + len(dask_worker.data)
-        return held + len(helpers) + _single_threaded_blas.n_jobs
+        holds = [
+            f for f in sys._current_frames().values() if f.f_code.co_name == "hold"
+        ]
+        blas = ThreadpoolController().select(user_api="blas").info()
+        limited = [info for info in blas if info["num_threads"] != BLAS_THREADS]
+        return held, len(helpers), len(holds), len(limited)
 
     deadline = time.monotonic() + 60
-    while any((left := client.run(leftovers)).values()):
+    while any(map(any, (left := client.run(leftovers)).values())):
         assert time.monotonic() < deadline, left
         time.sleep(0.02)
 
@@ -219,7 +237,7 @@ def test_ties_go_as_in_a_local_fit(client, method, data):
     assert_same_fit(dictsel.dask.fit(model, chunked(data, (7, -1))), data)
 
 
-def test_client_that_is_not_the_default_and_goes_through_the_scheduler(cluster):
+def test_client_that_is_not_the_default_and_goes_through_the_scheduler(cluster, client):
     with Client(cluster.scheduler_address, set_as_default=False) as other:
         assert_same_fit(dictsel.dask.fit(make(), chunked(), other))
         assert_freed(other)
@@ -311,6 +329,131 @@ def test_killed_worker_changes_nothing(client, options, stage, n_iter):
     assert_same_fit(model)
     client.wait_for_workers(2, timeout=120)
     assert_freed(client)
+
+
+def test_worker_killed_in_the_middle_of_a_call(client, tmp_path):
+    fuse, own = tmp_path / "fuse", os.getpid()
+
+    def oracle(x, atoms):
+        if os.getpid() != own and len(atoms) == 3:
+            try:
+                fuse.touch(exist_ok=False)
+            except FileExistsError:
+                return True
+            psutil.Process().kill()
+        return True
+
+    model = make(constraint=MatroidSparsity(oracle=oracle), candidates=ATOMS[:18])
+    dictsel.dask.fit(model, chunked(X[:120], (30, -1)))
+    assert fuse.exists()
+    assert_same_fit(model, X[:120])
+    client.wait_for_workers(2, timeout=120)
+    assert_freed(client)
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@pytest.fixture
+def pause(client):
+    """Pause workers as Dask's memory monitor does, and resume them after the test."""
+
+    def set_status(addresses, name):
+        def change(dask_worker):
+            dask_worker.status = Status[name]
+
+        client.run(change, workers=addresses)
+        until(lambda: all(statuses(client)[at] == name for at in addresses))
+
+    yield lambda *addresses: set_status(list(addresses), "paused")
+    set_status([at for at, s in statuses(client).items() if s == "paused"], "running")
+
+
+def n_parts(client):
+    return client.run(lambda dask_worker: len(dask_worker.state.actors))
+
+
+@pytest.mark.parametrize("when", ["before", "while placing", "in a round"])
+def test_a_paused_worker_does_not_stop_the_fit(client, pause, when, monkeypatch):
+    address, submit, seen = min(client.nthreads()), Cluster._submit, []
+    array = chunked().persist(workers=[address])
+    array.compute()
+
+    def pause_and_submit(cluster, *arguments):
+        pause(address)
+        submit(cluster, *arguments)
+
+    def watch(state):
+        if state["n_iter"] == 5:
+            seen.append(n_parts(client)[address])
+            pause(address)
+
+    if when == "before":
+        pause(address)
+    elif when == "while placing":
+        monkeypatch.setattr(Cluster, "_submit", pause_and_submit)
+    assert_same_fit(dictsel.dask.fit(make(callback=watch), array))
+    assert seen == [when == "in a round"]
+
+
+def test_a_worker_that_pauses_while_it_loads_blocks(client, pause, tmp_path):
+    def load(block):
+        try:
+            (tmp_path / "paused").touch(exist_ok=False)
+        except FileExistsError:
+            return block
+        worker = get_worker()
+        worker.loop.add_callback(setattr, worker, "status", Status.paused)
+        return block
+
+    array = chunked(X, (100, -1)).map_blocks(load, meta=X[:0])
+    assert_same_fit(dictsel.dask.fit(make(), array))
+    assert sorted(statuses(client).values()) == ["paused", "running"]
+
+
+def test_a_cluster_that_stays_paused_ends_the_fit(client, pause, monkeypatch):
+    monkeypatch.setattr("dictsel._dask.workers.MAX_PAUSE", 0.1)
+    pause(*client.nthreads())
+    with pytest.raises(RuntimeError, match="paused.*memory_limit"):
+        dictsel.dask.fit(make(), chunked())
+
+
+def test_an_adaptive_cluster_holds_its_workers_for_the_fit(client):
+    cluster, workers = client.cluster, set(client.nthreads())
+    # Its timer never fires: the test takes its turns.
+    adaptive = cluster.adapt(minimum=0, maximum=2, interval="1h", wait_count=1)
+
+    def watch(state):
+        if state["n_iter"] in (3, 9):
+            for _ in range(3):
+                cluster.sync(adaptive.adapt)
+            assert set(n_parts(client).values()) == {1}
+
+    try:
+        model = dictsel.dask.fit(make(callback=watch), chunked())
+        assert set(client.nthreads()) == workers
+        assert not adaptive.log
+        assert_freed(client)
+        until(lambda: cluster.sync(adaptive.target) == 0)  # Now they may go.
+    finally:
+        adaptive.stop()
+        cluster.scale(2)
+    assert_same_fit(model)
+
+
+def test_a_job_inside_joblibs_dask_backend_takes_one_thread(client):
+    def team_size(n_jobs):
+        with threads(n_jobs, 1e12) as team:
+            return team.size
+
+    with joblib.parallel_config(backend="dask"):
+        assert team_size(None) == 1
+        sizes = joblib.Parallel()(map(joblib.delayed(team_size), [None, None, 2]))
+    assert sizes == [1, 1, 2]
 
 
 def test_part_that_is_lost_again_and_again_ends_the_fit(client):
@@ -461,6 +604,19 @@ def test_transform_is_lazy_and_keeps_its_own_model(client):
     codes = lazy.compute()
     assert type(codes) is np.ndarray
     assert_allclose(codes, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("chunks", [(60, -1), (60, 5)])
+def test_masked_blocks_are_missing(client, chunks):
+    mask = X[:240] > 2
+    data = np.where(mask, np.nan, X[:240])
+    array = da.ma.masked_array(chunked(X[:240], chunks), mask)
+    model = dictsel.dask.fit(make(allow_missing=True), array)
+    assert_same_fit(model, data)
+    codes = dictsel.dask.transform(model, array).compute()
+    assert_allclose(codes, model.transform(data), atol=1e-10)
+    with pytest.raises(ValueError, match="allow_missing"):
+        dictsel.dask.fit(make(), array)
 
 
 def test_transform_errors():

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cpython.exc cimport PyErr_CheckSignals
 from libcpp.vector cimport vector
 
 from .passes cimport PRODUCT_ROWS, WIDTH_STEP, padded, passes_for, put
@@ -56,7 +57,7 @@ cdef class Atoms:
         """Compute the Gram matrix, as rows of bytes."""
         gram = byte_rows(self.count, self.stride, self.dtype)
         n_chunks = padded(self.count, PRODUCT_ROWS) // PRODUCT_ROWS
-        team.run([GramRows(self, gram)] * team.size, n_chunks)
+        team.run([GramRows(self, gram) for _ in range(team.size)], n_chunks)
         return gram
 
     cdef void correlate(self, void** rows, void** out, Index n_rows) noexcept nogil:
@@ -87,7 +88,7 @@ cdef class Atoms:
 
 
 cdef class GramRows(Task):
-    """Fills some rows of the Gram matrix. It has no scratch, so threads can share it."""
+    """Fills some rows of the Gram matrix."""
 
     cdef Atoms atoms
     cdef Byte[:, ::1] gram
@@ -95,9 +96,6 @@ cdef class GramRows(Task):
     def __init__(self, atoms, gram):
         self.atoms = atoms
         self.gram = gram
-
-    cdef bint interrupted(self) noexcept nogil:
-        return False
 
     cdef void run(self, Index chunk) noexcept nogil:
         cdef void* rows[PRODUCT_ROWS]
@@ -146,10 +144,15 @@ cdef class Chosen(Atoms):
         cdef vector[void*] rows, out
         cdef Index atom
         for atom in atoms:
+            PyErr_CheckSignals()
             if self.try_out(atom):
                 if self.n_chosen == self.gram.shape[0]:
                     raise IndexError("Every slot is taken.")
                 rows.push_back(&self.rows[atom, 0])
                 out.push_back(&self.gram[self.n_chosen, 0])
                 self.n_chosen += 1
+            if rows.size() == PRODUCT_ROWS:  # In parts, so that Ctrl-C need not wait.
+                self.correlate(rows.data(), out.data(), rows.size())
+                rows.clear()
+                out.clear()
         self.correlate(rows.data(), out.data(), rows.size())

@@ -17,13 +17,11 @@ from distributed import Client, LocalCluster, wait
 
 from .._utils.rows import float_type
 from .part import Part, answer, join_columns, request
-
-# How long to wait for a worker before asking the scheduler whether it is still there.
-PATIENCE = 0.25
+from .workers import PATIENCE, hold, running_workers, statuses
 
 
 class WorkerLost(Exception):
-    """A worker has left the cluster, or cannot be reached."""
+    """A worker has left the cluster, cannot be reached, or paused before it had its part."""
 
 
 @dataclass
@@ -33,6 +31,7 @@ class Member:
     blocks: list[int]
     address: str
     future: Any = None
+    holding: Any = None  # The future of the task that keeps the worker from closing.
     actor: Any = None
 
 
@@ -87,7 +86,7 @@ class Cluster:
                 self._place()
                 yield
             finally:
-                self._drop([member.future for member in self.members])
+                self._drop([f for m in self.members for f in (m.holding, m.future)])
                 self.members = []
 
     def call(self, *call: Any, record: bool = False) -> list[Any]:
@@ -106,7 +105,7 @@ class Cluster:
             self.sizes = [shape[0] for shape in shapes.values()]
             self.n_features = shapes[0][1]
             holders = self.client.who_has(list(futures.values()))
-            n_threads = self._workers()
+            n_threads = running_workers(self.client)
             shares = share_out(
                 self.sizes,
                 [holders.get(future.key, ()) for future in futures.values()],
@@ -128,32 +127,62 @@ class Cluster:
 
         Their keys are new, so dropping them cannot touch what the user has persisted.
         """
-        join = dask.delayed(join_columns, pure=False)
-        futures = self.client.compute([join(list(self.pieces[b])) for b in blocks])
+        futures: dict[int, Any] = {}
         try:
             try:
-                shapes = self.client.gather(self.client.map(np.shape, futures))
+                shapes = self._compute(blocks, futures)
             except CancelledError as error:
                 raise RuntimeError(
                     "Some blocks of X were lost or cancelled, and Dask cannot compute "
                     "them again. Build X from tasks that load it, not from scattered data."
                 ) from error
-            yield (
-                dict(zip(blocks, futures, strict=True)),
-                dict(zip(blocks, shapes, strict=True)),
-            )
+            yield futures, shapes
         except BaseException:
-            self._drop(futures)
+            self._drop(list(futures.values()))
             raise
         finally:
-            for future in futures:
+            for future in futures.values():
                 future.release()
 
-    def _workers(self) -> dict[str, int]:
-        """Give the threads of each worker, once there is one."""
-        while not (n_threads := self.client.nthreads()):
-            self.client.wait_for_workers(1)
-        return n_threads
+    def _compute(
+        self, blocks: Sequence[int], futures: dict[int, Any]
+    ) -> dict[int, tuple[int, int]]:
+        """Fill in the blocks' futures, and give their shapes once all are computed."""
+        join, pending = dask.delayed(join_columns, pure=False), list(blocks)
+        shapes: dict[int, Any] = {}
+        try:
+            while pending:
+                before = statuses(self.client)
+                joined = self.client.compute(
+                    [join(list(self.pieces[b])) for b in pending]
+                )
+                futures.update(zip(pending, joined, strict=True))
+                shapes.update(
+                    zip(pending, self.client.map(np.shape, joined), strict=True)
+                )
+                self._await([shapes[block] for block in pending], before)
+                # A paused worker keeps the tasks that it was given, so take them back.
+                if pending := [block for block in pending if not shapes[block].done()]:
+                    self._drop([futures[block] for block in pending])
+            return self.client.gather(shapes)
+        finally:
+            for future in shapes.values():
+                future.release()
+
+    def _await(self, futures: list[Any], before: dict[str, str]) -> None:
+        """Wait until the futures are done, or a worker has paused while another runs."""
+        while True:
+            with suppress(asyncio.TimeoutError):
+                wait(futures, timeout=PATIENCE)
+                return
+            self.client.gather(
+                [f for f in futures if f.status == "error"]
+            )  # It raises.
+            now = statuses(self.client)
+            if "running" not in now.values():
+                running_workers(self.client)  # It waits, and gives up on a long pause.
+            elif any(now[at] == "paused" != before.get(at) for at in now):
+                return
 
     def _submit(
         self, member: Member, futures: dict[int, Any], n_threads: dict[str, int]
@@ -167,6 +196,9 @@ class Cluster:
             workers=[member.address],
             actor=True,
         )
+        member.holding = self.client.submit(
+            hold, member.future, workers=[member.address]
+        )
 
     def _connect(self, member: Member) -> None:
         while not member.future.done():
@@ -174,6 +206,7 @@ class Cluster:
                 wait([member.future], timeout=PATIENCE)
             except asyncio.TimeoutError:
                 self._check_present(member)
+                self._check_not_paused(member)
             except CancelledError as error:
                 raise WorkerLost(member.address) from error
         try:
@@ -185,6 +218,12 @@ class Cluster:
         gone = member.future.status not in ("pending", "finished")
         if gone or member.address not in self.client.nthreads():
             raise WorkerLost(member.address)
+
+    def _check_not_paused(self, member: Member) -> None:
+        """Give up on a worker that starts no task. A part that has started is served."""
+        if statuses(self.client).get(member.address) != "running":
+            if member.address not in running_workers(self.client):
+                raise WorkerLost(member.address)
 
     def _exchange(self, messages: list[bytes]) -> list[Any]:
         """Send all messages before waiting for any reply. Results keep their order."""
@@ -236,7 +275,7 @@ class Cluster:
         ) from cause
 
     def _rebuild(self, member: Member) -> None:
-        self._drop([member.future])
+        self._drop([member.holding, member.future])
         member.actor = None
         with self._computed(member.blocks) as (futures, shapes):
             if any(shapes[block][0] != self.sizes[block] for block in member.blocks):
@@ -244,7 +283,7 @@ class Cluster:
                     "A Dask worker was lost, and its blocks of X had other sizes when "
                     "computed again. Build X from tasks that always give the same rows."
                 )
-            n_threads = self._workers()
+            n_threads = running_workers(self.client)
             load = Counter(m.address for m in self.members if m is not member)
             member.address = min(n_threads, key=lambda at: load[at] / n_threads[at])
             self._submit(member, futures, n_threads)

@@ -18,8 +18,9 @@ from sklearn import config_context, get_config
 
 from .._samples import Samples
 from .._selection.shards.base import Shards
-from .._utils.arrays import check_samples
+from .._utils.arrays import check_samples, masked_as_nan
 from .._utils.rows import take
+from .._utils.threads import single_threaded_blas
 
 
 def join_columns(pieces: list[Any]) -> Any:
@@ -29,7 +30,7 @@ def join_columns(pieces: list[Any]) -> Any:
     elif any(sparse.issparse(piece) for piece in pieces):
         block = sparse.hstack(pieces, format="csr")
     else:
-        block = np.hstack(pieces)
+        block = np.hstack([masked_as_nan(piece) for piece in pieces])
     return check_samples(block) if block.shape[0] else block
 
 
@@ -102,7 +103,9 @@ class Part:
         try:
             working_memory, calls = pickle.loads(message)
             # A worker is a daemon, in which joblib's default backend grants one job.
+            # BLAS is held for each call, since a shard may be closed in another thread.
             with (
+                single_threaded_blas(),
                 config_context(working_memory=working_memory),
                 parallel_config(backend="threading"),
             ):

@@ -3,11 +3,11 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from typing import Any
 
 from joblib import Parallel, cpu_count, delayed, effective_n_jobs
+from joblib.parallel import BACKENDS, get_active_backend
 from threadpoolctl import ThreadpoolController
 
 from .._core.team import Team
@@ -15,38 +15,48 @@ from .._core.team import Team
 # Multiply-adds below which starting a thread costs more than it saves.
 LEAST_SHARED_WORK = 3e7
 
+# The backends whose count of jobs is one of this machine's cores, and not of a cluster's.
+_LOCAL_BACKENDS = ("loky", "multiprocessing", "threading")
 
-class _BlasLimit:
-    """Holds BLAS to one thread while any job runs, in whichever thread it began.
-
-    BLAS threads spin for a while after each call, on the cores that the team needs, and
-    sums would depend on their number.
-    """
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.n_jobs = 0
-        self.limiter: Any = None
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if self.n_jobs == 0:
-                self.limiter = _controller().limit(limits=1, user_api="blas")
-            self.n_jobs += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self.lock:
-            self.n_jobs -= 1
-            if self.n_jobs == 0:
-                self.limiter.restore_original_limits()
+# Held while BLAS's limits are read and set. A fork waits for it, so that the child finds
+# neither this lock nor threadpoolctl's own in the hands of a thread that is gone.
+_blas_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_blas_lock.acquire,
+        after_in_parent=_blas_lock.release,
+        after_in_child=_blas_lock.release,
+    )
 
 
 @cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+def _blas_libraries() -> list[ThreadpoolController]:
+    blas = ThreadpoolController().select(user_api="blas")
+    return [blas.select(filepath=info["filepath"]) for info in blas.info()]
 
 
-_single_threaded_blas = _BlasLimit()
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, in a block that must end in the thread where it began.
+
+    BLAS threads spin for a while after each call, on the cores that the team needs, and
+    sums would depend on their number.
+
+    Some libraries keep a limit for each thread, and others one for the process, which
+    threadpoolctl 3.8 lets only the thread that set it undo. So each job undoes its own.
+    It leaves alone a library that has one thread already: that may be another job's
+    limit, which this one would put back for good if it ended last.
+    """
+    limits = ExitStack()
+    try:
+        with _blas_lock:
+            for library in _blas_libraries():
+                if library.lib_controllers[0].get_num_threads() != 1:
+                    limits.enter_context(library.limit(limits=1))
+        yield
+    finally:
+        with _blas_lock:
+            limits.close()
 
 
 @contextmanager
@@ -58,10 +68,14 @@ def threads(n_jobs: int | None, work: float) -> Iterator[Team]:
     works as well, and finishes alone if joblib grants no threads.
     """
     team = Team(_n_threads(n_jobs) if work >= LEAST_SHARED_WORK else 1)
-    with _single_threaded_blas:
+    with single_threaded_blas():
         try:
             if team.size > 1:
-                threading.Thread(target=_recruit, args=(team,), name="dictsel").start()
+                recruiter = threading.Thread(
+                    target=_recruit, args=(team,), name="dictsel"
+                )
+                with suppress(RuntimeError):  # No thread can start.
+                    recruiter.start()
             yield team
         finally:
             team.close()
@@ -73,15 +87,17 @@ def _n_threads(n_jobs: int | None) -> int:
     Threads far beyond the cores would only take memory.
     """
     if n_jobs is None:
-        n_jobs = effective_n_jobs(None)
+        local = type(get_active_backend()[0]) in map(BACKENDS.get, _LOCAL_BACKENDS)
+        n_jobs = effective_n_jobs(None) if local else 1
     if n_jobs < 0:
         return int(max(cpu_count() + 1 + n_jobs, 1))
     return int(min(n_jobs, 4 * (os.cpu_count() or 1)))
 
 
 def _recruit(team: Team) -> None:
-    # No thread can start once the interpreter is shutting down.
-    with suppress(RuntimeError):
+    # No thread can start at the system's limit, or once the interpreter is shutting down.
+    # A pool that has started only some then fails to clean up, with an AttributeError.
+    with suppress(RuntimeError, AttributeError):
         Parallel(n_jobs=team.size, require="sharedmem", batch_size=1)(
             delayed(team.serve)(member) for member in range(1, team.size)
         )

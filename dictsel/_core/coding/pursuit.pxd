@@ -5,7 +5,8 @@ from ..passes cimport Byte, Index
 cdef class Pursuit:
     cdef Atoms atoms
     cdef Index width, stride
-    cdef bint ormp
+    cdef bint ormp, abandoned
+    cdef void* task  # The Task that owns it, if any. A reference would make a cycle.
     cdef double max_error, price, remainder
     cdef Byte[:, ::1] gram, basis
     cdef Byte[::1] norms, coefs, gram_row

@@ -14,6 +14,10 @@ from ..passes import aligned, byte_rows
 cdef enum:
     # Rows correlated at a time: few enough to stay in the first-level cache.
     BATCH = 12
+    # Steps between looks for Ctrl-C: one long code can take seconds.
+    STEPS_A_LOOK = 32
+    # With more entries in the atoms, even a batch of short codes is worth a look.
+    HEAVY_ENTRIES = 1 << 20
 
 
 cdef class Pursuit:
@@ -84,6 +88,10 @@ cdef class Pursuit:
             size += 1
             if size == limit or energy <= self.max_error:
                 break
+            if size % STEPS_A_LOOK == 0 and self.task != NULL:
+                self.abandoned = (<Task>self.task).interrupted()
+                if self.abandoned:
+                    break
 
             if self.gram.shape[0]:
                 gram = &self.gram[pick, 0]
@@ -120,6 +128,7 @@ cdef class PursuitCoder(Task):
     cdef double max_error, price
     cdef Byte[:, ::1] correlations, rescaled
     cdef vector[void*] rows, out
+    cdef bint heavy
     cdef readonly bint finite
 
     def __init__(
@@ -128,6 +137,7 @@ cdef class PursuitCoder(Task):
     ):
         self.atoms = atoms
         self.pursuit = Pursuit(atoms, atoms.width, codes.capacity, ormp, gram)
+        self.pursuit.task = <void*>self
         self.codes = codes
         self.X = X.view(np.uint8)
         self.limits = limits
@@ -139,6 +149,7 @@ cdef class PursuitCoder(Task):
         self.rows.resize(BATCH)
         for i in range(BATCH):
             self.out.push_back(&self.correlations[i, 0])
+        self.heavy = atoms.count * atoms.n_features > HEAVY_ENTRIES
         self.finite = True
 
     cdef void run(self, Index chunk) noexcept nogil:
@@ -163,6 +174,10 @@ cdef class PursuitCoder(Task):
                 if first + BATCH + i < stop:
                     fetch(&self.X[first + BATCH + i, 0], min(self.X.shape[1], 1024))
                 self.code(first + i, self.out[i], energies[i], scales[i])
+                if self.pursuit.abandoned:
+                    return
+            if self.heavy and self.interrupted():
+                return
             first += n_rows
 
     cdef double rescale(self, Index i) noexcept nogil:

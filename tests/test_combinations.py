@@ -66,6 +66,7 @@ def test_a_combination_works_or_is_refused_by_name(table, family, name):
         signs = loss == "squared" and not missing
         works = {
             "all": True,
+            "squared": loss == "squared",
             "signs": signs,
             "plain": signs and not positive,
             "no": False,

@@ -419,7 +419,7 @@ BAD_OPTIONS = [
         "'lars'.*non-negative.*'omp'",
     ),
     (
-        {"transform_algorithm": "lasso_cd", "allow_missing": True},
+        {"transform_algorithm": "threshold", "allow_missing": True},
         "allow_missing.*'omp'",
     ),
     *(({"candidates": a}, text.format("candidates")) for a, text in BAD_ATOMS),

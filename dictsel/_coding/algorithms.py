@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .._problem import Problem, sparsity_level
 from .borrowed import Borrowed
 from .encoder import Algorithm, Coding
+from .lasso import LASSO_CD, LASSO_LARS
 from .pursuit import OMP, ORMP
 
 ALGORITHMS: dict[str, Algorithm] = {
@@ -18,8 +19,8 @@ ALGORITHMS: dict[str, Algorithm] = {
         ORMP,
         Borrowed("threshold", needs_gram=False),
         Borrowed("lars", takes_signs=False),
-        Borrowed("lasso_lars"),
-        Borrowed("lasso_cd", takes_init=True),
+        LASSO_LARS,
+        LASSO_CD,
     )
 }
 

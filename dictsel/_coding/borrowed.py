@@ -46,6 +46,11 @@ class Borrowed(Algorithm):
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
     ) -> Any:
         """Make the encoder."""
+        if np.ndim(coding.options.get("alpha", 1)):
+            raise ValueError(
+                f"An alpha for each atom does not go with {self.name!r}, nor with a gram "
+                "or cov that the atoms do not give. Use one alpha, or 'lasso_lars'."
+            )
         if self.needs_gram:
             check_memory(
                 float(len(atoms)) ** 2 * samples.dtype.itemsize,

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
+from sklearn import get_config
 
 from .._problem import Problem
 from .._samples import Samples
@@ -144,6 +146,13 @@ def _usage_and_loss(
     with samples.at_work(coding_work(atoms, samples)) as samples:
         codes, losses = coding.encoder(atoms, samples).encode(samples)
     return np.bincount(codes.indices, minlength=len(atoms)), float(losses.sum())
+
+
+def as_configured(codes: Any) -> Any:
+    """Give sparse codes the type that scikit-learn's ``sparse_interface`` names."""
+    if sparse.issparse(codes) and get_config().get("sparse_interface") == "sparray":
+        return sparse.csr_array(codes)
+    return codes
 
 
 def check_room_for_codes(X: Any, n_columns: int, sparse_output: bool) -> None:

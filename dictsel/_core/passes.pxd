@@ -1,3 +1,5 @@
+from libcpp cimport bool
+
 ctypedef unsigned char Byte
 
 cdef extern from "vector/passes.hpp" nogil:
@@ -32,6 +34,35 @@ cdef extern from "vector/passes.hpp" nogil:
         void* next[2]
         void* scratch
 
+    cdef struct LassoProblem:
+        const double* atoms
+        const double* penalties
+        const double* x
+        const double* mask
+        const double* init
+        const float* packed
+        const float* gram
+        const float* correlations
+        Index n_atoms, n_features, length, width, stride, capacity, pitch, size
+        bint positive, wants_residual
+        double tolerance, noise, energy, level, objective
+        bool (*interrupted)(void*) noexcept
+        void* task
+        int* support
+        int* refused
+        double* weights
+        double* residual
+        double* factor
+        double* small
+        double* masked
+        float* bars
+        float* scores
+        float* coefs
+        float* rounded
+        float* own_gram
+        const void** atom_rows
+        const void** gram_rows
+
     ctypedef double (*LossPass)(
         const double*, const double*, const double*, double, double, double*, double*,
         Index) noexcept
@@ -61,6 +92,7 @@ cdef extern from "vector/passes.hpp" nogil:
         void exchange(
             void*, void**, const void*, Index, Index, double, double, Threshold, Threshold,
             double, void*, const void*, Index) const
+        bint lasso(LassoProblem*) const
         Index argmax(const void*, Index) const
         Index strongest(const void*, const void*, double, Index) const
         Index project(

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from .._coding.algorithms import coding_of
-from .._coding.encoder import Coding, check_room_for_codes
+from .._coding.encoder import Coding, as_configured, check_room_for_codes
 from .._couplings import coupling_of
 from .._problem import Problem, sparsity_level
 from .._samples import Samples
@@ -31,7 +31,7 @@ def sparse_encode(
     cov: ArrayLike | None = None,
     algorithm: str = "lasso_lars",
     n_nonzero_coefs: int | None = None,
-    alpha: float | None = None,
+    alpha: float | ArrayLike | None = None,
     copy_cov: bool = True,
     init: ArrayLike | None = None,
     max_iter: int = 1000,
@@ -48,7 +48,7 @@ def sparse_encode(
     """Find sparse codes such that ``codes @ dictionary`` is close to X.
 
     It stands in for :func:`sklearn.decomposition.sparse_encode`, and has its default
-    algorithm. Ask for ``"omp"`` or ``"ormp"`` to get the compiled coder.
+    algorithm, the lasso.
 
     Parameters
     ----------
@@ -57,30 +57,32 @@ def sparse_encode(
     dictionary : array-like of shape (n_components, n_features)
         The atoms. Their norms do not affect which ones OMP and ORMP choose.
     gram : array-like of shape (n_components, n_components), default=None
-        ``dictionary @ dictionary.T``. No effect on OMP and ORMP.
+        ``dictionary @ dictionary.T``. No effect on OMP and ORMP. The lasso needs neither
+        this nor `cov`, and runs in scikit-learn if either holds anything else.
     cov : array-like of shape (n_components, n_samples), default=None
         ``dictionary @ X.T``. No effect on OMP and ORMP.
     algorithm : str, default="lasso_lars"
         ``"omp"`` adds the atom most correlated with the residual, and ``"ormp"`` the
-        one that lowers the error most. ``"threshold"``, ``"lars"``, ``"lasso_lars"``
-        and ``"lasso_cd"`` run in scikit-learn.
+        one that lowers the error most. ``"lasso_lars"`` and ``"lasso_cd"`` both give the
+        lasso's optimum. ``"threshold"`` and ``"lars"`` run in scikit-learn.
     n_nonzero_coefs : int, default=None
         The most non-zeros in a row, for OMP, ORMP and ``"lars"``. None means a tenth
         of `n_features`, or no limit if `max_error` is set.
-    alpha : float, default=None
-        The lasso's penalty or the threshold. None means 1. No effect on the others.
+    alpha : float or array-like of shape (n_components,), default=None
+        The lasso's penalty, for all atoms or for each, or the threshold. None means 1.
+        No effect on the others.
     copy_cov : bool, default=True
         No effect: `cov` is never written to.
     init : array-like of shape (n_samples, n_components), default=None
-        Where ``"lasso_cd"`` starts. No effect on the others.
+        The atoms and signs from which the lasso starts. No effect on the others.
     max_iter : int, default=1000
-        The most iterations of the lasso. No effect on the others.
+        No effect: the lasso always runs to its optimum.
     n_jobs : int, default=None
         The number of threads, as in joblib. It does not change the result.
     check_input : bool, default=True
         No effect: input is always checked.
     verbose : int, default=0
-        Passed on to scikit-learn. No effect on OMP and ORMP.
+        Passed on to scikit-learn. No effect on OMP, ORMP and the lasso.
     positive : bool, default=False
         Whether codes must be non-negative. Refused with ``"lars"``.
     max_error : float, default=None
@@ -89,7 +91,7 @@ def sparse_encode(
     sparse_output : bool, default=False
         Whether to return a CSR matrix.
     allow_missing : bool, default=False
-        Whether NaN marks a missing entry, which OMP and ORMP then leave out.
+        Whether NaN marks a missing entry, which OMP, ORMP and the lasso leave out.
     constraint : Constraint, default=None
         From :mod:`dictsel.constraints`, for OMP and ORMP. Under average sparsity the
         rows of X spend their joint budget exactly.
@@ -133,7 +135,7 @@ def sparse_encode(
     )
     check_room_for_codes(rows, len(atoms), sparse_output)
     samples = Samples(rows, problem.coupling.read_blocks(blocks, rows.shape[0]), n_jobs)
-    return coding.encode(atoms, samples, sparse_output).codes
+    return as_configured(coding.encode(atoms, samples, sparse_output).codes)
 
 
 @public
@@ -149,13 +151,14 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         The atoms. Their norms do not affect which ones OMP and ORMP choose.
     transform_algorithm : str, default="omp"
         ``"omp"`` adds the atom most correlated with the residual, and ``"ormp"`` the
-        one that lowers the error most. ``"threshold"``, ``"lars"``, ``"lasso_lars"``
-        and ``"lasso_cd"`` run in scikit-learn.
+        one that lowers the error most. ``"lasso_lars"`` and ``"lasso_cd"`` both give the
+        lasso's optimum. ``"threshold"`` and ``"lars"`` run in scikit-learn.
     transform_n_nonzero_coefs : int, default=None
         The most non-zeros in a row, for OMP, ORMP and ``"lars"``. None means a tenth
         of `n_features`, or no limit if `transform_max_error` is set.
-    transform_alpha : float, default=None
-        The lasso's penalty or the threshold. None means 1. No effect on the others.
+    transform_alpha : float or array-like of shape (n_components,), default=None
+        The lasso's penalty, for all atoms or for each, or the threshold. None means 1.
+        No effect on the others.
     split_sign : bool, default=False
         Whether to give the positive and the negative parts in separate columns.
     n_jobs : int, default=None
@@ -163,14 +166,14 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
     positive_code : bool, default=False
         Whether codes must be non-negative. Refused with ``"lars"``.
     transform_max_iter : int, default=1000
-        The most iterations of the lasso. No effect on the others.
+        No effect: the lasso always runs to its optimum.
     transform_max_error : float, default=None
         OMP and ORMP stop at a row once its squared residual is this small. No effect
         on the others.
     sparse_output : bool, default=False
         Whether `transform` returns a CSR matrix.
     allow_missing : bool, default=False
-        Whether NaN marks a missing entry, which OMP and ORMP then leave out.
+        Whether NaN marks a missing entry, which OMP, ORMP and the lasso leave out.
     constraint : Constraint, default=None
         From :mod:`dictsel.constraints`, for OMP and ORMP.
 
@@ -198,7 +201,7 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         *,
         transform_algorithm: str = "omp",
         transform_n_nonzero_coefs: int | None = None,
-        transform_alpha: float | None = None,
+        transform_alpha: float | ArrayLike | None = None,
         split_sign: bool = False,
         n_jobs: int | None = None,
         positive_code: bool = False,

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from .._coding.algorithms import coding_of
-from .._coding.encoder import Coding, check_room_for_codes
+from .._coding.encoder import Coding, as_configured, check_room_for_codes
 from .._couplings import coupling_of
 from .._fit.config import MAX_ATOMS
 from .._problem import Problem, sparsity_level
@@ -84,7 +84,7 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         self,
         shape: tuple[int, ...],
         loss: Loss,
-        alpha: float | None,
+        alpha: Any,
         n_nonzero: int | None = None,
         atom_ids: NDArray[np.intp] | None = None,
     ) -> Coding:
@@ -129,11 +129,11 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         self._check_room(X, k)
         codes = coding.encode(atoms, self._samples(X, blocks), self.sparse_output).codes
         if not self.split_sign:
-            return codes
+            return as_configured(codes)
         if self.sparse_output:
             codes = sparse.hstack([codes.maximum(0), (-codes).maximum(0)], format="csr")
             codes.eliminate_zeros()
-            return codes
+            return as_configured(codes)
         parts = np.empty((len(codes), 2 * k), codes.dtype)
         np.maximum(codes, 0, out=parts[:, :k])
         np.subtract(parts[:, :k], codes, out=parts[:, k:])

@@ -61,10 +61,8 @@ ALLOWED = {
     "max_iter": at_least(0) | NONE,
     "transform_max_iter": at_least(0),
     **dict.fromkeys(["algorithm", "transform_algorithm"], one_of(*ALGORITHMS)),
-    **dict.fromkeys(
-        ["alpha", "transform_alpha", "max_error", "transform_max_error"],
-        NON_NEGATIVE | NONE,
-    ),
+    **dict.fromkeys(["alpha", "transform_alpha"], NON_NEGATIVE | NONE | ARRAY),
+    **dict.fromkeys(["max_error", "transform_max_error"], NON_NEGATIVE | NONE),
     **dict.fromkeys(
         ["allow_missing", "sparse_output", "split_sign", "shuffle"]
         + ["positive", "positive_code", "positive_dict"],

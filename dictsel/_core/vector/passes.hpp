@@ -51,6 +51,40 @@ inline Index swap_scratch_size(Index pitch, Index n_rows) {
     return pitch * (SWAP_TILE + pitch + 2 + n_rows);
 }
 
+// The lasso for one row after another, on unit atoms.
+struct LassoProblem {
+    const double* atoms;      // in rows of `length`
+    const float* packed;      // the same, for a product
+    const float* gram;        // in rows of `stride`; or null, as it must be under a mask
+    const double* penalties;  // for a unit of each atom, at a `level` of 1
+    Index n_atoms, n_features, length, width, stride, capacity;
+    Index pitch;  // at least a vector more than `capacity`
+    bool positive, wants_residual;
+    double tolerance;  // smallest share of an atom outside the support's span
+    double noise;      // correlations up to this share of the row and weights are rounding
+    bool (*interrupted)(void* task);
+    void* task;
+
+    // The row.
+    const double *x, *mask, *init;  // the last two may be null
+    const float* correlations;
+    double energy, level;
+
+    // The result.
+    int* support;
+    double *weights, *residual;
+    Index size;
+    double objective;
+
+    // Scratch. `bars` holds the penalties between rows.
+    double *factor, *small, *masked;  // capacity x pitch, 6 x pitch, length
+    float *bars, *scores;             // width
+    float *coefs, *rounded;           // pitch, length
+    float* own_gram;                  // capacity x stride, without `gram`
+    int* refused;                     // width
+    const void **atom_rows, **gram_rows;
+};
+
 typedef double (*LossPass)(const double* y, const double* mask, const double* z,
                            double threshold, double damping, double* gradient,
                            double* curvature, Index length);
@@ -94,6 +128,9 @@ struct Passes {
     Index (*project)(void* c, void* norms, const void* gram, void* basis, Index stride,
                      const void* coefs, Index step, double weight, double reciprocal,
                      double tolerance, Index width);
+
+    // lasso.hpp, the same whatever the table's type
+    bool (*lasso)(LassoProblem* problem);
 
     // losses.hpp, in float64 whatever the table's type
     LossPass squared_error;

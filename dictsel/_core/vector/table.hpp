@@ -7,6 +7,7 @@ namespace {
 #include "gains.hpp"
 #include "spans.hpp"
 #include "pursuit.hpp"
+#include "lasso.hpp"
 #include "losses.hpp"
 
 // clang-format off
@@ -17,6 +18,7 @@ constexpr Passes TABLE = {
     shift<R>, squares<R>, credit<R>, flush<R>, swaps<R>,
     outside<R>, exchange<R>,
     argmax<R>, strongest<R>, project<R>,
+    lasso,
     squared_error, huber, logistic,
 };
 // clang-format on

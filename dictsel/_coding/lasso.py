@@ -1,0 +1,225 @@
+"""The lasso: one compiled solver, under both of scikit-learn's names for it."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn import get_config
+from sklearn.exceptions import ConvergenceWarning
+
+from .._core.atoms import Atoms
+from .._core.coding.codes import Codes
+from .._core.coding.lasso import LassoCoder
+from .._core.passes import BATCH_ROWS
+from .._problem import Problem
+from .._samples import Samples
+from .._utils.arrays import check_shape, explained
+from .._utils.atoms import unit_rows
+from .._utils.memory import check_memory
+from .._utils.rows import SLAB_ENTRIES, slabs, take
+from .borrowed import Borrowed
+from .compiled import NotFiniteError
+from .encoder import Algorithm, Coding, Encoder, Encoding, coding_work
+from .pursuit import LONE_ROW_COST, OMP
+
+# What a row costs however few the atoms, in multiply-adds.
+ROW_WORK = 2000.0
+# A code may fill its capacity, but seldom does. So sparse codes are made this many places at
+# a time, in memory that stays in the cache, and then packed.
+SLAB_PLACES = 2**18
+# A `gram` or `cov` this far from what the atoms give, as a share, states another problem.
+MISMATCH = 1e-4
+
+
+@dataclass(frozen=True)
+class Lasso(Algorithm):
+    """Minimises half the squared error plus ``alpha`` times the L1 norm of the code."""
+
+    name: str
+
+    @property
+    def pursuit(self) -> Algorithm:
+        """OMP."""
+        return OMP
+
+    def check(self, problem: Problem, max_error: float | None) -> None:
+        """Refuse constraints and other losses."""
+        others = replace(problem, positive=False, missing=False).extras()
+        self.refuse(problem.coupling.names + others)
+
+    def encoder(
+        self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
+    ) -> LassoEncoder:
+        """Make the encoder."""
+        return LassoEncoder(atoms, coding, samples)
+
+    def encode(
+        self,
+        atoms: NDArray[np.floating],
+        coding: Coding,
+        samples: Samples,
+        sparse_output: bool,
+    ) -> Encoding:
+        """Start the threads, and code the samples. The kernel checks their values."""
+        check_memory(
+            4.0 * len(atoms) ** 2, "That is their Gram matrix. Use fewer atoms."
+        )
+        if coding.problem.missing:
+            coding = coding.posing(missing=samples.extent().missing)
+        if not coding.problem.missing and _has_own_products(atoms, coding, samples):
+            borrowed = Borrowed(self.name, takes_init=True)
+            return borrowed.encode(atoms, coding, samples, sparse_output)
+        work = coding_work(atoms, samples) + ROW_WORK * samples.shape[0]
+        with samples.at_work(work) as busy:
+            try:
+                return self.encoder(atoms, coding, busy).encode(busy, sparse_output)
+            except NotFiniteError as error:
+                failure = error
+        samples.extent().check(coding.problem, any_size=True)
+        raise failure
+
+
+LASSO_LARS, LASSO_CD = Lasso("lasso_lars"), Lasso("lasso_cd")
+
+
+class LassoEncoder(Encoder):
+    """Solves each row to optimality. Its loss includes the penalty."""
+
+    def __init__(
+        self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
+    ) -> None:
+        super().__init__(atoms, coding, samples)
+        (k, d), team = atoms.shape, self.team
+        self.capacity = min(k, d)
+        check_memory(
+            24.0 * k * d + team.size * self.capacity * (8.0 * self.capacity + 4 * k),
+            "Use fewer atoms, or lower n_jobs.",
+        )
+        unit, norms = unit_rows(atoms)
+        self.atoms = Atoms(unit, np.float32)
+        self.scales = np.divide(1, norms, out=np.zeros(k), where=norms > 0)
+
+        # On unit atoms, as a level times numbers of at most 1.
+        self.penalties = np.full(self.atoms.width, np.inf)
+        with np.errstate(over="ignore"):
+            alpha = _alpha(coding.options.get("alpha"), k)
+            np.divide(alpha, norms, out=self.penalties[:k], where=norms > 0)
+        self.level = self.penalties.max(initial=0, where=self.penalties < np.inf)
+        self.penalties /= self.level or 1
+
+        # Otherwise each step computes the Gram row that it needs, with the same result.
+        worth_it = LONE_ROW_COST * samples.shape[0] * self.capacity**0.5 > k
+        fits = 4 * k * k <= get_config()["working_memory"] * 2**20
+        wanted = worth_it and fits and not self.problem.missing
+        self.gram = self.atoms.full_gram(team) if wanted else None
+        self.tasks: list[Any] = []
+
+    def code(
+        self,
+        X: NDArray[np.floating],
+        factors: NDArray[np.float64] | float = 1.0,
+        *,
+        init: NDArray[np.float64] | None = None,
+        dense: NDArray[np.floating] | None = None,
+    ) -> Codes:
+        """Code C-contiguous rows of the encoder's type, with ``alpha`` times `factors`."""
+        codes = Codes(len(X), self.capacity, self.dtype, self.scales, dense=dense)
+        chunk = BATCH_ROWS * max(1, int(ROW_WORK // self.dictionary.size) // 32)
+        self.tasks = self.tasks or [
+            LassoCoder(
+                self.atoms,
+                self.gram,
+                self.penalties,
+                codes,
+                chunk,
+                positive=self.problem.positive,
+                masked=self.problem.missing,
+            )
+            for _ in range(self.team.size)
+        ]
+        levels = np.broadcast_to(self.level * factors, len(X))
+        for task in self.tasks:
+            task.take(X, codes, levels, init)
+        self.team.run(self.tasks, -(-len(X) // chunk))
+        if not all(task.finite for task in self.tasks):
+            raise NotFiniteError("X contains NaN or infinity.")
+        return codes
+
+    def encode(self, samples: Samples, sparse_output: bool = True) -> Encoding:
+        """Code the rows of an array, a memory map or a sparse matrix."""
+        (n_rows, d), k = samples.shape, len(self.dictionary)
+        axes = "(n_samples, n_components)"
+        init = check_shape(self.coding.options.get("init"), "init", (n_rows, k), axes)
+        out = None if sparse_output else np.zeros((n_rows, k), self.dtype)
+        step = min(SLAB_ENTRIES // d, SLAB_PLACES // self.capacity)
+        step = BATCH_ROWS * max(step // BATCH_ROWS, 8 * self.team.size)
+        losses, ends, parts = np.empty(n_rows), np.zeros(n_rows + 1, np.intp), []
+        for start in range(0, n_rows, step):
+            span = slice(start, start + step)
+            codes = self.code(
+                take(samples.X, span, self.dtype),
+                init=None if init is None else take(init, span, np.float64),
+                dense=None if out is None else out[span],
+            )
+            losses[span] = codes.losses
+            if out is None:
+                ends[1:][span] = codes.counts
+                parts.append([part.copy() for part in codes.compress()])
+        if n_unfinished := sum(task.n_unfinished for task in self.tasks):
+            warnings.warn(
+                f"The lasso stopped short of its optimum in {n_unfinished} rows, whose "
+                "atoms are too nearly dependent for so small an alpha. Raise alpha.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        if out is None:
+            data, indices = map(np.concatenate, zip(*parts, strict=True))
+            out = sparse.csr_matrix((data, indices, ends.cumsum()), shape=(n_rows, k))
+        return Encoding(out, losses)
+
+
+def _alpha(alpha: Any, n_atoms: int) -> NDArray[np.float64]:
+    """Read the penalty: one for all atoms, or one for each."""
+    demand = (
+        f"alpha must be a number of at least 0, or one for each of the {n_atoms} atoms."
+    )
+    with explained(demand):
+        values = np.asarray(1 if alpha is None else alpha).astype(
+            float, casting="same_kind"
+        )
+    if values.shape not in ((), (n_atoms,)):
+        raise ValueError(f"{demand} Its shape is {values.shape}.")
+    if not (values >= 0).all():
+        raise ValueError(f"{demand} It has a negative entry or NaN.")
+    return values
+
+
+def _has_own_products(
+    atoms: NDArray[np.floating], coding: Coding, samples: Samples
+) -> bool:
+    """Tell whether ``gram`` or ``cov`` is given and is not what the atoms give.
+
+    A ridge added to ``gram``, for one, makes an elastic net. Only scikit-learn solves that.
+    """
+    n_rows, k = samples.shape[0], len(atoms)
+    gram, cov = (
+        check_shape(coding.options.get(name), name, (k, n), f"(n_components, {axis})")
+        for name, n, axis in (("gram", k, "n_components"), ("cov", n_rows, "n_samples"))
+    )
+    if gram is None and cov is None:
+        return False
+    probe = np.cos(np.arange(k))
+    mixed = probe @ atoms
+    bound = MISMATCH * np.linalg.norm(probe * np.linalg.norm(atoms, axis=1))
+    for given, rows in ((gram, atoms), (cov, samples.X)):
+        for slab in slabs(rows) if given is not None else ():
+            part = take(rows, slab, np.float64)
+            gaps = abs(probe @ given[:, slab] - part @ mixed)
+            if (gaps > bound * np.linalg.norm(part, axis=1)).any():
+                return True
+    return False

@@ -1,0 +1,29 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ..atoms import Atoms
+from ..team import Task
+from .codes import Codes
+
+class LassoCoder(Task):
+    finite: bool
+    n_unfinished: int
+    def __init__(
+        self,
+        atoms: Atoms,
+        gram: Any,
+        penalties: NDArray[Any],
+        codes: Codes,
+        chunk_size: int,
+        *,
+        positive: bool,
+        masked: bool,
+    ) -> None: ...
+    def take(
+        self,
+        X: NDArray[Any],
+        codes: Codes,
+        levels: NDArray[Any],
+        init: NDArray[Any] | None,
+    ) -> None: ...

@@ -1,0 +1,184 @@
+"""The lasso for chunks of rows. The solver itself is in ``vector/lasso.hpp``."""
+
+import numpy as np
+
+from cython cimport floating
+from libc.math cimport INFINITY, fabs, frexp, ldexp
+from libcpp cimport bool
+from libcpp.vector cimport vector
+
+from .codes cimport Codes
+from ..atoms cimport Atoms
+from ..passes cimport PITCH_STEP, PRODUCT_ROWS, Byte, Index, LassoProblem, padded
+from ..team cimport Task
+
+from ..passes import aligned
+
+cdef enum:
+    # Rows correlated at a time: few enough to stay in the first-level cache, unless the
+    # atoms have so many entries that reading them costs more.
+    CACHED_ROWS = 12
+    CACHED_ENTRIES = 65536
+
+# A row whose energy is within this factor of 1 is safe in float32 as it is.
+cdef double SAFE_ENERGY = 1e18
+
+
+cdef bool task_interrupted(void* task) noexcept nogil:
+    return (<Task>task).interrupted()
+
+
+cdef inline void copy_row(
+    const floating* row, double* precise, float* rounded, Index n
+) noexcept nogil:
+    cdef Index f
+    for f in range(n):
+        precise[f] = row[f]
+        rounded[f] = <float>row[f]
+
+
+cdef class LassoCoder(Task):
+    """Codes rows of either float type on float32 `Atoms`, with their Gram matrix or None.
+
+    Row t pays ``levels[t] * penalties[j]`` for a unit of atom j. `penalties` are padded
+    with infinity, and the finite ones are at most 1. A loss includes the penalty.
+    ``finite`` turns False at a row with infinity, or with NaN unless `masked`.
+    """
+
+    cdef Atoms atoms
+    cdef Codes codes
+    cdef LassoProblem problem
+    cdef const Byte[:, ::1] X
+    cdef const double[:] levels
+    cdef const double[:, ::1] init
+    cdef bint single, masked
+    cdef Index chunk_size, batch
+    cdef double[:, ::1] precise, masks
+    cdef float[:, ::1] rounded, correlations
+    cdef vector[void*] rows, out, atom_rows, gram_rows
+    cdef list held
+    cdef readonly bint finite
+    cdef readonly Index n_unfinished
+
+    def __init__(
+        self, Atoms atoms, gram, const double[::1] penalties, Codes codes,
+        Index chunk_size, *, bint positive, bint masked,
+    ):
+        cdef LassoProblem* p = &self.problem
+        cdef Index i, capacity = codes.capacity
+        cdef const Byte[:, ::1] gram_bytes = gram
+        self.atoms, self.codes, self.held = atoms, codes, [gram, penalties]
+        self.single, self.masked, self.chunk_size = codes.single, masked, chunk_size
+        self.finite = True
+        self.batch = PRODUCT_ROWS
+        if atoms.width * atoms.n_features <= CACHED_ENTRIES:
+            self.batch = CACHED_ROWS
+        self.precise = aligned(self.batch, atoms.length, np.float64)
+        self.masks = aligned(self.batch * masked, atoms.length, np.float64)
+        self.rounded = aligned(self.batch, atoms.length, np.float32)
+        self.correlations = aligned(self.batch, atoms.stride, np.float32)
+        for i in range(self.batch):
+            self.rows.push_back(&self.rounded[i, 0])
+            self.out.push_back(&self.correlations[i, 0])
+        self.atom_rows.resize(capacity + PITCH_STEP)
+        self.gram_rows.resize(capacity + PITCH_STEP)
+
+        p.atoms, p.packed = &atoms.precise[0, 0], <const float*>&atoms.packed[0, 0]
+        if gram is not None:
+            p.gram = <const float*>&gram_bytes[0, 0]
+        p.penalties, p.positive = &penalties[0], positive
+        p.n_atoms, p.n_features, p.capacity = atoms.count, atoms.n_features, capacity
+        p.length, p.width, p.stride = atoms.length, atoms.width, atoms.stride
+        p.pitch = padded(capacity, PITCH_STEP) + PITCH_STEP
+        # Weights grow as one over the root of a pivot, and must survive their rounding.
+        p.tolerance = 1e-9 if self.single else 1e-14
+        p.noise = 3e-8 if self.single else 1e-14
+        p.wants_residual = codes.gradients.shape[1] > 0
+        p.task, p.interrupted = <void*>self, task_interrupted
+        p.factor = <double*>self.scratch(capacity * p.pitch, np.float64)
+        p.small = <double*>self.scratch(6 * p.pitch, np.float64)
+        p.weights = <double*>self.scratch(p.pitch, np.float64)
+        p.residual = <double*>self.scratch(p.length, np.float64)
+        p.masked = <double*>self.scratch(p.length, np.float64)
+        p.rounded = <float*>self.scratch(p.length, np.float32)
+        p.coefs = <float*>self.scratch(p.pitch, np.float32)
+        p.scores = <float*>self.scratch(p.width, np.float32)
+        p.bars = <float*>self.scratch(p.width, np.float32)
+        p.own_gram = <float*>self.scratch(capacity * p.stride * (gram is None), np.float32)
+        p.support = <int*>self.scratch(p.pitch, np.intc)
+        p.refused = <int*>self.scratch(p.width, np.intc)
+        p.atom_rows = <const void**>self.atom_rows.data()
+        p.gram_rows = <const void**>self.gram_rows.data()
+        for i in range(p.width):
+            p.bars[i] = <float>penalties[i]
+
+    cdef void* scratch(self, Index count, dtype) except NULL:
+        cdef Byte[:, ::1] memory = aligned(1, max(count, 1), dtype).view(np.uint8)
+        self.held.append(memory)
+        return &memory[0, 0]
+
+    def take(self, X, Codes codes, levels, init):
+        """Set the rows to code next, and where their codes go."""
+        self.X, self.codes, self.levels, self.init = X.view(np.uint8), codes, levels, init
+
+    cdef void run(self, Index chunk) noexcept nogil:
+        cdef Index i, n_rows, first = chunk * self.chunk_size
+        cdef Index stop = min(first + self.chunk_size, self.X.shape[0])
+        cdef double energies[PRODUCT_ROWS]
+        cdef double scales[PRODUCT_ROWS]
+        while first < stop and self.finite and not self.interrupted():
+            n_rows = min(self.batch, stop - first)
+            for i in range(n_rows):
+                scales[i] = self.read(first + i, i, &energies[i])
+            if not self.finite:
+                return
+            self.atoms.correlate(self.rows.data(), self.out.data(), n_rows)
+            for i in range(n_rows):
+                self.code(first + i, i, energies[i], scales[i])
+            first += n_rows
+
+    cdef double read(self, Index row, Index i, double* energy) noexcept nogil:
+        """Copy a row in both float types. Return the scale that it was divided by."""
+        cdef Index f, n = self.atoms.n_features
+        cdef int exponent = 0
+        cdef double largest = 0
+        cdef double* x = &self.precise[i, 0]
+        cdef float* rounded = &self.rounded[i, 0]
+        if self.single:
+            copy_row(<const float*>&self.X[row, 0], x, rounded, n)
+        else:
+            copy_row(<const double*>&self.X[row, 0], x, rounded, n)
+        for f in range(n if self.masked else 0):
+            self.masks[i, f] = x[f] == x[f]
+            if x[f] != x[f]:
+                x[f] = rounded[f] = 0
+        energy[0] = self.atoms.double_passes.energy(x, n)
+        if 1 / SAFE_ENERGY < energy[0] < SAFE_ENERGY:
+            return 1
+        for f in range(n):
+            self.finite &= fabs(x[f]) < INFINITY
+            largest = max(largest, fabs(x[f]))
+        if largest == 0 or not self.finite:
+            return 1
+        frexp(largest, &exponent)
+        for f in range(n):
+            x[f] = ldexp(x[f], 1 - exponent)
+            rounded[f] = <float>x[f]
+        energy[0] = self.atoms.double_passes.energy(x, n)
+        return ldexp(1, exponent - 1)
+
+    cdef void code(self, Index row, Index i, double energy, double scale) noexcept nogil:
+        cdef LassoProblem* p = &self.problem
+        cdef Index f
+        p.x, p.correlations = &self.precise[i, 0], &self.correlations[i, 0]
+        p.mask = &self.masks[i, 0] if self.masked else NULL
+        p.init = NULL
+        if self.init is not None:
+            p.init = &self.init[row, 0]
+        # Finite, so that an atom without a penalty keeps none.
+        p.energy, p.level = energy, min(self.levels[row] / scale, 1e300)
+        self.n_unfinished += not self.atoms.passes.lasso(p)
+        self.codes.write(row, p.support, p.weights, p.size, scale)
+        self.codes.losses[row] = p.objective * scale * scale
+        for f in range(self.codes.gradients.shape[1]):
+            self.codes.gradients[row, f] = p.residual[f] * scale

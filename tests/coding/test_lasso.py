@@ -1,0 +1,230 @@
+"""The lasso is judged by its optimality conditions, which share no step with the solver."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.fft import dct
+from scipy.optimize import nnls
+from sklearn import decomposition
+
+from dictsel import ReplacementOMPDictionary, SparseCoder, sparse_encode
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+TIMES = np.linspace(0, 1, 64)
+
+
+def problem(kind, seed=0):
+    rng = np.random.default_rng(seed)
+    normal = rng.standard_normal
+    if kind == "wide":
+        return normal((60, 12)), normal((70, 12))
+    if kind == "tall":
+        return normal((60, 40)), normal((9, 40))
+    if kind == "stains":
+        return rng.random((500, 3)), rng.random((2, 3))
+    if kind == "one":
+        return normal((9, 1)), normal((3, 1))
+    if kind == "norms":
+        return normal((60, 12)), normal((30, 12)) * np.geomspace(1e-3, 1e3, 30)[:, None]
+    if kind == "duplicates":
+        atoms = normal((10, 12))
+        return normal((60, 12)), np.vstack([atoms, atoms, -atoms, 2 * atoms, 0 * atoms])
+    if kind == "dependent":
+        atoms = normal((6, 12))
+        means = (atoms[:, None] + atoms) / 2
+        return normal((60, 12)), np.vstack([*means, normal((9, 6)) @ atoms])
+    if kind == "integers":
+        return rng.integers(-1, 2, (300, 6)) * 1.0, rng.integers(-1, 2, (40, 6)) * 1.0
+    if kind == "bases":
+        atoms = np.vstack([dct(np.eye(16), norm="ortho", axis=0), np.eye(16)])
+        return (np.eye(16)[:, None] + np.eye(16)).reshape(-1, 16), atoms
+    atoms = {
+        "peaks": np.exp(-((TIMES - np.linspace(0, 1, 100)[:, None]) ** 2) / 0.02),
+        "decays": np.exp(-TIMES / np.geomspace(0.01, 1, 100)[:, None]),
+    }[kind]
+    return (rng.random((40, 100)) < 0.04) @ atoms + 0.05 * normal((40, 64)), atoms
+
+
+KINDS = "wide tall stains one norms duplicates dependent integers bases peaks decays".split()
+
+
+def assert_optimal(X, atoms, codes, alpha, positive=False, tolerance=1e-10):
+    """Check each correlation with the residual, at a tolerance relative to the row."""
+    X, atoms, codes = (np.asarray(a, np.float64) for a in (X, atoms, codes))
+    c = np.nan_to_num(X - codes @ atoms) @ atoms.T
+    outside = np.maximum((c if positive else abs(c)) - alpha, 0)
+    excess = np.where(codes != 0, abs(c - alpha * np.sign(codes)), outside)
+    sizes = np.outer(*(np.linalg.norm(np.nan_to_num(a), axis=1) for a in (X, atoms)))
+    assert (excess <= tolerance * sizes).all(), (excess / (sizes + 1e-300)).max()
+    assert codes.min() >= 0 or not positive
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-10), ("f4", 2e-5)])
+def test_codes_are_optimal(instruction_set, kind, positive, dtype, tolerance):
+    X, atoms = (a.astype(dtype) for a in problem(kind))
+    for alpha in (1e-3, 0.05, 0.5, 1, 1e3):
+        codes = sparse_encode(X, atoms, alpha=alpha, positive=positive)
+        assert codes.dtype == dtype
+        assert_optimal(X, atoms, codes, alpha, positive, tolerance)
+
+
+@pytest.mark.parametrize("kind", KINDS[:-2])
+@pytest.mark.parametrize("alpha", [0, 1e-9])
+def test_no_penalty_is_least_squares(kind, alpha):
+    X, atoms = problem(kind)
+    codes = sparse_encode(X, atoms, alpha=alpha)
+    assert_optimal(X, atoms, codes, alpha)
+    assert_allclose(codes @ atoms, X @ np.linalg.pinv(atoms) @ atoms, atol=1e-5)
+    codes = sparse_encode(X, atoms, alpha=alpha, positive=True)
+    assert_optimal(X, atoms, codes, alpha, positive=True)
+    left = np.linalg.norm(X - codes @ atoms, axis=1)
+    assert (left[:20] <= [nnls(atoms.T, x)[1] + 1e-5 for x in X[:20]]).all()
+
+
+@pytest.mark.parametrize("kind", ["peaks", "decays"])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-6), ("f4", 1e-3)])
+def test_nearly_dependent_atoms_without_a_penalty(kind, dtype, tolerance):
+    X, atoms = (a.astype(dtype) for a in problem(kind))
+    least = np.linalg.norm(X - sparse_encode(X, atoms, alpha=1e-3) @ atoms, axis=1)
+    for alpha in (0, 1e-8, 1e-5):
+        codes = sparse_encode(X, atoms, alpha=alpha)
+        assert_optimal(X, atoms, codes, alpha, tolerance=tolerance)
+        assert (np.linalg.norm(X - codes @ atoms, axis=1) <= 1.001 * least).all()
+
+
+def test_no_choice_of_signs_is_better():
+    rng = np.random.default_rng(0)
+    X, atoms, alpha = rng.normal(size=(30, 3)), rng.normal(size=(5, 3)), 0.2
+
+    def objective(codes):
+        return ((X - codes @ atoms) ** 2).sum(1) / 2 + alpha * abs(codes).sum(1)
+
+    best = np.inf
+    for signs in map(np.array, product([-1, 0, 1], repeat=5)):
+        used = atoms * abs(signs)[:, None]
+        codes = (X @ used.T - alpha * signs) @ np.linalg.pinv(used @ used.T)
+        best = np.minimum(best, objective(codes))
+    assert_allclose(objective(sparse_encode(X, atoms, alpha=alpha)), best)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("positive", [False, True])
+def test_masks_penalties_by_atom_and_starts(kind, positive):
+    X, atoms = problem(kind, seed=1)
+    rng = np.random.default_rng(0)
+    X[rng.random(X.shape) < 0.3] = X[0] = np.nan
+    alpha = rng.uniform(0.01, 0.5, len(atoms))
+    alpha[0] = 0
+    options = {"alpha": alpha, "positive": positive, "allow_missing": True}
+    codes = sparse_encode(X, atoms, **options)
+    assert_optimal(X, atoms, codes, alpha, positive)
+    for init in (codes, -codes, rng.normal(size=codes.shape)):
+        warm = sparse_encode(X, atoms, init=init, **options)
+        assert_optimal(X, atoms, warm, alpha, positive)
+
+
+def test_init_decides_among_equal_optima():
+    codes = sparse_encode([[2.0]], [[1.0], [1.0]], alpha=0.5, init=[[0, 9.0]])
+    assert_allclose(codes, [[0, 1.5]])
+
+
+def test_a_tie_on_which_lars_fails():
+    X, atoms = problem("bases")
+    codes = sparse_encode(X[16 + 14, None], atoms, alpha=0.05)
+    assert_allclose(abs(codes).max(), 0.95)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale"),
+    [("f8", 1e-7), ("f8", 1e-200), ("f8", 1e200), ("f4", 2.0**-100), ("f4", 2.0**100)],
+)
+def test_there_is_no_absolute_threshold(dtype, scale):
+    X, atoms = (a.astype(dtype) for a in problem("wide"))
+    expected = sparse_encode(X, atoms, alpha=0.3)
+    codes = sparse_encode(scale * X, atoms, alpha=0.3 * scale)
+    assert_allclose(codes / scale, expected, atol=1e-10)
+    codes = sparse_encode(X, scale * atoms, alpha=0.3 * scale)
+    assert_allclose(codes * scale, expected, atol=1e-10)
+
+
+def test_a_penalty_for_each_atom():
+    assert_allclose(sparse_encode([[1, 1]], np.eye(2), alpha=(0.1, 0.5)), [[0.9, 0.5]])
+    coder = SparseCoder(np.eye(2), transform_algorithm="lasso_cd")
+    coder.set_params(transform_alpha=[0, np.inf])
+    assert_allclose(coder.transform([[1, 1]]), [[1, 0]])
+
+
+@pytest.mark.parametrize(
+    "alpha", [[1], [[1, 1]], [1, -1], [1, np.nan], ["a", "b"], [1j, 1]]
+)
+def test_bad_penalties_are_refused(alpha):
+    with pytest.raises(
+        (ValueError, TypeError), match="alpha must.*each of the 2 atoms"
+    ):
+        sparse_encode([[1, 1]], np.eye(2), alpha=alpha)
+
+
+def test_only_the_lasso_takes_a_penalty_for_each_atom():
+    with pytest.raises(ValueError, match="each atom does not go with 'threshold'"):
+        sparse_encode([[1, 1]], np.eye(2), alpha=[1, 1], algorithm="threshold")
+
+
+@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (np.inf, "infinity")])
+def test_values_that_are_not_finite_are_refused(value, word):
+    X, atoms = problem("wide")
+    X[-1, -1] = value
+    with pytest.raises(ValueError, match=f"X contains {word}"):
+        sparse_encode(X, atoms, allow_missing=word == "infinity")
+
+
+@pytest.mark.parametrize("kind", ["wide", "integers"])
+def test_a_code_depends_on_its_row_alone(kind, eager_threads, monkeypatch):
+    X, atoms = problem(kind)
+    X = np.tile(X, (20, 1))
+    expected = sparse_encode(X, atoms, alpha=0.1)
+    assert_array_equal(sparse_encode(X[-1:], atoms, alpha=0.1), expected[-1:])
+    monkeypatch.setattr("dictsel._coding.lasso.SLAB_PLACES", 1)
+    with sklearn.config_context(working_memory=0):
+        codes = sparse_encode(
+            sparse.csr_matrix(X), atoms, alpha=0.1, n_jobs=3, sparse_output=True
+        )
+    assert codes.has_canonical_format and codes.data.all()
+    assert_array_equal(codes.toarray(), expected)
+
+
+def test_a_gram_matrix_of_ones_own_is_honoured():
+    X, atoms = problem("tall")
+    gram = atoms @ atoms.T + 5 * np.eye(len(atoms))
+    expected = decomposition.sparse_encode(X, atoms, gram=gram.copy())
+    assert_allclose(sparse_encode(X, atoms, gram=gram), expected)
+    assert abs(sparse_encode(X, atoms) - expected).max() > 0.01
+
+
+@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="Too old.")
+@pytest.mark.parametrize("algorithm", ["omp", "lasso_lars", "threshold"])
+@pytest.mark.parametrize(
+    ("interface", "kind"),
+    [("sparray", sparse.csr_array), ("spmatrix", sparse.csr_matrix)],
+)
+def test_sparse_codes_have_the_configured_type(algorithm, interface, kind):
+    X, atoms = problem("wide")
+    options = {"transform_algorithm": algorithm, "sparse_output": True}
+    with sklearn.config_context(sparse_interface=interface):
+        assert (
+            type(sparse_encode(X, atoms, algorithm=algorithm, sparse_output=True))
+            is kind
+        )
+        for model in (
+            SparseCoder(atoms, split_sign=True, **options),
+            ReplacementOMPDictionary(5, candidates=atoms, **options),
+        ):
+            codes = model.fit_transform(X)
+            assert type(codes) is kind
+            assert model.inverse_transform(codes).shape == X.shape

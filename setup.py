@@ -1,6 +1,7 @@
 """Builds the compiled core. The package's metadata is in pyproject.toml.
 
-DICTSEL_CHECKED=1 turns on bounds checks and AddressSanitizer.
+DICTSEL_CHECKED=1 turns on bounds checks and AddressSanitizer, and DICTSEL_CHECKED=thread
+turns on ThreadSanitizer.
 """
 
 import os
@@ -12,12 +13,13 @@ from setuptools import Extension, setup
 
 CORE = Path("dictsel/_core")
 CHECKED = os.environ.get("DICTSEL_CHECKED") == "1"
+RACES = os.environ.get("DICTSEL_CHECKED") == "thread"
 MEMORYVIEWS = "dictsel._core.memoryviews"
 
 if sys.platform == "win32":
     compile_flags, link_flags = ["/O2", "/std:c++17"], []
-elif CHECKED:
-    link_flags = ["-fsanitize=address"]
+elif CHECKED or RACES:
+    link_flags = ["-fsanitize=address" if CHECKED else "-fsanitize=thread"]
     compile_flags = ["-O1", "-std=c++17", "-fno-omit-frame-pointer", *link_flags]
 else:
     compile_flags, link_flags = ["-O3", "-g0", "-std=c++17", "-ffp-contract=fast"], []
@@ -40,7 +42,7 @@ def extension(name: str, sources: list[Path], **options: str) -> Extension:
 
 # The vector passes are built once for each instruction set, into the module `passes`.
 VECTOR = sorted(CORE.glob("vector/*.cpp"))
-BUILD = Path("build/checked" if CHECKED else "build/cython")
+BUILD = Path("build", "checked" if CHECKED else "races" if RACES else "cython")
 extensions = [
     extension(
         ".".join(pyx.with_suffix("").parts),

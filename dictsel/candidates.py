@@ -7,6 +7,9 @@ A ``shape`` is the length of a signal, ``(height, width)`` or
 ``(height, width, n_channels)``. Atoms are flattened in C order, to match
 ``patches.reshape(len(patches), -1)``. A colour atom is a grey one times a cosine
 across the channels; those whose channels are all alike are the grey atoms.
+
+Cosines and wavelets come for volumes and video too. The last entry is always the channels,
+so a grey volume is ``(depth, height, width, 1)``. For :func:`dct`, the 1 changes nothing.
 """
 
 import math
@@ -34,7 +37,7 @@ def dct(shape: int | Sequence[int]) -> _Atoms:
     Parameters
     ----------
     shape : int or tuple of int
-        A signal's length, ``(height, width)`` or ``(height, width, n_channels)``.
+        A signal's length, ``(height, width)`` or ``(*lengths, n_channels)``.
 
     Returns
     -------
@@ -50,7 +53,7 @@ def dct(shape: int | Sequence[int]) -> _Atoms:
     >>> dct(4)[0]
     array([0.5, 0.5, 0.5, 0.5])
     """
-    sizes, n_channels = split_shape(shape)
+    sizes, n_channels = split_shape(shape, volumes=True)
     return _outer([_cosines(size, size) for size in (*sizes, n_channels)])
 
 
@@ -63,7 +66,7 @@ def overcomplete_dct(shape: int | Sequence[int], n_atoms: int | None = None) -> 
     Parameters
     ----------
     shape : int or tuple of int
-        A signal's length, ``(height, width)`` or ``(height, width, n_channels)``.
+        A signal's length, ``(height, width)`` or ``(*lengths, n_channels)``.
     n_atoms : int, default=None
         The number of atoms, at least ``n_features``. None doubles the number of
         frequencies along the signal, or along each side of the patch.
@@ -81,7 +84,7 @@ def overcomplete_dct(shape: int | Sequence[int], n_atoms: int | None = None) -> 
     >>> overcomplete_dct(32, 100).shape
     (100, 32)
     """
-    sizes, n_channels = split_shape(shape)
+    sizes, n_channels = split_shape(shape, volumes=True)
     n_features = math.prod(sizes) * n_channels
     long_axes = [axis for axis, size in enumerate(sizes) if size > 1]
     if n_atoms is None:
@@ -125,7 +128,7 @@ def wavelet(
     Parameters
     ----------
     shape : int or tuple of int
-        A signal's length, ``(height, width)`` or ``(height, width, n_channels)``.
+        A signal's length, ``(height, width)`` or ``(*lengths, n_channels)``.
     name : str, default="haar"
         One of ``pywt.wavelist(kind="discrete")``, such as ``"db4"`` or ``"coif1"``.
     level : int, default=None
@@ -146,7 +149,7 @@ def wavelet(
     >>> wavelet((8, 8), "db4").shape
     (64, 64)
     """
-    sizes, n_channels = split_shape(shape)
+    sizes, n_channels = split_shape(shape, volumes=True)
     if not isinstance(name, str):
         raise TypeError(f"name must be a string such as 'haar' or 'db4', got {name!r}.")
     if name not in pywt.wavelist(kind="discrete"):

@@ -156,7 +156,7 @@ def test_union_keeps_the_first_of_each_duplicate():
     [
         (lambda: dct(0), ValueError, "shape.*at least 1"),
         (lambda: dct(()), ValueError, "shape"),
-        (lambda: dct((2, 2, 2, 2)), ValueError, "shape"),
+        (lambda: gabor((2, 2, 2, 2)), ValueError, "shape"),
         (lambda: dct(8.0), TypeError, "shape.*integers"),
         (lambda: dct("8"), TypeError, "shape"),
         (lambda: overcomplete_dct(8, 7), ValueError, "n_atoms.*at least 8"),

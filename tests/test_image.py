@@ -245,7 +245,7 @@ ONES = np.ones((6, 6))
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: patch_batches(np.ones(9), 2), r"shape is \(9,\)"),
+        (lambda: patch_batches(np.ones(()), 2), r"shape is \(\)"),
         (lambda: patch_batches([], 2), "not be empty"),
         (lambda: patch_batches(ONES * 1j, 2), "real numbers"),
         (lambda: patch_batches(ONES * np.inf, 2), "infinity"),

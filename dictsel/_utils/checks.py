@@ -71,14 +71,15 @@ POSITIVE = number("a positive number", lambda v: 0 < v < np.inf)
 NON_NEGATIVE = number("a number of at least 0", lambda v: 0 <= v < np.inf)
 
 
-def split_shape(shape: Any) -> tuple[tuple[int, ...], int]:
-    """Validate `shape`, and give the lengths in space and the number of channels."""
+def split_shape(shape: Any, *, volumes: bool = False) -> tuple[tuple[int, ...], int]:
+    """Validate `shape`, and give the lengths in space and the number of channels.
+
+    From three entries on, the last is the channels. Only `volumes` may have more.
+    """
     sizes = tuple(shape) if np.iterable(shape) else (shape,)
-    words = (
-        "a length, (height, width) or (height, width, n_channels), in integers that are "
-        "each at least 1"
-    )
-    valid = 1 <= len(sizes) <= 3 and all(map(COUNT.test, sizes))
+    last = "(*lengths, n_channels)" if volumes else "(height, width, n_channels)"
+    words = f"a length, (height, width) or {last}, in integers that are each at least 1"
+    valid = sizes and (volumes or len(sizes) <= 3) and all(map(COUNT.test, sizes))
     check(shape, "shape", Allowed(words, lambda _: valid))
     sizes = tuple(int(size) for size in sizes)
-    return sizes[:2], sizes[2] if len(sizes) == 3 else 1
+    return (sizes, 1) if len(sizes) < 3 else (sizes[:-1], sizes[-1])

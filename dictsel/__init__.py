@@ -20,14 +20,24 @@ from ._estimators import (  # noqa: E402
     SparseDictionarySelection,
 )
 from ._estimators.coder import SparseCoder, sparse_encode  # noqa: E402
+from ._estimators.learning import (  # noqa: E402
+    DictionaryLearning,
+    MiniBatchDictionaryLearning,
+    dict_learning,
+    dict_learning_online,
+)
 
 __all__ = [
+    "DictionaryLearning",
+    "MiniBatchDictionaryLearning",
     "ReplacementGreedyDictionary",
     "ReplacementOMPDictionary",
     "SparseCoder",
     "SparseDictionarySelection",
     "candidates",
     "constraints",
+    "dict_learning",
+    "dict_learning_online",
     "image",
     "losses",
     "metrics",

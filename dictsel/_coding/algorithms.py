@@ -17,7 +17,7 @@ ALGORITHMS: dict[str, Algorithm] = {
     for algorithm in (
         OMP,
         ORMP,
-        Borrowed("threshold", needs_gram=False),
+        Borrowed("threshold", takes_alpha=True, needs_gram=False),
         Borrowed("lars", takes_signs=False),
         LASSO_LARS,
         LASSO_CD,

@@ -26,6 +26,7 @@ class Borrowed(Algorithm):
     name: str
     takes_signs: bool = True
     takes_init: bool = False
+    takes_alpha: bool = False
     needs_gram: bool = True
 
     @property

@@ -43,6 +43,7 @@ class Algorithm(ABC):
     """A coding algorithm: what it accepts, and its encoder."""
 
     name: str
+    takes_alpha = False
 
     @property
     @abstractmethod

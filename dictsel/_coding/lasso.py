@@ -41,6 +41,7 @@ class Lasso(Algorithm):
     """Minimises half the squared error plus ``alpha`` times the L1 norm of the code."""
 
     name: str
+    takes_alpha = True
 
     @property
     def pursuit(self) -> Algorithm:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._coding.algorithms import ALGORITHMS
 from .._coding.encoder import Coding
 from .._fit.buffer import Stream, check_unchanged, fixed_for_stream
 from .._fit.config import Config, loss_of
@@ -66,11 +68,12 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         transform_algorithm: str = "omp",
         transform_n_nonzero_coefs: int | None = None,
         transform_max_error: float | None = None,
-        transform_alpha: float | None = None,
+        transform_alpha: float | ArrayLike | None = None,
         transform_max_iter: int = 1000,
         split_sign: bool = False,
         sparse_output: bool = False,
-        alpha: float = 1,
+        penalty: str = "auto",
+        alpha: float | None = None,
         fit_algorithm: str = "lars",
         code_init: ArrayLike | None = None,
         n_jobs: int | None = None,
@@ -104,6 +107,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         self.transform_max_iter = transform_max_iter
         self.split_sign = split_sign
         self.sparse_output = sparse_output
+        self.penalty = penalty
         self.alpha = alpha
         self.fit_algorithm = fit_algorithm
         self.code_init = code_init
@@ -155,7 +159,18 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
+    def _warn_of_idle_alpha(self, config: Config) -> None:
+        coder = ALGORITHMS[self.transform_algorithm]
+        used = coder.takes_alpha and self.transform_alpha is None
+        if self.alpha is not None and not (used or config.penalty.takes_alpha):
+            warnings.warn(
+                f"alpha={self.alpha} has no effect: this fit counts atoms, and transform "
+                "does not use it. Leave alpha as None, or set penalty='l1'.",
+                stacklevel=4,
+            )
+
     def _fit(self, samples: Samples, config: Config) -> None:
+        self._warn_of_idle_alpha(config)
         seed = self._seed()
         with Progress(config.n_components, self.verbose, self.callback) as progress:
             model = fit_model(samples, config, seed, progress)
@@ -193,11 +208,12 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         self
         """
         with transaction(self):
-            first = not hasattr(self, "components_")
+            first = not hasattr(self, "_stream")
             samples, config = self._read(X, blocks, reset=first)
             if first and not config.refine:
                 config.check_room(samples.shape, samples.dtype.itemsize)
             if first:
+                self._warn_of_idle_alpha(config)
                 self.n_steps_ = self.n_samples_seen_ = 0
                 model, stream = None, Stream.start(samples, config, self._seed())
             else:
@@ -244,7 +260,8 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
     def loss_(self) -> Loss:
         """The loss, with its defaults set from the training data."""
         check_is_fitted(self, "components_")
-        return loss_of(self.loss)._resolved(self._scale, self.n_features_in_)
+        scale = getattr(self, "_scale", 0.0)  # `components_` may be set by hand.
+        return loss_of(self.loss)._resolved(scale, np.shape(self.components_)[-1])
 
     def _atoms(self) -> NDArray[np.floating]:
         check_is_fitted(self, "components_")
@@ -252,10 +269,9 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
 
     def _coding(self, shape: tuple[int, ...]) -> Coding:
         alpha = self.alpha if self.transform_alpha is None else self.transform_alpha
-        coding = self._read_coding(
-            shape, self.loss_, alpha, self.n_nonzero_coefs, self.selected_indices_
-        )
-        coding.problem.check_candidates(len(self.candidates_))
+        ids = getattr(self, "selected_indices_", None)
+        coding = self._read_coding(shape, self.loss_, alpha, self.n_nonzero_coefs, ids)
+        coding.problem.check_candidates(len(getattr(self, "candidates_", self.components_)))
         return coding
 
     def _check_fitted_samples(self, X: Any) -> Any:

@@ -42,7 +42,8 @@ _PARAMETERS = """n_components : int, default=None
     positive_dict : bool, default=False
         Whether atoms must be non-negative. Signed candidates are then refused.
     dict_init : array-like of shape (n_atoms, n_features), default=None
-        Atoms that join the automatic candidates. Refused with named ones.
+        With `n_components` rows and refinement, the atoms at which learning starts, in
+        their order. Otherwise they join the automatic candidates. Refused with named ones.
     max_iter : int, default=1000
         The most refinement passes over the data in `fit`. No effect without refinement.
     tol : float, default=1e-3
@@ -69,23 +70,32 @@ _PARAMETERS = """n_components : int, default=None
         remembers about 1,000 rows. No effect in `fit`.
     transform_algorithm : str, default="omp"
         ``"omp"`` adds the atom most correlated with the residual, and ``"ormp"`` the
-        one that lowers the error most. ``"threshold"``, ``"lars"``, ``"lasso_lars"``
-        and ``"lasso_cd"`` run in scikit-learn, without a constraint, loss or mask.
+        one that lowers the error most. ``"lasso_lars"`` and ``"lasso_cd"`` both give the
+        lasso's optimum. ``"threshold"`` and ``"lars"`` run in scikit-learn. These four
+        take no constraint and no other loss.
     transform_n_nonzero_coefs : int, default=None
         The s of `transform`, for OMP, ORMP and ``"lars"``.
     transform_max_error : float, default=None
         OMP and ORMP stop at a row once its squared residual (twice its loss) is this
         small, or at `transform_n_nonzero_coefs` if that is set. No effect on the others.
-    transform_alpha : float, default=None
-        The lasso's penalty or the threshold. None means `alpha`. No effect on the others.
+    transform_alpha : float or array-like of shape (n_components,), default=None
+        The lasso's penalty, for all atoms or for each, or the threshold. None means
+        `alpha`. No effect on the others.
     transform_max_iter : int, default=1000
-        The most iterations of the lasso. No effect on the others.
+        No effect: the lasso always runs to its optimum.
     split_sign : bool, default=False
         Whether to give the positive and the negative parts in separate columns.
     sparse_output : bool, default=False
         Whether `transform` returns a CSR matrix.
-    alpha : float, default=1
-        The default of `transform_alpha`. No effect on `fit`.
+    penalty : {{"auto", "l0", "l1"}}, default="auto"
+        What refinement minimises. ``"l0"``: the loss with s atoms a sample. ``"l1"``:
+        scikit-learn's objective, half the squared error plus `alpha` times the L1 norm
+        of the codes; s then shapes only the selection that it starts from. ``"auto"``
+        is ``"l1"`` where `alpha` is given, `n_nonzero_coefs` is not, refinement runs,
+        and there is no constraint and no other loss.
+    alpha : float, default=None
+        The weight of the L1 penalty, and the default of `transform_alpha`. None means 1.
+        If it is given and neither uses it, fitting warns.
     fit_algorithm : {{"lars", "cd"}}, default="lars"
         No effect. It is accepted so that scripts for scikit-learn run.
     code_init : array-like, default=None
@@ -113,7 +123,8 @@ _PARAMETERS = """n_components : int, default=None
     error_ : ndarray of shape (n_iter_,)
         The training loss (half the squared residual, for the squared error) after each
         chosen atom, and then after each refinement pass. Under refinement, all but the
-        last entry may be estimates from a sample. In a stream it is that of the rows
+        last entry may be estimates from a sample, and the passes count an L1 penalty too.
+        In a stream it is that of the rows
         last learnt from: after each slot, or under refinement in the last entry.
     atom_usage_ : ndarray of shape (n_components,)
         How many training samples use each atom. In a stream, of the rows last learnt from.
@@ -253,11 +264,12 @@ class SparseDictionarySelection(BaseSelection):
         transform_algorithm: str = "omp",
         transform_n_nonzero_coefs: int | None = None,
         transform_max_error: float | None = None,
-        transform_alpha: float | None = None,
+        transform_alpha: float | ArrayLike | None = None,
         transform_max_iter: int = 1000,
         split_sign: bool = False,
         sparse_output: bool = False,
-        alpha: float = 1,
+        penalty: str = "auto",
+        alpha: float | None = None,
         fit_algorithm: str = "lars",
         code_init: ArrayLike | None = None,
         n_jobs: int | None = None,

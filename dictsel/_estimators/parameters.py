@@ -43,6 +43,7 @@ ALLOWED = {
     "online_policy": one_of("leader", "hedge"),
     "online_rate": one_of("auto") | POSITIVE,
     "forgetting": number("a number in (0, 1]", lambda v: 0 < v <= 1),
+    "penalty": one_of("auto", "l0", "l1"),
     "fit_algorithm": one_of("lars", "cd"),
     "batch_size": COUNT,
     "max_no_improvement": at_least(0) | NONE,

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._coding.encoder import Coding
-from .._coding.pursuit import OMP
 from .._couplings import coupling_of
 from .._problem import Problem, sparsity_level
 from .._refinement.schedule import Schedule
@@ -23,6 +22,7 @@ from .._utils.arrays import check_atoms
 from .._utils.atoms import unit_rows
 from .._utils.memory import check_memory
 from ..losses import Huber, Logistic, Loss, SquaredError
+from .penalties import Penalty, penalty_of
 
 LOSSES: dict[str, Callable[[], Loss]] = {
     "squared_error": SquaredError,
@@ -53,6 +53,7 @@ class Config:
     online_policy: str
     online_rate: float | None
     forgetting: float
+    penalty: Penalty
 
     @classmethod
     def of(cls, estimator: Any, shape: tuple[int, int]) -> Config:
@@ -89,6 +90,10 @@ class Config:
         if automatic:
             check_memory(8.0 * k * (20 * shape[1] + 10 * k), "Lower n_components.")
 
+        penalty = penalty_of(e, problem, refine)
+        if e.n_nonzero_coefs is None:
+            problem = replace(problem, n_nonzero=penalty.level(level))
+
         dict_init = np.zeros((0, shape[1]))
         if e.dict_init is not None:
             if not automatic:
@@ -113,6 +118,7 @@ class Config:
             e.online_policy,
             None if isinstance(e.online_rate, str) else float(e.online_rate),
             float(e.forgetting),
+            penalty,
         )
 
     @property
@@ -121,6 +127,11 @@ class Config:
         if isinstance(self.candidates, str):
             return self.candidates
         return "callable" if callable(self.candidates) else "array"
+
+    @property
+    def has_start(self) -> bool:
+        """Whether refinement begins at ``dict_init``, with no selection."""
+        return self.refine and len(self.dict_init) == self.n_components
 
     def check_room(self, shape: tuple[int, int], itemsize: int) -> None:
         """Refuse a fit whose arrays cannot fit in memory, before any row is read.
@@ -151,8 +162,8 @@ class Config:
 
     def coding(self, indices: NDArray[np.intp]) -> Coding:
         """Give the coding by which the candidates at these indices are refined."""
-        return Coding(self.problem, OMP, atom_ids=indices)
+        return self.penalty.coding(self.problem, indices)
 
     def rules(self, indices: NDArray[np.intp], samples: Samples) -> Rules:
         """Give the rules for refining them, on the threads of these samples."""
-        return Rules(self.coding(indices), self.positive_dict, self.step_rows, samples)
+        return self.penalty.rules(self.coding(indices), self.positive_dict, self.step_rows, samples)

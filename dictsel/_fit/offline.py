@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from .._refinement.sampling import Sampler, learning_type
 from .._refinement.schedule import refine
+from .._refinement.steps import RAMP
 from .._samples import Samples
 from .._selection.experts import Experts
 from .._selection.greedy import select
 from .config import Config
 from .model import Model
-from .pool import drawn_candidates, named_candidates
+from .pool import drawn_candidates, named_candidates, starting_atoms
 from .progress import Progress
 
 # What a row costs for each atom beside its product, in multiply-adds.
@@ -40,6 +41,8 @@ def fit_model(samples: Samples, config: Config, seed: int, progress: Progress) -
             sampler = Sampler(
                 samples.take, samples.norms(), problem, rng, samples.blocks
             )
+        if config.has_start:
+            return _from_start(samples, sampler, scale, config, progress)
         if pool is None:
             pool = drawn_candidates(sampler, config)
 
@@ -69,6 +72,18 @@ def fit_model(samples: Samples, config: Config, seed: int, progress: Progress) -
     )
 
 
+def _from_start(
+    samples: Samples, sampler: Sampler, scale: float, config: Config, progress: Progress
+) -> Model:
+    """Refine ``dict_init``. Its loss stands in each of the selection's entries."""
+    atoms, indices = starting_atoms(sampler, config), np.arange(config.n_components)
+    batch = sampler.draw(config.step_rows)
+    loss = batch.factor * config.rules(indices, samples).loss(atoms, batch)
+    given, errors = atoms.astype(samples.dtype), np.full(len(atoms), loss)
+    model = Model(given, given, indices, errors, np.zeros_like(indices), scale)
+    return _refined(model, atoms, samples, sampler, config, progress)
+
+
 def _refined(
     model: Model,
     chosen: NDArray[np.float64],
@@ -78,8 +93,9 @@ def _refined(
     progress: Progress,
 ) -> Model:
     rules = config.rules(model.indices, samples)
+    ramp = 0 if config.has_start else RAMP
     atoms, errors, refiner = refine(
-        chosen, sampler, rules, config.schedule, progress.refined
+        chosen, sampler, rules, config.schedule, progress.refined, ramp
     )
     model = replace(model, components=atoms.astype(samples.dtype), refiner=refiner)
     usage, error = model.usage_and_loss(samples, config)

@@ -110,3 +110,14 @@ def drawn_candidates(sampler: Sampler, config: Config) -> NDArray[np.float64]:
     if config.positive_dict and len(given):
         given = unit_rows(nonnegative(given, problem.positive))[0]
     return np.vstack([given, pool])
+
+
+def starting_atoms(sampler: Sampler, config: Config) -> NDArray[np.float64]:
+    """Give ``dict_init``, with automatic candidates in place of any zero rows."""
+    atoms = config.dict_init
+    if config.positive_dict:
+        atoms = unit_rows(nonnegative(atoms, config.problem.positive))[0]
+    if (empty := ~atoms.any(axis=1)).any():
+        atoms = atoms.copy()
+        atoms[empty] = drawn_candidates(sampler, config)[-np.count_nonzero(empty) :]
+    return atoms

@@ -52,6 +52,7 @@ def challengers(
     indices: NDArray[np.integer],
     weights: NDArray[np.floating],
     residuals: NDArray[np.floating],
+    cuts: NDArray[np.floating],
     positive_code: bool,
     positive_dict: bool,
 ) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
@@ -61,7 +62,7 @@ def challengers(
     - w^2. Half of the challengers start from a residual r, and find an atom that is missing.
     Half start from r + w a, for the atoms whose rows fit worst, and split an atom that
     stands for two. The row that gains most is left out, as it may be the one that
-    a challenger came from.
+    a challenger came from. Under a lasso, the product first loses the row's entry of `cuts`.
     """
     sizes = np.linalg.norm(residuals, axis=1)[:, None] * (weights != 0)
     blame = np.bincount(indices.ravel(), sizes.ravel(), len(atoms))
@@ -79,6 +80,7 @@ def challengers(
         new = directions(pulls, positive_code, positive_dict)
         # By challenger, place in the support, and row.
         products = (new @ atoms.T)[:, indices] * weights + (new @ residuals.T)[:, None]
+        products -= products.clip(-cuts, cuts)
         if positive_code:
             np.maximum(products, 0, out=products)
         offers = products**2 - weights**2

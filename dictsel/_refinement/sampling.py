@@ -18,12 +18,14 @@ FETCHED = 48  # The most batches whose rows are fetched together.
 class Batch(NamedTuple):
     """Rows whose loss, times `factor`, estimates that of all rows.
 
-    `starts` bounds its blocks, or its single rows.
+    `starts` bounds its blocks, or its single rows. Each row has been multiplied by its
+    entry of `scales`.
     """
 
     rows: NDArray[np.floating]
     starts: NDArray[np.intp]
     factor: float
+    scales: NDArray[np.float64]
 
     @property
     def blocks(self) -> NDArray[np.intp]:
@@ -34,7 +36,8 @@ class Batch(NamedTuple):
         """Append another batch, whose squared errors are to count `weight` times."""
         rows = np.vstack([self.rows, other.rows * float(weight) ** 0.5])
         starts = np.append(self.starts, other.starts[1:] + len(self.rows))
-        return Batch(rows, starts, self.factor)
+        scales = np.append(self.scales, other.scales * float(weight) ** 0.5)
+        return Batch(rows, starts, self.factor, scales)
 
 
 def is_scalable(problem: Problem) -> bool:
@@ -87,8 +90,8 @@ class Sampler:
         """Draw about this many rows, or give all if there are no more than that."""
         if self._all_fit(n_rows):
             order = self.blocks.rows(np.arange(len(self.norms)))
-            rows, energy = self._fetch(order, np.ones(len(order)), False)
-            return Batch(rows, self.blocks.starts, energy)
+            rows, energy, scales = self._fetch(order, np.ones(len(order)), False)
+            return Batch(rows, self.blocks.starts, energy, scales)
         return next(self._batches(self._deal(n_rows, 1, shuffle=False)))
 
     def batches(self, n_rows: int, n_features: int, shuffle: bool) -> Iterator[Batch]:
@@ -132,24 +135,26 @@ class Sampler:
         distinct, places, counts = np.unique(
             order, return_inverse=True, return_counts=True
         )
-        rows, energy = self._fetch(distinct, counts, self.by_norm)
+        rows, energy, scales = self._fetch(distinct, counts, self.by_norm)
         for first in range(0, drawn.size, size):
             bounds = starts[first : first + size + 1]
             yield Batch(
                 rows.take(places[bounds[0] : bounds[-1]], axis=0),
                 bounds - bounds[0],
                 energy * self.edges[-1] / size,
+                scales[places[bounds[0] : bounds[-1]]],
             )
 
     def _fetch(
         self, indices: NDArray[np.intp], counts: NDArray[Any], by_norm: bool
-    ) -> tuple[NDArray[np.floating], float]:
-        """Give scaled rows, and the mean energy that they were divided by."""
+    ) -> tuple[NDArray[np.floating], float, NDArray[np.float64]]:
+        """Give scaled rows, the mean energy that they were divided by, and their scales."""
         rows, norms = self.take(indices), self.norms[indices]
         if not (self.scalable and norms.any()):
-            return rows.astype(self.dtype, copy=False), 1.0
+            return rows.astype(self.dtype, copy=False), 1.0, np.ones(len(rows))
         scales = 1 / np.sqrt(norms) if by_norm else np.ones(len(norms))
         energy = float((scales * norms) ** 2 @ counts / counts.sum())
         scaled = np.empty(rows.shape, self.dtype)
-        np.multiply(rows, (scales / np.sqrt(energy))[:, None], out=scaled)
-        return scaled, energy
+        scales /= np.sqrt(energy)
+        np.multiply(rows, scales[:, None], out=scaled)
+        return scaled, energy, scales

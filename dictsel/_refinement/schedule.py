@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .sampling import Batch, Sampler, is_scalable
+from .sampling import Sampler, is_scalable
 from .steps import RAMP, Refiner, Rules, padded_rows
 
 WINDOW = 10  # Steps between looks at the loss, if `max_no_improvement` is None.
@@ -55,6 +55,7 @@ def refine(
     rules: Rules,
     schedule: Schedule,
     on_pass: Callable[[NDArray[np.float64], float], None],
+    longest_ramp: int = RAMP,
 ) -> Refinement:
     """Take steps until the loss on a fixed sample of the rows stops falling.
 
@@ -63,17 +64,17 @@ def refine(
     n_rows, size = len(sampler.norms), rules.step_rows
     steps_in_pass = -(-n_rows // size)
     limit = schedule.max_iter * steps_in_pass
-    ramp = int(np.clip(limit // 3, 1, RAMP)) if limit else RAMP
+    ramp = min(max(limit // 3, 1), longest_ramp) if limit else longest_ramp
     refiner = Refiner.start(chosen, ramp, rules)
     if limit == 0:
         return Refinement(chosen, [], refiner)
 
     sample = sampler.draw(2 * size)
-    first = batch_loss(chosen, sample, rules)
+    first = rules.loss(chosen, sample)
     if is_scalable(rules.problem) and first <= FLOAT32_LOSS * len(sample.rows):
         return Refinement(chosen, [], refiner)  # Nothing that float32 could improve on.
 
-    least_gain = schedule.least_gain(size * chosen.size)
+    least_gain = schedule.least_gain(size * chosen.size) * rules.strictness
     batches = sampler.batches(size, chosen.shape[1], schedule.shuffle)
     errors, last, done = [], np.inf, False
     while not done:
@@ -84,21 +85,14 @@ def refine(
             continue
         atoms = refiner.result
         if looks:
-            now = batch_loss(atoms, sample, rules)
+            now = rules.loss(atoms, sample)
             done, last = done or last - now <= least_gain * abs(now), now
         if done and last >= first:
             atoms, last = chosen, first
             refiner.average = padded_rows(chosen, rules.dtype)
         if done or refiner.n_steps % steps_in_pass == 0:
             errors.append(
-                sample.factor * (last if looks else batch_loss(atoms, sample, rules))
+                sample.factor * (last if looks else rules.loss(atoms, sample))
             )
             on_pass(atoms, errors[-1])
     return Refinement(atoms, errors, refiner)
-
-
-def batch_loss(atoms: NDArray[np.floating], batch: Batch, rules: Rules) -> float:
-    """Code a batch, and give its loss."""
-    encoder = rules.encoder(atoms, batch)
-    codes = encoder.code(batch.rows, batch.starts, limits=encoder.limits(batch.rows))
-    return float(np.sum(codes.losses))

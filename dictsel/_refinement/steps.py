@@ -47,6 +47,8 @@ class Rules:
     positive_dict: bool
     step_rows: int
     samples: Samples
+    shrinkage = SHRINKAGE
+    strictness = 1.0  # Multiplies the gain below which refinement stops.
 
     @property
     def problem(self) -> Problem:
@@ -64,12 +66,48 @@ class Rules:
             atoms, self.samples.with_rows(batch.rows)
         )
 
+    def code(
+        self, refiner: Refiner, batch: Batch, progress: float
+    ) -> tuple[Codes, NDArray[np.floating]]:
+        """Give a batch's codes, and the rows that the atoms should rebuild from them."""
+        problem, rows = self.problem, batch.rows
+        share = min(1, FIRST_SHARE + (1 - FIRST_SHARE) * progress)
+        level = max(1, round(problem.n_nonzero * share))
+        atoms = refiner.atoms[:, : refiner.n_features]
+        encoder = self.encoder(atoms, batch, n_nonzero=level)
+        stale = progress <= 1 and refiner.n_steps % REPRICE_EVERY == 0
+        refiner.price = problem.coupling.estimate_price(
+            encoder, rows, 0 if stale else refiner.price
+        )
+        beyond_squares = problem.missing or not problem.loss._quadratic
+        codes = encoder.code(
+            rows, batch.starts, price=refiner.price, with_gradients=beyond_squares
+        )
+        if refiner.price:
+            refiner.price *= float(np.clip(np.mean(codes.counts) / level, 0.5, 2))
+        if beyond_squares:
+            # The targets whose squared error lies above the loss and touches it here.
+            rows = rebuilt(codes, atoms)
+            rows += np.asarray(codes.gradients) / problem.loss.smoothness
+        return codes, rows
+
+    def thresholds(self, batch: Batch) -> NDArray[np.float64]:
+        """Give what coding takes off the weights of each row."""
+        return np.zeros(len(batch.rows))
+
+    def loss(self, atoms: NDArray[np.floating], batch: Batch) -> float:
+        """Code a batch, and give its loss."""
+        encoder = self.encoder(atoms, batch)
+        codes = encoder.code(batch.rows, batch.starts, limits=encoder.limits(batch.rows))
+        return float(np.sum(codes.losses))
+
 
 @dataclass
 class Refiner:
     """The moving atoms, their running average, and fading statistics of their codes.
 
     With W the codes of the rows X, `A` is W' W and `B` is W' X. Rows are padded.
+    Atoms that the user gave have no `ramp`, whose rough first steps would unsettle them.
     """
 
     atoms: NDArray[np.floating]
@@ -114,15 +152,15 @@ class Refiner:
 
         `recycle` looks for atoms to replace, however late.
         """
-        progress = self.n_steps / self.ramp
-        codes, targets = self._code(batch, rules, progress)
-        self._absorb(codes, targets, rules, SHRINKAGE / (1 + progress))
+        progress = self.n_steps / self.ramp if self.ramp else np.inf
+        codes, targets = rules.code(self, batch, progress)
+        self._absorb(codes, targets, rules, rules.shrinkage / (1 + progress))
         self.n_steps += 1
         challenge = (
             self.n_steps % CHALLENGE_EVERY == 0 and progress >= 1 and pace > LEAST_PACE
         )
         recycle = recycle or (self.n_steps % EARLY_RECYCLE_EVERY == 0 and progress < 2)
-        places, spares = self._renewals(codes, targets, rules, recycle, challenge)
+        places, spares = self._renewals(codes, targets, batch, rules, recycle, challenge)
 
         # In pieces, so that Ctrl-C is seen however large the dictionary.
         k, piece = len(self.atoms), PIECE_WORK // self.atoms.size + 1
@@ -138,31 +176,6 @@ class Refiner:
             self.A[places] = self.A[:, places] = self.B[places] = self.ages[places] = 0
         shares = (AVERAGED / (self.ages + AVERAGED)).astype(rules.dtype)
         self.average += shares[:, None] * (self.atoms - self.average)
-
-    def _code(
-        self, batch: Batch, rules: Rules, progress: float
-    ) -> tuple[Codes, NDArray[np.floating]]:
-        """Give a batch's codes, and the rows that the atoms should rebuild from them."""
-        problem, rows = rules.problem, batch.rows
-        share = min(1, FIRST_SHARE + (1 - FIRST_SHARE) * progress)
-        level = max(1, round(problem.n_nonzero * share))
-        atoms = self.atoms[:, : self.n_features]
-        encoder = rules.encoder(atoms, batch, n_nonzero=level)
-        stale = progress <= 1 and self.n_steps % REPRICE_EVERY == 0
-        self.price = problem.coupling.estimate_price(
-            encoder, rows, 0 if stale else self.price
-        )
-        beyond_squares = problem.missing or not problem.loss._quadratic
-        codes = encoder.code(
-            rows, batch.starts, price=self.price, with_gradients=beyond_squares
-        )
-        if self.price:
-            self.price *= float(np.clip(np.mean(codes.counts) / level, 0.5, 2))
-        if beyond_squares:
-            # The targets whose squared error lies above the loss and touches it here.
-            rows = _rebuilt(codes, atoms)
-            rows += np.asarray(codes.gradients) / problem.loss.smoothness
-        return codes, rows
 
     def _absorb(
         self,
@@ -193,6 +206,7 @@ class Refiner:
         self,
         codes: Codes,
         targets: NDArray[np.floating],
+        batch: Batch,
         rules: Rules,
         recycle: bool,
         challenge: bool,
@@ -211,16 +225,18 @@ class Refiner:
         worst = np.unique(np.negative(codes.losses), return_index=True)[1]
         n_spares = len(atoms) // 4 + 1
         worst = worst[: max(n_spares, recycling.N_WORST_ROWS * challenge)]
-        residuals = targets[worst] - _rebuilt(codes, atoms, worst)
+        residuals = targets[worst] - rebuilt(codes, atoms, worst)
         sizes = np.linalg.norm(residuals, axis=1)
         real = sizes > LEAST_RESIDUAL * np.linalg.norm(targets[worst], axis=1)
         worst, residuals = worst[real], residuals[real]
 
         if challenge and len(worst):
-            indices, weights = np.asarray(codes.indices), codes.weights
+            used = np.s_[:, : np.max(codes.counts) + 1]
+            indices, weights = np.asarray(codes.indices)[used], codes.weights[used]
+            cuts = rules.thresholds(batch)[worst].astype(weights.dtype)
             use = np.bincount(indices.ravel(), np.square(weights).ravel(), len(atoms))
             challengers, gains = recycling.challengers(
-                atoms, indices[worst], weights[worst], residuals, *signs
+                atoms, indices[worst], weights[worst], residuals, cuts, *signs
             )
             lost, won = recycling.trades(atoms, use, challengers, gains, signs[0])
             if lost:
@@ -242,7 +258,7 @@ def padded_rows(
     return out
 
 
-def _rebuilt(
+def rebuilt(
     codes: Codes, atoms: NDArray[np.floating], rows: Any = slice(None)
 ) -> NDArray[np.floating]:
     weights, indices = codes.weights[rows], np.asarray(codes.indices)[rows]

@@ -62,6 +62,7 @@ def test_estimators_have_every_keyword_and_default(cls, learner):
     theirs, ours = parameters(learner), parameters(cls)
     if learner is decomposition.DictionaryLearning:
         del theirs["tol"]  # The two learners differ in it.
+    theirs["alpha"] = (theirs["alpha"][0], None)  # So that a given one can be told.
     assert theirs.items() <= ours.items()
 
 

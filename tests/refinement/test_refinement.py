@@ -44,7 +44,7 @@ def test_an_atom_that_stands_for_two_is_split():
     rows = np.tile(pair, (10, 1))
     weights, indices = rows[:, :1], np.zeros((20, 1), np.intc)
     new, gains = recycling.challengers(
-        atoms, indices, weights, rows - weights * u, False, False
+        atoms, indices, weights, rows - weights * u, np.zeros(20), False, False
     )
     assert gains.max() == pytest.approx(9 * 0.5)
     assert np.abs(pair @ new[gains.argmax()]).max() == pytest.approx(1)

@@ -23,7 +23,7 @@ from .._fit.online import advance
 from .._fit.progress import Progress
 from .._samples import Samples
 from .._selection.methods import METHODS
-from .._utils.arrays import check_samples
+from .._utils.arrays import check_atoms, check_samples
 from ..constraints import Constraint
 from ..losses import Loss
 from .mixin import CodingMixin
@@ -271,7 +271,9 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         alpha = self.alpha if self.transform_alpha is None else self.transform_alpha
         ids = getattr(self, "selected_indices_", None)
         coding = self._read_coding(shape, self.loss_, alpha, self.n_nonzero_coefs, ids)
-        coding.problem.check_candidates(len(getattr(self, "candidates_", self.components_)))
+        coding.problem.check_candidates(
+            len(getattr(self, "candidates_", self.components_))
+        )
         return coding
 
     def _check_fitted_samples(self, X: Any) -> Any:
@@ -279,6 +281,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         check_parameters(vars(self))
         rows = check_samples(X)
         validate_data(self, X, reset=False, skip_check_array=True)
+        check_atoms(self.components_, "components_", rows.shape)
         return rows
 
     def transform(self, X: ArrayLike, *, blocks: Any = None) -> Any:

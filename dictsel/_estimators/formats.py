@@ -20,7 +20,9 @@ FORMAT_VERSION = 2
 State = dict[str, Any]
 
 # The parameters that format 1 lacks, with the values that keep its meaning.
-_SINCE_FORMAT_1: State = {"penalty": "l0",}
+_SINCE_FORMAT_1: State = {
+    "penalty": "l0",
+}
 
 
 def stored_state(attributes: State) -> State:

@@ -28,7 +28,9 @@ class BaseLearning(BaseSelection):
     penalty = "l1"
 
     def _keep(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({k: v for k, v in arguments.items() if k != "self"})
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def _config(self, shape: tuple[int, int]) -> Config:
         config = super()._config(shape)

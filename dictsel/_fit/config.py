@@ -166,4 +166,6 @@ class Config:
 
     def rules(self, indices: NDArray[np.intp], samples: Samples) -> Rules:
         """Give the rules for refining them, on the threads of these samples."""
-        return self.penalty.rules(self.coding(indices), self.positive_dict, self.step_rows, samples)
+        return self.penalty.rules(
+            self.coding(indices), self.positive_dict, self.step_rows, samples
+        )

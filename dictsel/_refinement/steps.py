@@ -98,7 +98,9 @@ class Rules:
     def loss(self, atoms: NDArray[np.floating], batch: Batch) -> float:
         """Code a batch, and give its loss."""
         encoder = self.encoder(atoms, batch)
-        codes = encoder.code(batch.rows, batch.starts, limits=encoder.limits(batch.rows))
+        codes = encoder.code(
+            batch.rows, batch.starts, limits=encoder.limits(batch.rows)
+        )
         return float(np.sum(codes.losses))
 
 
@@ -160,7 +162,9 @@ class Refiner:
             self.n_steps % CHALLENGE_EVERY == 0 and progress >= 1 and pace > LEAST_PACE
         )
         recycle = recycle or (self.n_steps % EARLY_RECYCLE_EVERY == 0 and progress < 2)
-        places, spares = self._renewals(codes, targets, batch, rules, recycle, challenge)
+        places, spares = self._renewals(
+            codes, targets, batch, rules, recycle, challenge
+        )
 
         # In pieces, so that Ctrl-C is seen however large the dictionary.
         k, piece = len(self.atoms), PIECE_WORK // self.atoms.size + 1

@@ -132,7 +132,8 @@ def test_a_stream_of_patches():
     patches = extract_patches_2d(image, (6, 6), max_patches=5000, random_state=0)
     patches = patches.reshape(-1, 36) - patches.mean(axis=(1, 2))[:, None]
     ours, theirs = (
-        cls(20, alpha=0.2, fit_algorithm="cd", random_state=0) for cls in both(CLASSES[1])
+        cls(20, alpha=0.2, fit_algorithm="cd", random_state=0)
+        for cls in both(CLASSES[1])
     )
     for batch in np.split(patches[:3000], 15):
         ours.partial_fit(batch), theirs.partial_fit(batch)
@@ -147,10 +148,17 @@ def test_a_fit_on_dask_is_the_local_one():
     rows = np.random.default_rng(0).standard_normal((1500, 8))
     options = {"alpha": 0.5, "transform_algorithm": "lasso_cd", "random_state": 0}
     array, local = da.from_array(rows, chunks=(400, 8)), {"host": "127.0.0.1"}
-    with distributed.Client(n_workers=2, processes=False, dashboard_address=None, **local):
+    with distributed.Client(
+        n_workers=2, processes=False, protocol='tcp://', dashboard_address=None, **local
+    ):
         for cls in (DictionaryLearning, dictsel.ReplacementOMPDictionary):
-            model, expected = dictsel.dask.fit(cls(6, **options), array), cls(6, **options)
-            assert_allclose(model.components_, expected.fit(rows).components_, atol=1e-6)
+            model, expected = (
+                dictsel.dask.fit(cls(6, **options), array),
+                cls(6, **options),
+            )
+            assert_allclose(
+                model.components_, expected.fit(rows).components_, atol=1e-6
+            )
             assert_allclose(model.error_, expected.error_)
             codes = dictsel.dask.transform(model, array).compute()
             assert_array_equal(codes, model.transform(rows))

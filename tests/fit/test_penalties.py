@@ -141,7 +141,10 @@ def test_what_the_l1_fit_does_not_go_with(options, cause):
         ({"n_nonzero_coefs": 2}, True),
         ({"penalty": "l0", "transform_algorithm": "lars"}, True),
         ({"penalty": "l0", "transform_algorithm": "lasso_cd"}, False),
-        ({"penalty": "l0", "transform_algorithm": "lasso_cd", "transform_alpha": 1}, True),
+        (
+            {"penalty": "l0", "transform_algorithm": "lasso_cd", "transform_alpha": 1},
+            True,
+        ),
     ],
 )
 def test_only_an_idle_alpha_draws_a_warning(method, options, idle):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,25 +11,39 @@ from .._core.coding.codes import Codes
 from .sampling import Batch
 from .steps import Refiner, Rules, rebuilt
 
-# The penalty starts this many times too high, and falls over the ramp. Sparser codes cost
-# less, and pull harder on the atoms.
-FIRST_BOOST = 3.0
+# Codes cost less under a high penalty, and pull harder on the atoms. So each row's penalty
+# starts at this share of its norm, and falls to ``alpha`` over this many ramps,
+FIRST_PENALTY, RAMPS = 0.3, 2
+LARGEST_FALL = 1e3  # but by no more than this factor until the end.
 
 
 @dataclass(frozen=True)
 class LassoRules(Rules):
     """The loss is half the squared error plus ``alpha`` times the L1 norm of the codes."""
 
-    shrinkage = 0.0  # The lasso does that itself.
+    noisy: bool = True
     strictness = 0.1  # Most of this objective is a floor that no atoms can lower.
+    opening = 4  # A small penalty moves the atoms slowly.
+
+    def on_all_rows(self) -> Rules:
+        """Forget each step's statistics at the next, since there is no noise to average."""
+        return replace(self, noisy=False)
+
+    def fading_and_shrinkage(self, progress: float) -> tuple[float, float]:
+        """Shrink nothing, since the lasso has."""
+        return super().fading_and_shrinkage(progress)[0] * self.noisy, 0.0
 
     def code(
         self, refiner: Refiner, batch: Batch, progress: float
     ) -> tuple[Codes, NDArray[np.floating]]:
         """Give a batch's codes, and its rows with the missing entries filled in."""
         atoms, rows = refiner.atoms[:, : refiner.n_features], batch.rows
-        boost = FIRST_BOOST ** max(1 - progress, 0)
-        codes = self.encoder(atoms, batch).code(rows, boost * batch.scales)
+        penalties = self.thresholds(batch)
+        if (progress := progress / RAMPS) < 1:
+            first = FIRST_PENALTY * np.linalg.norm(np.nan_to_num(rows), axis=1)
+            last = np.maximum(penalties, first / LARGEST_FALL)
+            penalties = np.maximum(penalties, first ** (1 - progress) * last**progress)
+        codes = self._lasso(atoms, batch, penalties)
         if self.problem.missing:
             rows = np.where(np.isnan(rows), rebuilt(codes, atoms), rows)
         return codes, rows
@@ -40,5 +54,11 @@ class LassoRules(Rules):
 
     def loss(self, atoms: NDArray[np.floating], batch: Batch) -> float:
         """Code a batch, and give its loss."""
-        codes = self.encoder(atoms, batch).code(batch.rows, batch.scales)
-        return float(np.sum(codes.losses))
+        return float(np.sum(self._lasso(atoms, batch, self.thresholds(batch)).losses))
+
+    def _lasso(
+        self, atoms: NDArray[np.floating], batch: Batch, penalties: NDArray[np.float64]
+    ) -> Codes:
+        coding = replace(self.coding, options={"alpha": 1})
+        encoder = coding.encoder(atoms, self.samples.with_rows(batch.rows))
+        return encoder.code(batch.rows, penalties)

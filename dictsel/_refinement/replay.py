@@ -133,7 +133,7 @@ class Learner:
         """Take a few steps on the first rows of a stream."""
         self.reservoir = held = Reservoir.of(rows, blocks, self.rules)
         rng, cap = np.random.default_rng(seed), _cap(held.norms)
-        for _ in range(OPENING_STEPS):
+        for _ in range(OPENING_STEPS * self.rules.opening):
             batch = held.draw(self.rules.step_rows, cap, 1, self.problem, rng)
             self.refiner.step(batch, self.rules)
 

@@ -69,6 +69,8 @@ def refine(
     if limit == 0:
         return Refinement(chosen, [], refiner)
 
+    if steps_in_pass == 1 and sampler.even:
+        rules = rules.on_all_rows()
     sample = sampler.draw(2 * size)
     first = rules.loss(chosen, sample)
     if is_scalable(rules.problem) and first <= FLOAT32_LOSS * len(sample.rows):

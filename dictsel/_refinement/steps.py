@@ -47,7 +47,7 @@ class Rules:
     positive_dict: bool
     step_rows: int
     samples: Samples
-    shrinkage = SHRINKAGE
+    opening = 1  # Multiplies the steps that a stream takes on its first rows.
     strictness = 1.0  # Multiplies the gain below which refinement stops.
 
     @property
@@ -59,6 +59,14 @@ class Rules:
     def dtype(self) -> np.dtype[np.floating]:
         """The type to learn in."""
         return learning_type(self.problem)
+
+    def on_all_rows(self) -> Rules:
+        """Give the rules for steps that each see all the rows."""
+        return self
+
+    def fading_and_shrinkage(self, progress: float) -> tuple[float, float]:
+        """Give the share of the statistics that outlasts a step, and the cut in weights."""
+        return FADING, SHRINKAGE / (1 + progress)
 
     def encoder(self, atoms: NDArray[np.floating], batch: Batch, **changes: Any) -> Any:
         """Make the atoms ready to code a batch, for the problem with these changes."""
@@ -156,7 +164,7 @@ class Refiner:
         """
         progress = self.n_steps / self.ramp if self.ramp else np.inf
         codes, targets = rules.code(self, batch, progress)
-        self._absorb(codes, targets, rules, rules.shrinkage / (1 + progress))
+        self._absorb(codes, targets, rules, *rules.fading_and_shrinkage(progress))
         self.n_steps += 1
         challenge = (
             self.n_steps % CHALLENGE_EVERY == 0 and progress >= 1 and pace > LEAST_PACE
@@ -186,6 +194,7 @@ class Refiner:
         codes: Codes,
         targets: NDArray[np.floating],
         rules: Rules,
+        fading: float,
         shrinkage: float,
     ) -> None:
         """Add codes to the statistics.
@@ -200,8 +209,8 @@ class Refiner:
             # The batch has X's own scale, and the statistics must not.
             size = float(np.abs(weights).max()) or 1.0
             weights, targets = weights / size, targets / size
-        self.A *= FADING
-        self.B *= FADING
+        self.A *= fading
+        self.B *= fading
         if targets.shape[1] < self.B.shape[1]:
             targets = padded_rows(targets, rules.dtype)
         accumulate(self.A, self.B, targets, codes.indices, weights, codes.counts)

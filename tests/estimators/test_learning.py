@@ -149,7 +149,7 @@ def test_a_fit_on_dask_is_the_local_one():
     options = {"alpha": 0.5, "transform_algorithm": "lasso_cd", "random_state": 0}
     array, local = da.from_array(rows, chunks=(400, 8)), {"host": "127.0.0.1"}
     with distributed.Client(
-        n_workers=2, processes=False, protocol='tcp://', dashboard_address=None, **local
+        n_workers=2, processes=False, protocol="tcp://", dashboard_address=None, **local
     ):
         for cls in (DictionaryLearning, dictsel.ReplacementOMPDictionary):
             model, expected = (

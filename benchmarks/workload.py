@@ -84,6 +84,12 @@ def faces(*, seed: int = 0) -> tuple[Array, Array]:
     return _split(_centre(images.reshape(len(images), -1).astype(np.float64)), seed)
 
 
+def stain_densities() -> Array:
+    """Give the optical densities of a stained tissue's pixels, in which stains add up."""
+    pixels = skimage.data.immunohistochemistry().reshape(-1, 3)
+    return -np.log(np.maximum(pixels, 1) / 255)
+
+
 def colour_patches(
     n: int = N_SAMPLES, *, seed: int = 0, size: int = 8, centred: bool = True
 ) -> tuple[Array, Array]:

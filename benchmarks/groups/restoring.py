@@ -58,7 +58,7 @@ def restoring(run: Run) -> Report:
     label = "A 200 x 200 hole, overcomplete DCT: beyond [0, 1] by"
     yield Row(label, max(0, -low, high - 1), "", ("<=", 0), f"{low:.3f} to {high:.3f}")
 
-    length = run.size(160, 24)
+    length = run.size(128, 24)
     size, peak = in_fresh_process(_volume_memory, length)
     detail = (
         f"{peak:.0f} MB for a volume of {size:.0f} MB, whose patches take 64 times that"

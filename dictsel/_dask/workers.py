@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 import time
+import weakref
+from contextlib import suppress
 from typing import Any
 
 from distributed import Client, Status, get_worker, secede
@@ -46,7 +49,10 @@ def hold(actor: Any) -> None:
     The scheduler does not see calls of actors. So an adaptive cluster takes their worker
     for idle, but it never closes one with a task that has seceded.
     """
-    worker = get_worker()
+    worker, freed = get_worker(), threading.Event()
     secede()
+    with suppress(KeyError):  # The fit is over already.
+        weakref.finalize(worker.state.actors[actor.key], freed.set)
     while actor.key in worker.state.actors and worker.status != Status.closed:
-        time.sleep(PATIENCE)
+        if freed.wait(PATIENCE):
+            return

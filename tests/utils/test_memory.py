@@ -18,7 +18,7 @@ from dictsel import ReplacementOMPDictionary
 
 model = ReplacementOMPDictionary(4, candidates=np.eye(8))
 used = getattr(psutil.Process().memory_info(), sys.argv[2])
-resource.setrlimit(getattr(resource, sys.argv[1]), (used + 2**29, -1))
+resource.setrlimit(getattr(resource, sys.argv[1]), (used + 2**29,) * 2)
 print(model.fit(np.eye(8)).components_.shape)
 model.fit(np.broadcast_to(1.0, (10**7, 8)))
 """

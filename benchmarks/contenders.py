@@ -87,12 +87,6 @@ def spams_omp(
     )
 
 
-def spams_lasso(X: Array, atoms: Array, penalty: float, n_threads: int) -> Call:
-    """Code with ``spams.lasso``, and return CSC codes by column."""
-    columns, D = np.asfortranarray(X.T), np.asfortranarray(atoms.T)
-    return partial(spams.lasso, columns, D, lambda1=penalty, numThreads=n_threads)
-
-
 def spams_fit(X: Array, k: int = N_COMPONENTS, **parameters: Any) -> Call:
     """Learn with ``spams.trainDL``, tuned unless told otherwise, and return atoms."""
     columns = np.asfortranarray(X.T)

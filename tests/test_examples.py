@@ -51,6 +51,13 @@ def test_from_scikit_learn(run):
     )
 
 
+def test_stains(run):
+    shown = run(step=4)
+    assert shown["Energy left"][0] < 1
+    assert shown["Haematoxylin"][0] > shown["Haematoxylin"][2]
+    assert shown["DAB"][2] > 1.5 * shown["DAB"][0]
+
+
 def test_grid_search(run):
     shown = run(step=3)
     assert shown["Best n_components"][0] < 192

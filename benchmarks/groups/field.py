@@ -9,7 +9,6 @@ from typing import NamedTuple
 import dictlearn
 import numpy as np
 from contenders import (
-    TUNED_PENALTY,
     Call,
     encode,
     error,
@@ -18,7 +17,6 @@ from contenders import (
     outcome,
     share_left,
     spams_fit,
-    spams_lasso,
     spams_omp,
     standard,
 )
@@ -172,11 +170,6 @@ def _contests(run: Run, X: Array, candidates: Array, held_out: Array) -> Report:
         yield _coding(
             f"ORMP, {name}", rows, dictionary, run.race(ours, *theirs, turns=3)
         )
-
-    ours = encode(few, atoms, algorithm="lasso_lars", alpha=TUNED_PENALTY, n_jobs=1)
-    theirs = [spams_lasso(few, atoms, TUNED_PENALTY, n) for n in (1, N_THREADS)]
-    times = run.race(ours, *theirs, turns=3, budget=1)
-    yield _coding("Lasso codes (by scikit-learn's solver)", few, atoms, times)
 
 
 def _coding(name: str, X: Array, atoms: Array, times: list[Timed]) -> Row:

@@ -29,6 +29,8 @@ from .pursuit import LONE_ROW_COST, OMP
 
 # What a row costs however few the atoms, in multiply-adds.
 ROW_WORK = 2000.0
+# With fewer entries than this in the atoms, a thread takes more rows at a time.
+CHUNK_ENTRIES = 64
 # A code may fill its capacity, but seldom does. So sparse codes are made this many places at
 # a time, in memory that stays in the cache, and then packed.
 SLAB_PLACES = 2**18
@@ -127,10 +129,18 @@ class LassoEncoder(Encoder):
         *,
         init: NDArray[np.float64] | None = None,
         dense: NDArray[np.floating] | None = None,
+        with_gradients: bool = False,
     ) -> Codes:
         """Code C-contiguous rows of the encoder's type, with ``alpha`` times `factors`."""
-        codes = Codes(len(X), self.capacity, self.dtype, self.scales, dense=dense)
-        chunk = BATCH_ROWS * max(1, int(ROW_WORK // self.dictionary.size) // 32)
+        codes = Codes(
+            len(X),
+            self.capacity,
+            self.dtype,
+            self.scales,
+            dense=dense,
+            n_gradient_features=X.shape[1] * with_gradients,
+        )
+        chunk = BATCH_ROWS * max(1, CHUNK_ENTRIES // self.dictionary.size)
         self.tasks = self.tasks or [
             LassoCoder(
                 self.atoms,

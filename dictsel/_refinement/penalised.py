@@ -45,7 +45,8 @@ class LassoRules(Rules):
             penalties = np.maximum(penalties, first ** (1 - progress) * last**progress)
         codes = self._lasso(atoms, batch, penalties)
         if self.problem.missing:
-            rows = np.where(np.isnan(rows), rebuilt(codes, atoms), rows)
+            rows = rebuilt(codes, atoms)
+            rows += np.asarray(codes.gradients)
         return codes, rows
 
     def thresholds(self, batch: Batch) -> NDArray[np.float64]:
@@ -61,4 +62,4 @@ class LassoRules(Rules):
     ) -> Codes:
         coding = replace(self.coding, options={"alpha": 1})
         encoder = coding.encoder(atoms, self.samples.with_rows(batch.rows))
-        return encoder.code(batch.rows, penalties)
+        return encoder.code(batch.rows, penalties, with_gradients=self.problem.missing)

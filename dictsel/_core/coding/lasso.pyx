@@ -65,7 +65,7 @@ cdef class LassoCoder(Task):
         Index chunk_size, *, bint positive, bint masked,
     ):
         cdef LassoProblem* p = &self.problem
-        cdef Index i, capacity = codes.capacity
+        cdef Index i, n_own, capacity = codes.capacity
         cdef const Byte[:, ::1] gram_bytes = gram
         self.atoms, self.codes, self.held = atoms, codes, [gram, penalties]
         self.single, self.masked, self.chunk_size = codes.single, masked, chunk_size
@@ -74,7 +74,8 @@ cdef class LassoCoder(Task):
         if atoms.width * atoms.n_features <= CACHED_ENTRIES:
             self.batch = CACHED_ROWS
         self.precise = aligned(self.batch, atoms.length, np.float64)
-        self.masks = aligned(self.batch * masked, atoms.length, np.float64)
+        if masked:
+            self.masks = aligned(self.batch, atoms.length, np.float64)
         self.rounded = aligned(self.batch, atoms.length, np.float32)
         self.correlations = aligned(self.batch, atoms.stride, np.float32)
         for i in range(self.batch):
@@ -93,33 +94,36 @@ cdef class LassoCoder(Task):
         # Weights grow as one over the root of a pivot, and must survive their rounding.
         p.tolerance = 1e-9 if self.single else 1e-14
         p.noise = 3e-8 if self.single else 1e-14
-        p.wants_residual = codes.gradients.shape[1] > 0
         p.task, p.interrupted = <void*>self, task_interrupted
-        p.factor = <double*>self.scratch(capacity * p.pitch, np.float64)
-        p.small = <double*>self.scratch(6 * p.pitch, np.float64)
-        p.weights = <double*>self.scratch(p.pitch, np.float64)
-        p.residual = <double*>self.scratch(p.length, np.float64)
-        p.masked = <double*>self.scratch(p.length, np.float64)
-        p.rounded = <float*>self.scratch(p.length, np.float32)
-        p.coefs = <float*>self.scratch(p.pitch, np.float32)
-        p.scores = <float*>self.scratch(p.width, np.float32)
-        p.bars = <float*>self.scratch(p.width, np.float32)
-        p.own_gram = <float*>self.scratch(capacity * p.stride * (gram is None), np.float32)
-        p.support = <int*>self.scratch(p.pitch, np.intc)
-        p.refused = <int*>self.scratch(p.width, np.intc)
+
+        # Few allocations, since refinement makes new coders at each step.
+        p.factor = <double*>self.scratch((capacity + 7) * p.pitch + 2 * p.length, 8)
+        p.small = p.factor + capacity * p.pitch
+        p.weights = p.small + 6 * p.pitch
+        p.residual = p.weights + p.pitch
+        p.masked = p.residual + p.length
+        n_own = capacity * p.stride * (gram is None)
+        p.own_gram = <float*>self.scratch(n_own + 2 * p.width + p.length + p.pitch, 4)
+        p.scores = p.own_gram + n_own
+        p.bars = p.scores + p.width
+        p.rounded = p.bars + p.width
+        p.coefs = p.rounded + p.length
+        p.support = <int*>self.scratch(p.pitch + p.width, sizeof(int))
+        p.refused = p.support + p.pitch
         p.atom_rows = <const void**>self.atom_rows.data()
         p.gram_rows = <const void**>self.gram_rows.data()
         for i in range(p.width):
             p.bars[i] = <float>penalties[i]
 
-    cdef void* scratch(self, Index count, dtype) except NULL:
-        cdef Byte[:, ::1] memory = aligned(1, max(count, 1), dtype).view(np.uint8)
+    cdef void* scratch(self, Index count, Index itemsize) except NULL:
+        cdef Byte[:, ::1] memory = aligned(1, count * itemsize, np.uint8)
         self.held.append(memory)
         return &memory[0, 0]
 
     def take(self, X, Codes codes, levels, init):
         """Set the rows to code next, and where their codes go."""
         self.X, self.codes, self.levels, self.init = X.view(np.uint8), codes, levels, init
+        self.problem.wants_residual = codes.gradients.shape[1] > 0
 
     cdef void run(self, Index chunk) noexcept nogil:
         cdef Index i, n_rows, first = chunk * self.chunk_size

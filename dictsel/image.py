@@ -55,7 +55,7 @@ def patch_batches(
 
     Parameters
     ----------
-    image : array-like of shape (*lengths[, n_channels]), or a list of ndarrays
+    image : array-like with any channels last, or a list of ndarrays
         Several images may differ in size, but not in their channels. NaN is passed on,
         for a model with ``allow_missing=True``.
     patch_size : int or tuple of int
@@ -153,7 +153,7 @@ def denoise(
     ----------
     model : estimator
         A fitted dictsel estimator or a :class:`~dictsel.SparseCoder`. It is not changed.
-    image : array-like of shape (*lengths[, n_channels])
+    image : array-like with any channels last
         The noisy image.
     patch_size : int or tuple of int, default=None
         The size of an atom, without its channels. None means a square, or on a signal the
@@ -238,9 +238,9 @@ def inpaint(
     model : estimator
         A fitted dictsel estimator or a :class:`~dictsel.SparseCoder`. It does not need
         ``allow_missing=True``, and is not changed.
-    image : array-like of shape (*lengths[, n_channels])
+    image : array-like with any channels last
         NaN, or the mask of a masked array, marks a missing value.
-    mask : array-like of bool, of shape lengths or the image's, default=None
+    mask : array-like of bool, for each pixel or for each value, default=None
         True marks further missing values.
     patch_size : int or tuple of int, default=None
         The size of an atom, without its channels. None means a square, or on a signal the

@@ -21,17 +21,17 @@ LARGEST_FALL = 1e3  # but by no more than this factor until the end.
 class LassoRules(Rules):
     """The loss is half the squared error plus ``alpha`` times the L1 norm of the codes."""
 
-    noisy: bool = True
     strictness = 0.1  # Most of this objective is a floor that no atoms can lower.
     opening = 4  # A small penalty moves the atoms slowly.
 
     def on_all_rows(self) -> Rules:
-        """Forget each step's statistics at the next, since there is no noise to average."""
-        return replace(self, noisy=False)
+        """Give the rules for steps that have no noise."""
+        return replace(self, steps_tell_loss=True)
 
     def fading_and_shrinkage(self, progress: float) -> tuple[float, float]:
-        """Shrink nothing, since the lasso has."""
-        return super().fading_and_shrinkage(progress)[0] * self.noisy, 0.0
+        """Keep old statistics only against noise. The lasso shrinks weights itself."""
+        fading, _ = super().fading_and_shrinkage(progress)
+        return 0.0 if self.steps_tell_loss else fading, 0.0
 
     def code(
         self, refiner: Refiner, batch: Batch, progress: float
@@ -44,6 +44,11 @@ class LassoRules(Rules):
             last = np.maximum(penalties, first / LARGEST_FALL)
             penalties = np.maximum(penalties, first ** (1 - progress) * last**progress)
         codes = self._lasso(atoms, batch, penalties)
+        if progress < 1:
+            extra = (penalties - self.thresholds(batch)) * abs(codes.weights).sum(
+                axis=1
+            )
+            np.asarray(codes.losses)[:] -= extra
         if self.problem.missing:
             rows = rebuilt(codes, atoms)
             rows += np.asarray(codes.gradients)

@@ -88,7 +88,7 @@ class Sampler:
 
     def draw(self, n_rows: int) -> Batch:
         """Draw about this many rows, or give all if there are no more than that."""
-        if self._all_fit(n_rows):
+        if self.all_fit(n_rows):
             order = self.blocks.rows(np.arange(len(self.norms)))
             rows, energy, scales = self._fetch(order, np.ones(len(order)), False)
             return Batch(rows, self.blocks.starts, energy, scales)
@@ -96,7 +96,7 @@ class Sampler:
 
     def batches(self, n_rows: int, n_features: int, shuffle: bool) -> Iterator[Batch]:
         """Draw for ever. The batches of a pass share no draw."""
-        if self._all_fit(n_rows):
+        if self.all_fit(n_rows):
             yield from repeat(self.draw(n_rows))
         n_fetched = int(np.clip(2 * SLAB_ENTRIES // (n_rows * n_features), 1, FETCHED))
         n_dealt = min(-(-len(self.norms) // n_rows), n_fetched)
@@ -107,7 +107,8 @@ class Sampler:
             ]
             yield from self._batches(np.vstack(deals))
 
-    def _all_fit(self, n_rows: int) -> bool:
+    def all_fit(self, n_rows: int) -> bool:
+        """Tell whether a batch of this many rows is all of them, with no draw."""
         return len(self.norms) <= n_rows and self.even
 
     def _deal(self, n_rows: int, n_batches: int, shuffle: bool) -> NDArray[np.intp]:

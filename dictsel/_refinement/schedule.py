@@ -69,7 +69,7 @@ def refine(
     if limit == 0:
         return Refinement(chosen, [], refiner)
 
-    if steps_in_pass == 1 and sampler.even:
+    if sampler.all_fit(size):
         rules = rules.on_all_rows()
     sample = sampler.draw(2 * size)
     first = rules.loss(chosen, sample)
@@ -80,7 +80,7 @@ def refine(
     batches = sampler.batches(size, chosen.shape[1], schedule.shuffle)
     errors, last, done = [], np.inf, False
     while not done:
-        refiner.step(next(batches), rules)
+        loss = refiner.step(next(batches), rules)
         done = refiner.n_steps == limit
         looks = done or schedule.looks(refiner)
         if not looks and refiner.n_steps % steps_in_pass:
@@ -93,8 +93,8 @@ def refine(
             atoms, last = chosen, first
             refiner.average = padded_rows(chosen, rules.dtype)
         if done or refiner.n_steps % steps_in_pass == 0:
-            errors.append(
-                sample.factor * (last if looks else rules.loss(atoms, sample))
-            )
+            if not (looks or rules.steps_tell_loss):
+                loss = rules.loss(atoms, sample)
+            errors.append(sample.factor * (last if looks else loss))
             on_pass(atoms, errors[-1])
     return Refinement(atoms, errors, refiner)

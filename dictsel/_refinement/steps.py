@@ -48,6 +48,7 @@ class Rules:
     step_rows: int
     samples: Samples
     opening = 1  # Multiplies the steps that a stream takes on its first rows.
+    steps_tell_loss: bool = False  # Whether a step's loss may stand for its pass.
     strictness = 1.0  # Multiplies the gain below which refinement stops.
 
     @property
@@ -157,10 +158,10 @@ class Refiner:
 
     def step(
         self, batch: Batch, rules: Rules, recycle: bool = False, pace: float = 1.0
-    ) -> None:
+    ) -> float:
         """Learn from a batch, and move the atoms by the share `pace` of a full move.
 
-        `recycle` looks for atoms to replace, however late.
+        `recycle` looks for atoms to replace, however late. Returns the loss of the codes.
         """
         progress = self.n_steps / self.ramp if self.ramp else np.inf
         codes, targets = rules.code(self, batch, progress)
@@ -188,6 +189,7 @@ class Refiner:
             self.A[places] = self.A[:, places] = self.B[places] = self.ages[places] = 0
         shares = (AVERAGED / (self.ages + AVERAGED)).astype(rules.dtype)
         self.average += shares[:, None] * (self.atoms - self.average)
+        return float(np.sum(codes.losses))
 
     def _absorb(
         self,

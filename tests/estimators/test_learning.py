@@ -127,6 +127,31 @@ def test_faces_with_sign_rules(positive_dict, positive_code):
     assert objective(faces, ours) < 1.01 * objective(faces, theirs)
 
 
+def test_the_objective_falls_to_its_last_value():
+    errors = DictionaryLearning(5, alpha=0.2, max_iter=60, random_state=0).fit(X).error_
+    assert errors[0] > 1.05 * errors[-1]
+    assert errors.min() > 0.995 * errors[-1]
+    assert_allclose(errors[-2], errors[-1], rtol=0.005)
+
+
+def test_denoising():
+    image = skimage.data.camera()[100:228:2, 180:308:2] / 255
+    clean = extract_patches_2d(image, (7, 7)).reshape(-1, 49)
+    clean -= clean.mean(axis=1, keepdims=True)
+    noisy = clean[1::4] + 0.075 * np.random.default_rng(0).normal(
+        size=clean[1::4].shape
+    )
+    options = {"alpha": 0.2, "max_iter": 10, "fit_algorithm": "cd", "random_state": 0}
+    ours, theirs = (
+        np.linalg.norm(model.transform(noisy) @ model.components_ - clean[1::4])
+        for model in (
+            cls(50, transform_n_nonzero_coefs=2, **options).fit(clean[::4])
+            for cls in both(CLASSES[1])
+        )
+    )
+    assert ours < 1.02 * theirs
+
+
 def test_a_stream_of_patches():
     image = skimage.data.camera() / 255
     patches = extract_patches_2d(image, (6, 6), max_patches=5000, random_state=0)

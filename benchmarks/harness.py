@@ -63,6 +63,8 @@ class Run:
 
     quick: bool = False
     output: Path | None = None
+    sets: Sequence[str] = ()  # Of the panel. None means all,
+    seeds: Sequence[int] = ()  # and the usual three.
 
     def size(self, full: int, quick: int) -> int:
         """Choose between the real size and one that only tries the code."""

@@ -28,7 +28,11 @@ GROUPS = {
     "streams": "streaming",
     "images": "streaming",
     "cluster": "scaling",
-    "quality": "selecting",
+    "rule": "library",
+    "planted": "library",
+    "exchange": "library",
+    "swapping": "library",
+    "restoring": "restoring",
     "limits": "limits",
     "field": "field",
 }
@@ -59,11 +63,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         metavar="FOLDER",
         help="also write GROUP.rst for each group that runs, machine.rst and field.png",
     )
+    parser.add_argument("--sets", nargs="+", default=(), help="only these of the panel")
+    parser.add_argument("--seeds", nargs="+", type=int, default=(), help="of the panel")
     options = parser.parse_args(arguments)
     if unknown := [name for name in options.groups if name not in GROUPS]:
         parser.error(f"no group {unknown[0]!r}: choose among {', '.join(GROUPS)}")
 
-    run = Run(options.quick, options.output)
+    run = Run(options.quick, options.output, options.sets, options.seeds)
     machine.prepare(run.size(machine.N_THREADS, 1))
     facts, warning = machine.describe(), [QUICK] if run.quick else []
     for name, fact in facts.items():

@@ -30,6 +30,7 @@ class Coupling(ABC):
     unrestricted = False  # Whether any s atoms make a feasible support.
     scalable = True  # Whether scaling all rows leaves the supports as they are,
     scalable_by_row = True  # and whether scaling a single row does.
+    swappable = False  # Whether the kernel that swaps atoms applies the constraint.
     n_price_rows = 0  # The rows that a stream keeps, to set the price of an atom.
 
     def __init__(self, constraint: Constraint | None = None) -> None:
@@ -51,6 +52,14 @@ class Coupling(ABC):
                 "blocks has a meaning only with constraint=BlockSparsity()."
             )
         return None
+
+    def check_weighted(self) -> None:
+        """Refuse sample weights, where the constraint cannot be told of them."""
+        if not self.separable:
+            raise ValueError(
+                f"sample_weight does not go with {self.names[0]}. "
+                "Repeat or drop rows instead."
+            )
 
     def blocks(self, numbers: NDArray[np.intp]) -> NDArray[np.intp] | None:
         """Give the block numbers of some rows, if they have a meaning."""
@@ -92,6 +101,22 @@ class Problem:
     loss: Loss = field(default_factory=SquaredError)
     missing: bool = False
     positive: bool = False
+    fractions: bool = (
+        False  # Whether weights add up to one. They are then `positive` too.
+    )
+
+    def __post_init__(self) -> None:
+        if self.fractions:
+            self.check_swappable("sum_to_one=True")
+
+    def check_swappable(self, name: str) -> None:
+        """Refuse, in the name of an option, what the kernel that swaps atoms lacks."""
+        clash = [] if self.coupling.swappable else self.coupling.names
+        if clash := clash + ([] if self.loss._quadratic else [self.loss._family]):
+            raise ValueError(
+                f"{name} does not go with {' and '.join(clash)}. It takes the squared "
+                "error, with constraint=None or MatroidSparsity(groups, caps)."
+            )
 
     @property
     def constraint(self) -> Constraint | None:
@@ -105,6 +130,7 @@ class Problem:
 
     def capacity(self, n_atoms: int, n_features: int) -> int:
         """Give the most atoms that one sample can have."""
+        n_features += self.fractions  # Their sum is one more equation.
         limit: int | None = self.n_nonzero
         if self.constraint is not None:
             limit = self.constraint.max_support(self.n_nonzero)
@@ -123,7 +149,8 @@ class Problem:
         named = {
             self.loss._family: not self.loss._quadratic,
             "allow_missing=True": self.missing,
-            "positive_code=True": self.positive,
+            "positive_code=True": self.positive and not self.fractions,
+            "sum_to_one=True": self.fractions,
         }
         return [name for name, present in named.items() if present]
 
@@ -133,7 +160,19 @@ class Problem:
             self.constraint._check_candidates(n_candidates)
 
 
-def sparsity_level(shape: tuple[int, ...], *wishes: int | None) -> int:
+def sparsity_level(
+    shape: tuple[int, ...], *wishes: int | None, fractions: bool = False
+) -> int:
     """Give the first wish that is set, or scikit-learn's default, for (k, d) atoms."""
-    default = max(shape[1] // 10, 1)
-    return int(min(*shape, next((s for s in wishes if s is not None), default)))
+    wish = next((s for s in wishes if s is not None), max(shape[1] // 10, 1))
+    return int(min(shape[0], shape[1] + fractions, wish))
+
+
+def row_losses(
+    loss: Loss, rows: NDArray[np.float64], sums: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Give the loss of each row's known entries, beside its weighted sum of atoms."""
+    values, known = np.zeros(rows.shape), ~np.isnan(rows)
+    if known.any():
+        values[known] = loss.evaluate(rows[known], sums[known])[0]
+    return values.sum(axis=1)

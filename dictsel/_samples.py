@@ -5,30 +5,42 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
+from numbers import Real
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
+from sklearn.utils import check_array
 
 from ._core.team import Team
 from ._problem import Problem
+from ._utils.arrays import explained
 from ._utils.rows import float_type, slabs, take
 from ._utils.threads import threads
 
 # The largest values whose fourth powers each float type can still sum.
 FLOAT32_RANGE, FLOAT64_RANGE = 1e9, 1e70
+WEIGHT_RANGE = 1e12  # Sample weights within it keep those sums in range.
 
 _T = TypeVar("_T")
 
 
 class Samples:
-    """Rows on this machine. Those on a cluster override the methods that read them."""
+    """Rows on this machine. Those on a cluster override the methods that read them.
+
+    A row counts as many times as its entry of `weights`, or else once.
+    """
 
     def __init__(
-        self, X: Any, blocks: NDArray[np.intp] | None = None, n_jobs: int | None = None
+        self,
+        X: Any,
+        blocks: NDArray[np.intp] | None = None,
+        n_jobs: int | None = None,
+        weights: NDArray[np.float64] | None = None,
     ) -> None:
         self.X, self.blocks, self.n_jobs = X, blocks, n_jobs
+        self.weights = None if weights is None or (weights == 1).all() else weights
         self.shape: tuple[int, int] = X.shape
         self.dtype = float_type(X)
         self._team: Team | None = None
@@ -48,9 +60,32 @@ class Samples:
         with threads(self.n_jobs, work) as busy._team:
             yield busy
 
-    def with_rows(self, X: Any, blocks: NDArray[np.intp] | None = None) -> Samples:
+    @property
+    def counts(self) -> NDArray[np.float64]:
+        """How many times each row counts."""
+        return np.ones(self.shape[0]) if self.weights is None else self.weights
+
+    def evenly(self, n_rows: int) -> NDArray[np.intp]:
+        """Give about this many rows at most, at even steps, as if repeated by their weights."""
+        counts = self.counts
+        ends = np.cumsum(counts * max(1, np.count_nonzero(counts) / counts.sum()))
+        steps = np.arange(0, ends[-1], 1 + ends[-1] // n_rows)
+        return np.searchsorted(ends[:-1], steps, side="right")
+
+    def unweighted(self, n_rows: int) -> Samples:
+        """Give these rows, or if they have weights up to so many that stand for them."""
+        if self.weights is None:
+            return self
+        return self.with_rows(take(self.X, self.evenly(n_rows), self.dtype))
+
+    def with_rows(
+        self,
+        X: Any,
+        blocks: NDArray[np.intp] | None = None,
+        weights: NDArray[np.float64] | None = None,
+    ) -> Samples:
         """Give other rows, on this machine, with the same threads."""
-        other = Samples(X, blocks, self.n_jobs)
+        other = Samples(X, blocks, self.n_jobs, weights)
         other._team = self._team
         return other
 
@@ -125,7 +160,8 @@ class Extent(NamedTuple):
         """
         if self.missing and not problem.missing:
             raise ValueError(
-                "X contains NaN. Set allow_missing=True to treat NaN as a missing entry."
+                "X contains NaN. Set allow_missing=True to treat NaN as a missing entry. "
+                "A masked entry of a masked array counts as NaN."
             )
         if self.largest == np.inf:
             raise ValueError("X contains infinity. Replace it, or drop those rows.")
@@ -138,10 +174,87 @@ class Extent(NamedTuple):
             )
         problem.loss._check_range(self.low, self.high)
 
-    def working_type(self, X: Any) -> np.dtype[Any]:
-        """Give X's float type, unless its squares would leave the range of float32."""
-        return (
-            float_type(X)
-            if 1 / FLOAT32_RANGE < self.largest < FLOAT32_RANGE
-            else np.dtype(np.float64)
+    def working_type(self, samples: Samples) -> np.dtype[Any]:
+        """Give the samples' float type, unless their squares would leave float32's range."""
+        sizes = self.largest, self.largest * np.sqrt(samples.counts.max())
+        fits = 1 / FLOAT32_RANGE < min(sizes) and max(sizes) < FLOAT32_RANGE
+        return samples.dtype if fits else np.dtype(np.float64)
+
+
+def check_weights(
+    weights: Any, n_rows: int, blocks: NDArray[np.intp] | None
+) -> NDArray[np.float64] | None:
+    """Give ``sample_weight`` as one finite, non-negative number for each row."""
+    if weights is None:
+        return None
+    with explained("sample_weight must hold a finite number for each row."):
+        values = np.full(n_rows, weights) if isinstance(weights, Real) else weights
+        values = check_array(values, ensure_2d=False, dtype=np.float64, order="C")
+    if values.shape != (n_rows,) or np.ma.is_masked(weights):
+        raise ValueError(
+            f"sample_weight must hold one number, not masked, for each of the {n_rows} rows "
+            f"of X. Its shape is {values.shape}."
         )
+    if values.min() < 0:
+        raise ValueError(
+            "Negative values in sample_weight have no meaning. Use 0 to drop a row."
+        )
+    if not 1 / WEIGHT_RANGE < values.max() < WEIGHT_RANGE:
+        raise ValueError(
+            f"The largest sample_weight is {values.max():g}. The weights must not all be "
+            "zero, or very far from 1. Rescale them."
+        )
+    if blocks is not None:
+        by_block = np.empty(blocks.max() + 1)
+        by_block[blocks] = values
+        if (by_block[blocks] != values).any():
+            raise ValueError(
+                "sample_weight must be the same throughout a block, which counts as a whole."
+            )
+    return values
+
+
+class Held(NamedTuple):
+    """Dense rows that a stream holds, with block numbers that never fall, and weights."""
+
+    rows: NDArray[np.floating]
+    blocks: NDArray[np.intp]
+    weights: NDArray[np.float64]
+
+    @classmethod
+    def none(cls, n_features: int, dtype: DTypeLike) -> Held:
+        """Hold no rows."""
+        return cls(np.zeros((0, n_features), dtype), np.zeros(0, np.intp), np.zeros(0))
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return len(self.rows)
+
+    def part(self, index: Any) -> Held:
+        """Give a copy of some rows."""
+        return Held(
+            self.rows[index].copy(),
+            self.blocks[index].copy(),
+            self.weights[index].copy(),
+        )
+
+    def joined(self, *others: Held) -> Held:
+        """Give these rows and then the others."""
+        rows, blocks, weights = map(np.concatenate, zip(self, *others, strict=True))
+        return Held(rows, blocks, weights)
+
+    def whole_blocks(self, n_rows: int) -> int:
+        """Give the fewest leading rows, from `n_rows` up, that split no block."""
+        return int(np.searchsorted(self.blocks, self.blocks[n_rows - 1], side="right"))
+
+    def as_samples(self, like: Samples, problem: Problem) -> Samples:
+        """Give the rows with the threads of other samples."""
+        return like.with_rows(
+            self.rows, problem.coupling.blocks(self.blocks), self.weights
+        )
+
+
+def n_repeated(weights: NDArray[np.float64]) -> float:
+    """Count rows as a stream does: a whole weight as so many rows, and a small one as one."""
+    return float(np.maximum(weights, weights > 0).sum())

@@ -40,7 +40,13 @@ __all__ = ["fit", "transform"]
 _Model = TypeVar("_Model", bound=BaseSelection)
 
 
-def fit(model: _Model, X: da.Array, client: Client | None = None) -> _Model:
+def fit(
+    model: _Model,
+    X: da.Array,
+    client: Client | None = None,
+    *,
+    sample_weight: Any = None,
+) -> _Model:
     """Fit a model to a Dask array, as ``model.fit`` would to the array in memory.
 
     Each worker keeps the supports of its rows. In a round it is sent the index of an
@@ -60,6 +66,8 @@ SparseDictionarySelection
         several for each.
     client : distributed.Client, default=None
         The cluster's client. None means the current one.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How many times each row counts. The client holds these in memory.
 
     Returns
     -------
@@ -70,8 +78,8 @@ SparseDictionarySelection
     ------
     ValueError
         Before any work, for what cannot be distributed: ``method="sds_omp"``,
-        ``candidates="data"`` or a callable, ``AverageSparsity``, ``BlockSparsity`` and
-        custom constraints.
+        ``exchange=True``, ``candidates="data"`` or a callable, ``AverageSparsity``,
+        ``BlockSparsity`` and custom constraints.
 
     Notes
     -----
@@ -118,7 +126,7 @@ SparseDictionarySelection
         model._config(X.shape)
     cluster = Cluster(_check_client(client), X)
     with transaction(model), cluster.at_work():
-        samples = ClusterSamples(cluster, model.n_jobs)
+        samples = ClusterSamples(cluster, model.n_jobs, sample_weight)
         outline = check_samples(np.broadcast_to(samples.dtype.type(0), samples.shape))
         validate_data(model, outline, reset=True, skip_check_array=True)
         model._fit(samples, model._config(samples.shape))
@@ -227,6 +235,11 @@ def _check_distributable(model: BaseSelection) -> None:
         what, way_out = f"method={model.method!r}", "Use another method"
     elif isinstance(candidates, str) and candidates == "data":
         what, way_out = 'candidates="data", which makes an atom of every row', name_them
+    elif model.exchange:
+        what, way_out = (
+            "exchange=True, which recodes all rows for each move",
+            "Leave it off",
+        )
     elif callable(candidates):
         what, way_out = "callable candidates, which need all of X at once", name_them
     elif not coupling.rowwise:
@@ -273,7 +286,9 @@ def _for_coding(model: Any) -> Any:
     if "candidates_" in state:
         state["candidates_"] = state["candidates_"][:, :0]  # Only their number matters.
     if isinstance(model, BaseSelection):
-        state.update(candidates="auto", callback=None, dict_init=None, code_init=None)
+        state.update(
+            candidates="auto", keep=None, callback=None, dict_init=None, code_init=None
+        )
     return coder
 
 

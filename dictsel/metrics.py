@@ -308,6 +308,11 @@ def score_path(
             "estimator was refined, so its first atoms are not the fit of a smaller size. "
             "Fit it with refine=False, or use GridSearchCV over n_components."
         )
+    if estimator.n_iter_ > estimator.n_components_ and estimator.exchange:
+        raise ValueError(
+            "After exchange, the first atoms are not the fit of a smaller size. Fit with "
+            "exchange=False, or use GridSearchCV over n_components."
+        )
     sizes = _check_sizes(n_components, len(atoms))
     train = None
     if estimator._coding(atoms.shape).problem.coupling.n_price_rows:
@@ -325,7 +330,7 @@ def score_path(
         model.n_components = model.n_components_ = size
         model.components_, model.selected_indices_ = atoms[:size], indices[:size]
         if train is not None:
-            model._calibrate(train, model.components_)
+            model._calibrate(model._samples(train), model.components_)
         scores.append(score(model, X, **options))
     return np.array(scores, np.float64)
 

@@ -13,7 +13,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import NotFittedError
 
 from ._utils.arrays import check_rows, dense
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = ["atom_usage", "atoms", "error_curve", "grid_search"]
 
 _GAP_COLOUR = (0.72, 0.8, 0.9)
+_LABEL_BOX = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
 _MAX_LABELLED_SIDE = 10  # on a larger heat map, numbers would not fit in the cells
 
 
@@ -38,6 +39,8 @@ def atoms(
     *,
     ax: Axes | None = None,
     n_columns: int | None = None,
+    labels: Sequence[Any] | None = None,
+    x: ArrayLike | None = None,
 ) -> AxesImage | LineCollection:
     """Draw atoms in a grid, row by row.
 
@@ -54,6 +57,11 @@ def atoms(
         Where to draw. None makes a new figure.
     n_columns : int, default=None
         The number of atoms in a row. None makes the grid about square.
+    labels : sequence of length n_atoms, default=None
+        A name for each atom. None takes a model's ``selected_labels_``, if it has them.
+    x : array-like of shape (n_features,), default=None
+        Where each entry of a signal lies, such as its wavelength. The signals are then drawn
+        as they are, on common axes, with the labels in a legend.
 
     Returns
     -------
@@ -68,9 +76,23 @@ def atoms(
     (73, 73)
     """
     if hasattr(model_or_array, "fit") or hasattr(model_or_array, "components_"):
-        model_or_array = _fitted(model_or_array, "components_", "model_or_array")
+        model = model_or_array
+        model_or_array = _fitted(model, "components_", "model_or_array")
+        labels = getattr(model, "selected_labels_", None) if labels is None else labels
     rows = dense(check_rows(model_or_array, "model_or_array"))
     n_atoms, n_features = rows.shape
+    names = [] if labels is None else [str(label) for label in labels]
+    if labels is not None and len(names) != n_atoms:
+        raise ValueError(
+            f"labels must name each of the {n_atoms} atoms, got {len(names)}."
+        )
+    if x is not None:
+        if np.shape(x) != (n_features,) or len(split_shape(shape or 1)[0]) > 1:
+            raise ValueError(
+                f"x must hold a place for each of the {n_features} entries of a signal, but "
+                f"its shape is {np.shape(x)} and the atoms' is {shape or (n_features,)}."
+            )
+        return _draw_curves(_axes(ax), np.asarray(x, np.float64), rows, names)
     if shape is None:
         side = math.isqrt(n_features)
         shape = (side, side) if side**2 == n_features else n_features
@@ -94,6 +116,18 @@ def atoms(
     rows = rows / np.where(peaks > 0, peaks, 1)
     ax = _axes(ax)
     ax.set_axis_off()
+    n_rows = -(-n_atoms // n_columns)
+    for place, name in enumerate(names):
+        row, column = divmod(place, n_columns)
+        corner = (column + 0.05) / n_columns, 1 - (row + 0.05) / n_rows
+        ax.text(
+            *corner,
+            name,
+            va="top",
+            size="x-small",
+            transform=ax.transAxes,
+            bbox=_LABEL_BOX,
+        )
     if len(sizes) == 1:
         return _draw_signals(ax, rows, n_columns)
     return _draw_patches(ax, rows.reshape(n_atoms, *sizes, n_channels), n_columns)
@@ -279,6 +313,22 @@ def _fitted(model: Any, attribute: str, argument: str) -> Any:
         f"{problem} Call its fit first, or pass the estimator that has one: a step of "
         "a pipeline, or the best_estimator_ of a search."
     )
+
+
+def _draw_curves(
+    ax: Axes, x: NDArray[Any], signals: NDArray[Any], names: list[str]
+) -> LineCollection:
+    """Draw signals over one x axis, each in a colour of its own."""
+    from matplotlib.collections import LineCollection
+    from matplotlib.lines import Line2D
+
+    colours = [f"C{i}" for i in range(len(signals))]
+    lines = LineCollection([np.column_stack([x, y]) for y in signals], colors=colours)
+    ax.add_collection(lines)
+    ax.autoscale_view()
+    if names:
+        ax.legend([Line2D([], [], color=c) for c in colours], names, fontsize="small")
+    return lines
 
 
 def _draw_signals(ax: Axes, signals: NDArray[Any], n_columns: int) -> LineCollection:

@@ -285,3 +285,37 @@ def assert_textbook(case, dtype=np.float64):
     if case.family != "blocks" or not case.positive:
         used = np.concatenate(expected.supports)
         assert model.atom_usage_.tolist() == [sum(used == a) for a in expected.indices]
+
+
+_T = np.linspace(0, 1, 64)
+# Families of atoms that nearly depend on one another.
+COHERENT = {
+    "peaks": np.exp(-((_T - np.linspace(0, 1, 100)[:, None]) ** 2) / 0.02),
+    "decays": np.exp(-_T / np.geomspace(0.01, 1, 100)[:, None]),
+    "powers": _T ** np.arange(40)[:, None],
+    "offsets": 100 + np.random.default_rng(0).standard_normal((100, 64)),
+}
+
+
+def spectra(n_spectra, seed=0):
+    """Make smooth positive curves, about as alike as measured reflectances."""
+    rng = np.random.default_rng([seed, 3])
+    bands = np.linspace(0, 1, 90)
+    centres, widths = (
+        rng.random((n_spectra, 6, 1)),
+        rng.uniform(0.03, 0.3, (n_spectra, 6, 1)),
+    )
+    dips = rng.uniform(0, 0.15, centres.shape) * np.exp(
+        -(((bands - centres) / widths) ** 2)
+    )
+    return rng.uniform(0.3, 0.9, (n_spectra, 1)) * (1 + 0.5 * bands - dips.sum(axis=1))
+
+
+def blends(atoms, n_rows, n_nonzero, noise, seed=0):
+    """Mix atoms in fractions that add up to one."""
+    rng = np.random.default_rng([seed, 4])
+    supports = rng.random((n_rows, len(atoms))).argsort(axis=1)[:, :n_nonzero]
+    X = np.einsum(
+        "ts,tsd->td", rng.dirichlet(np.ones(n_nonzero), n_rows), atoms[supports]
+    )
+    return X + noise * rng.standard_normal(X.shape)

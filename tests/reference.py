@@ -5,6 +5,7 @@ are twice a fall in the loss. Every weight comes from a fresh fit, and every tot
 fresh sum. Selections give their `indices`, the loss after each atom, and the supports.
 """
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -215,30 +216,41 @@ class Supports:
 
         return self.table(prices)
 
-    def half_costs(self, f):
-        """Give half of what dropping each atom would add to the squared error."""
+    def modelled(self, u, f):
+        """Give what the default rule takes a block's loss for: by row and atom, the
+        correlations and the curvatures; and v and H without the mask."""
+        c = f.residuals @ self.atoms.T
+        norms = ~np.isnan(self.X[self.units[u]]) @ self.atoms.T**2
+        v = np.maximum(
+            outside(self.atoms, f.support), self.loss.ridge / self.loss.smoothness
+        )
         H = np.linalg.inv(self.atoms[f.support] @ self.atoms[f.support].T)
-        return (f.weights**2).sum(axis=0) / (2 * np.diag(H))
+        M = self.loss.smoothness + self.loss.ridge
+        return c.clip(0) if self.positive else c, M * norms, v, H
 
-    def normalised(self, u, f):
-        """Give the prices by which "auto" ranks atoms under least squares."""
-        energy = ((f.residuals @ self.atoms.T) ** 2).sum(axis=0)
-        return _ratio(energy, outside(self.atoms, f.support)), self.half_costs(f)
+    def ranked(self, u, f):
+        """Give the prices by which the default rule ranks atoms."""
+        c, curvatures, v, H = self.modelled(u, f)
+        costs = (f.weights**2 * curvatures[:, f.support]).sum(axis=0) / np.diag(H)
+        return _ratio(c**2, curvatures * v).sum(axis=0), costs / 4
 
     def worthwhile(self, atom):
-        """Tabulate the prices by which "auto" swaps: exact, and raised by a bar."""
+        """Give the fits after the default rule's swaps: those that clear a bar, and gain."""
         mean_error = 2 * self.error / len(self.fits)
 
         def prices(u, f):
-            bar = min(0.1 * mean_error, 0.3 * 2 * f.loss)
-            energy = ((f.residuals @ self.atoms[atom]) ** 2).sum()
-            full = len(f.support) == self.width
-            if full and 2 * energy <= bar + self.half_costs(f).min():
-                return 0, 0
-            gains, costs = self.exact(u, f, [atom])
-            return gains, costs + bar
+            bar = max(0, min(0.01 * mean_error, 0.1 * 2 * f.loss))
+            c, curvatures, v, H = self.modelled(u, f)
+            c, curvature, v = c[:, [atom]], curvatures[:, [atom]], v[atom]
+            b, steps = (
+                H @ self.atoms[f.support] @ self.atoms[atom],
+                _ratio(c, curvature * v),
+            )
+            costs = (curvature * (f.weights - b * steps) ** 2).sum(axis=0)
+            return (c * steps).sum(), costs / (np.diag(H) + b**2 / max(v, 1e-10)) + bar
 
-        return self.table(prices)
+        pairs = zip(self.fits, self.replaced(atom, *self.table(prices)), strict=True)
+        return [min(pair, key=lambda f: f.loss) for pair in pairs]
 
     def select(self, k, ranking, commit=None, repeats=False):
         """Run k rounds. With `repeats`, a best atom that is already chosen is applied
@@ -280,20 +292,14 @@ def replacement_omp(X, atoms, k, s, smoothness="auto", **problem):
             lambda index: state.estimated(curvature * M / (index + 1) ** power),
             repeats=smoothness == "coherence",
         )
-    if state.least_squares and state.by_sample:
+    if state.by_sample:
         return state.select(
-            k,
-            lambda index: state.table(state.normalised),
-            lambda atom: state.replaced(atom, *state.worthwhile(atom)),
+            k, lambda index: state.table(state.ranked), state.worthwhile
         )
 
     bold = curvature * (1 if isinstance(state.constraint, AverageSparsity) else 0.7)
 
     def with_veto(atom):
-        if state.by_sample:
-            fits = state.replaced(atom, *state.estimated(bold))
-            pairs = zip(state.fits, fits, strict=True)
-            return [min(pair, key=lambda f: f.loss) for pair in pairs]
         for caution in (1, 2, 4, 8):
             fits = state.replaced(atom, *state.estimated(bold * caution))
             if sum(f.loss for f in fits) <= state.error:
@@ -434,3 +440,27 @@ def pursuit(
             f = after
         codes[np.ix_(rows, f.support)] = f.weights
     return codes
+
+
+def least_error(y, atoms, positive=False, fractions=False):
+    """Give one row's least squared error on all these atoms, by trying each active set."""
+    seen = ~np.isnan(y)
+    y, atoms = y[seen], atoms[:, seen]
+    if not fractions:
+        return np.sum((y - best_weights(y, atoms, positive=positive) @ atoms) ** 2)
+    errors = []
+    for size in range(1, len(atoms) + 1):
+        for first, *rest in map(np.array, combinations(atoms, size)):
+            edges = np.reshape(rest, (-1, len(y))) - first
+            w = best_weights(y - first, edges)
+            if w.min(initial=0) >= 0 and w.sum() <= 1:
+                errors.append(np.sum((y - first - w @ edges) ** 2))
+    return min(errors)
+
+
+def best_errors(X, atoms, s, **rules):
+    """Give each row's squared error on its best support, by enumeration."""
+    supports = [atoms[list(support)] for support in combinations(range(len(atoms)), s)]
+    return np.array(
+        [min(least_error(y, part, **rules) for part in supports) for y in X]
+    )

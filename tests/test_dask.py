@@ -669,3 +669,27 @@ def test_lost_scattered_blocks_are_named(client):
 
     with pytest.raises(RuntimeError, match="not from scattered data"):
         dictsel.dask.fit(make(callback=lose), array)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"keep": [7], "min_gain": 0.02, "normalize_atoms": False},
+        {"sum_to_one": True},
+        {"refine": True, "max_iter": 2, "keep": [7], "random_state": 0},
+    ],
+    ids=str,
+)
+def test_weights_and_library_controls_hold(client, options):
+    local = ReplacementOMPDictionary(20, n_nonzero_coefs=3, candidates=ATOMS, **options)
+    weights, rows = np.arange(len(X)) % 4, da.from_array(X, chunks=(130, 12))
+    remote = dictsel.dask.fit(clone(local), rows, client, sample_weight=weights)
+    local.fit(X, sample_weight=weights)
+    assert_array_equal(remote.selected_indices_, local.selected_indices_)
+    assert_allclose(remote.error_, local.error_)
+    assert_array_equal(remote.atom_usage_, local.atom_usage_)
+    assert_allclose(
+        dictsel.dask.transform(remote, rows).compute(), local.transform(X), atol=1e-9
+    )
+    with pytest.raises(ValueError, match="cannot distribute exchange=True"):
+        dictsel.dask.fit(local.set_params(exchange=True), rows, client)

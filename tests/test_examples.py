@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import sys
 from pathlib import Path
 
 import matplotlib
@@ -98,3 +99,10 @@ def test_dask_cluster(run):
     shown = run(n_patches=500)
     assert shown["Atoms equal to a local fit's"] == [36, 36]
     assert shown["Energy left"][0] < 30
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="earthlib needs Python 3.11.")
+def test_unmixing(run):
+    shown = run(side=32, n_spectra=300)
+    assert shown["Right materials"] == [5, 5]
+    assert shown["Mean error of a fraction"][0] < 0.01

@@ -210,3 +210,8 @@ def test_bad_arguments_are_refused(value):
         setattr(loss, name, value)
         with pytest.raises(ValueError, match=f"{name} must be a positive number"):
             SMALL.fit(loss=loss)
+
+
+def test_a_loss_given_by_name_takes_nested_parameters():
+    model = Case().estimator(loss="huber").set_params(loss__threshold=0.3)
+    assert model.fit(Case().X).loss_.threshold == 0.3

@@ -82,7 +82,7 @@ def test_stubs_match_the_extensions():
 
 
 LAYERS = """_core _utils losses constraints _problem _samples _selection _coding _couplings
-    _refinement _fit _estimators _dask _image""".split()
+    _exchange _refinement _fit _estimators _dask _image""".split()
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -163,3 +163,20 @@ def test_matplotlib_is_needed_only_to_draw(tmp_path):
         [sys.executable, "-c", script], capture_output=True, cwd=tmp_path
     )
     assert b"ImportError: dictsel.plot needs matplotlib" in result.stderr
+
+
+def test_signals_are_drawn_over_an_x_axis_with_their_labels():
+    signals, x = np.arange(8.0).reshape(2, 4), [400, 500, 700, 900]
+    lines = plot.atoms(signals, labels=["soil", "grass"], x=x)
+    np.testing.assert_array_equal(
+        lines.get_segments()[1], np.column_stack([x, signals[1]])
+    )
+    assert [t.get_text() for t in lines.axes.get_legend().get_texts()] == [
+        "soil",
+        "grass",
+    ]
+    grid = plot.atoms(signals, labels=["soil", "grass"])
+    assert [text.get_text() for text in grid.axes.texts] == ["soil", "grass"]
+    for options in ({"labels": ["one"]}, {"x": [1, 2]}, {"x": x, "shape": (2, 2)}):
+        with pytest.raises(ValueError, match=f"{[*options][0]} must"):
+            plot.atoms(signals, **options)

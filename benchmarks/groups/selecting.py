@@ -11,7 +11,7 @@ from contenders import fit, model, outcome, product, share_left, standard
 from harness import Report, Row, Run, Timed, duration
 from workload import N_NONZERO_COEFS, N_SAMPLES, Array, bases, patches
 
-from dictsel.candidates import dct, exemplars, overcomplete_dct, union, wavelet
+from dictsel.candidates import dct, wavelet
 from dictsel.constraints import AverageSparsity, BlockSparsity, MatroidSparsity
 
 REFERENCE = Path(__file__).parents[2] / "tests" / "reference.py"
@@ -133,27 +133,3 @@ def _over_plain(
         None if limit is None else ("<=", limit),
         f"{duration(timed.seconds)}, error {left:.4f}; plain {duration(plain.seconds)}",
     )
-
-
-def quality(run: Run) -> Report:
-    """Compare ``smoothness="auto"`` with the exact gains of Replacement Greedy."""
-    yield (
-        'Replacement OMP with ``smoothness="auto"`` over Replacement Greedy, on 3,000 '
-        "patches with k = 100 and s = 5."
-    )
-    X, held_out = patches(run.size(3000, 1000)), patches(N_SAMPLES, seed=1)
-    for name, atoms in {
-        "Four bases": bases(),
-        "Four bases and an overcomplete DCT": union(bases(), overcomplete_dct((8, 8))),
-        "600 training patches": exemplars(X, 600, random_state=0),
-    }.items():
-        auto, exact = run.race(
-            fit(X, 100, 5, candidates=atoms),
-            fit(X, 100, 5, candidates=atoms, method="replacement_greedy"),
-        )
-        left, ours = outcome("Replacement OMP", auto, held_out, 5)
-        least, theirs = outcome("Replacement Greedy", exact, held_out, 5)
-        yield Row(
-            f"{name}: error", left / least, "x", ("<=", 1.05), f"{ours}; {theirs}"
-        )
-        yield Row(f"{name}: time", auto.seconds / exact.seconds, "x", ("<=", 0.25))

@@ -10,13 +10,14 @@ from .._problem import Problem, sparsity_level
 from .borrowed import Borrowed
 from .encoder import Algorithm, Coding
 from .lasso import LASSO_CD, LASSO_LARS
-from .pursuit import OMP, ORMP
+from .pursuit import OMP, ORMP, ORMP_SWAP
 
 ALGORITHMS: dict[str, Algorithm] = {
     algorithm.name: algorithm
     for algorithm in (
         OMP,
         ORMP,
+        ORMP_SWAP,
         Borrowed("threshold", takes_alpha=True, needs_gram=False),
         Borrowed("lars", takes_signs=False),
         LASSO_LARS,
@@ -45,7 +46,15 @@ def coding_of(
     options["n_nonzero_coefs"] = n_nonzero_coefs or problem.n_nonzero
     bounded = max_error is not None and algorithm.pursuit is algorithm
     if n_nonzero_coefs is not None:
-        problem = replace(problem, n_nonzero=sparsity_level(shape, n_nonzero_coefs))
+        problem = replace(
+            problem,
+            n_nonzero=sparsity_level(
+                shape, n_nonzero_coefs, fractions=problem.fractions
+            ),
+        )
     elif bounded and problem.coupling.independent:
-        problem = replace(problem, n_nonzero=min(shape))
+        problem = replace(
+            problem,
+            n_nonzero=sparsity_level(shape, shape[0], fractions=problem.fractions),
+        )
     return Coding(problem, algorithm, max_error, atom_ids=atom_ids, options=options)

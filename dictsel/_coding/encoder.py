@@ -146,7 +146,10 @@ def _usage_and_loss(
 ) -> tuple[NDArray[np.intp], float]:
     with samples.at_work(coding_work(atoms, samples)) as samples:
         codes, losses = coding.encoder(atoms, samples).encode(samples)
-    return np.bincount(codes.indices, minlength=len(atoms)), float(losses.sum())
+    weights = samples.weights
+    by_entry = None if weights is None else np.repeat(weights, np.diff(codes.indptr))
+    usage = np.bincount(codes.indices, by_entry, len(atoms))
+    return usage, float((losses * samples.counts).sum())
 
 
 def as_configured(codes: Any) -> Any:

@@ -69,9 +69,6 @@ class Lasso(Algorithm):
         sparse_output: bool,
     ) -> Encoding:
         """Start the threads, and code the samples. The kernel checks their values."""
-        check_memory(
-            4.0 * len(atoms) ** 2, "That is their Gram matrix. Use fewer atoms."
-        )
         if coding.problem.missing:
             coding = coding.posing(missing=samples.extent().missing)
         if not coding.problem.missing and _has_own_products(atoms, coding, samples):

@@ -1,4 +1,4 @@
-"""The matching pursuits OMP and ORMP."""
+"""The matching pursuits: OMP, ORMP, and ORMP with swaps."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from .._samples import Samples
 from .._utils.rows import Blocks
 from .compiled import CompiledEncoder, NotFiniteError
 from .encoder import Algorithm, Coding, Encoding, coding_work
+from .swapping import SwapEncoder
 
 # A Gram row computed alone costs about this many times its share of the whole matrix.
 LONE_ROW_COST = 3
@@ -48,7 +49,12 @@ class MatchingPursuit(Algorithm):
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
     ) -> Any:
         """Make the encoder that suits the constraint."""
-        return coding.problem.coupling.encoder(atoms, coding, samples)
+        problem = coding.problem
+        searches = problem.coupling.swappable and problem.loss._quadratic
+        # Where the swaps start from ORMP, one kernel for both keeps them never worse.
+        if problem.fractions or (self.ormp and searches and not _is_plain(problem)):
+            return SwapEncoder(atoms, coding, samples, swaps=False)
+        return problem.coupling.encoder(atoms, coding, samples)
 
     def encode(
         self,
@@ -59,8 +65,8 @@ class MatchingPursuit(Algorithm):
     ) -> Encoding:
         """Check the values of the samples, start the threads, and code them."""
         problem = coding.problem
-        # The plain kernel notices NaN and infinity by itself, which saves a pass over X.
-        if problem.constraint is not None or not problem.least_squares:
+        # Plain codes and fractions notice NaN and infinity, which saves a pass over X.
+        if problem.missing or not (_is_plain(problem) or problem.fractions):
             coding = coding.for_values(samples)
         with samples.at_work(coding_work(atoms, samples)) as busy:
             try:
@@ -71,6 +77,35 @@ class MatchingPursuit(Algorithm):
         raise failure
 
 
+def _is_plain(problem: Problem) -> bool:
+    return problem.constraint is None and problem.least_squares
+
+
+class SwappingPursuit(MatchingPursuit):
+    """Goes on from ORMP's support to a better one, by adding, dropping and swapping."""
+
+    def check(self, problem: Problem, max_error: float | None) -> None:
+        """Refuse what the kernel lacks."""
+        problem.check_swappable(f"The coding algorithm {self.name!r}")
+
+    def encoder(
+        self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
+    ) -> Any:
+        """Make the encoder."""
+        return SwapEncoder(atoms, coding, samples, swaps=True)
+
+    def encode(
+        self,
+        atoms: NDArray[np.floating],
+        coding: Coding,
+        samples: Samples,
+        sparse_output: bool,
+    ) -> Encoding:
+        """Check the range of the values too, since the kernel does not rescale rows."""
+        return super().encode(atoms, coding.for_values(samples), samples, sparse_output)
+
+
+ORMP_SWAP = SwappingPursuit("ormp_swap", True)
 OMP, ORMP = MatchingPursuit("omp", False), MatchingPursuit("ormp", True)
 
 

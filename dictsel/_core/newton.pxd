@@ -15,6 +15,7 @@ cdef class System:
     cdef double solve(
         self, const double* rhs, double* out, Index size, double tolerance
     ) noexcept nogil
+    cdef double invert(self, double* out, Index pitch, Index size) noexcept nogil
 
 
 cdef class Newton:

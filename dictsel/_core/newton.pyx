@@ -8,6 +8,9 @@ from .passes cimport LENGTH_STEP, get, padded, passes_for
 
 from .passes import aligned, doubles
 
+# The least share of a diagonal entry that elimination can leave, but for rounding.
+cdef double LEAST_PIVOT = 1e-14
+
 
 cdef class System:
     """A small symmetric system, of which `matrix` holds the upper triangle."""
@@ -61,6 +64,26 @@ cdef class System:
                 total -= row[i] * out[i]
             out[j] = total * reciprocals[j]
         return decrement
+
+    cdef double invert(self, double* out, Index pitch, Index size) noexcept nogil:
+        """After `solve`, return the trace of the inverse, and add it to `out` unless null."""
+        cdef Index i, j, m
+        cdef double total, reciprocal, trace = 0
+        cdef double* dual = &self.coefs[0]
+        for m in range(size):
+            reciprocal = self.reciprocals[m] if self.reciprocals[m] > 0 else 1 / LEAST_PIVOT
+            dual[m] = 1
+            for j in range(m - 1, -1, -1):
+                total = 0
+                for i in range(j + 1, m + 1):
+                    total -= self.upper[j, i] * dual[i]
+                dual[j] = total * self.reciprocals[j]
+            for i in range(m + 1):
+                total = dual[i] * reciprocal
+                trace += total * dual[i]
+                for j in range(m + 1 if out != NULL else 0):
+                    out[i * pitch + j] += total * dual[j]
+        return trace
 
 
 cdef class Newton:
@@ -164,7 +187,7 @@ cdef class Newton:
                     self.system.matrix[j, j] += self.loss.ridge
                 given = quadratic
             decrement = self.system.solve(
-                &self.slope[0], step, size, self.atoms.tolerance if quadratic else 1e-14
+                &self.slope[0], step, size, self.atoms.tolerance if quadratic else LEAST_PIVOT
             )
             if isnan(decrement + objective):
                 break

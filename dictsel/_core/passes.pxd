@@ -63,6 +63,22 @@ cdef extern from "vector/passes.hpp" nogil:
         const void** atom_rows
         const void** gram_rows
 
+    cdef struct MoveProblem:
+        const double* correlations
+        const double* norms
+        void** gram
+        Index size
+        const double* inverse
+        Index pitch
+        const double* weights
+        bint room
+        bint positive
+        double tolerance
+        double* scratch
+        double* gains
+        Index stride
+        double* best
+
     ctypedef double (*LossPass)(
         const double*, const double*, const double*, double, double, double*, double*,
         Index) noexcept
@@ -82,8 +98,8 @@ cdef extern from "vector/passes.hpp" nogil:
         double quadratic_form(const double*, Index, const double*, Index, double*) const
         void multiply(void*, const void*, const void*, Index) const
         void shift(
-            void*, void**, const void*, Index, Threshold, Threshold, void*, const void*,
-            Index) const
+            void*, void**, const void*, Index, Threshold, Threshold, double, void*,
+            const void*, Index) const
         void squares(void*, const void*, const void*, double, bint, bint, Index) const
         void credit(void*, const void*, Threshold, double, Index) const
         void flush(double*, void*, Index) const
@@ -91,8 +107,10 @@ cdef extern from "vector/passes.hpp" nogil:
         void outside(void*, void**, const void*, Index, Index, double, Index) const
         void exchange(
             void*, void**, const void*, Index, Index, double, double, Threshold, Threshold,
-            double, void*, const void*, Index) const
+            double, double, void*, const void*, Index) const
         bint lasso(LassoProblem*) const
+        void moves(const MoveProblem*, Index) const
+        void tally(double*, const double*, double, const double*, double, Index) const
         Index argmax(const void*, Index) const
         Index strongest(const void*, const void*, double, Index) const
         Index project(
@@ -111,6 +129,16 @@ cdef const Passes* passes_for(bint single) noexcept nogil
 
 cdef inline Index padded(Index count, Index multiple) noexcept nogil:
     return (count + multiple - 1) // multiple * multiple
+
+
+cdef inline bint is_independent(double outside, double spread, double tolerance) noexcept nogil:
+    """Tell whether an atom may join a support, given its squared norm `outside` the span.
+
+    That norm is a difference, whose rounding grows with `spread`: the sum of the squared
+    weights by which the atoms make that part of it. So a fixed `tolerance` alone would let
+    each nearly dependent atom make way for a worse one.
+    """
+    return outside > tolerance * max(1.0, spread / 10)
 
 
 cdef inline double get(const void* row, Index i, bint single) noexcept nogil:

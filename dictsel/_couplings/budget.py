@@ -14,6 +14,10 @@ from .._samples import Samples
 from .._selection.shards.negotiated import BudgetShard
 from .rows import Free
 
+WEIGHTED_ROWS = (
+    2**14
+)  # The draws that stand for weighted rows, to set a price within 1%.
+
 
 class Budget(Coupling):
     """Average sparsity."""
@@ -33,6 +37,7 @@ class Budget(Coupling):
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
     ) -> NDArray[np.float64]:
         """Give the prices at which the samples average 1, 2, ... atoms."""
+        samples = samples.unweighted(WEIGHTED_ROWS)
         coding = replace(coding.by_pursuit().for_values(samples), max_error=None)
         with samples.at_work(coding_work(atoms, samples)) as samples:
             return calibrate(coding.encoder(atoms, samples), samples.X)

@@ -20,7 +20,7 @@ class Free(Coupling):
 
     kind = "free"
     shard = Shard
-    unrestricted = True
+    unrestricted = swappable = True
 
     def encoder(
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
@@ -35,6 +35,7 @@ class Caps(Coupling):
 
     kind = "caps"
     shard: ClassVar[type[Any]] = Shard
+    swappable = True
 
     def encoder(
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
@@ -48,7 +49,7 @@ class Oracle(Caps):
 
     kind = "oracle"
     shard = NegotiatedShard
-    scalable = scalable_by_row = False
+    scalable = scalable_by_row = swappable = False
 
     def oracle(
         self, rows: NDArray[np.floating], ids: NDArray[np.intp]

@@ -33,6 +33,7 @@ class Member:
     future: Any = None
     holding: Any = None  # The future of the task that keeps the worker from closing.
     actor: Any = None
+    weights: Any = None
 
 
 def share_out(
@@ -99,6 +100,15 @@ class Cluster:
     def call_each(self, name: str, arguments: Sequence[Any]) -> list[Any]:
         """Call each part with its own argument. That must not change its state."""
         return self._exchange([request((name, argument)) for argument in arguments])
+
+    def weigh(self, weights: Any) -> None:
+        """Hand out the sample weights, which a part that is built again gets too."""
+        by_block = np.split(weights, np.cumsum(self.sizes)[:-1])
+        for member in self.members:
+            member.weights = np.concatenate(
+                [by_block[block] for block in member.blocks]
+            )
+        self.call_each("weigh", [member.weights for member in self.members])
 
     def _place(self) -> None:
         with self._computed(range(len(self.pieces))) as (futures, shapes):
@@ -192,6 +202,7 @@ class Cluster:
             [futures[block] for block in member.blocks],
             self.dtype,
             n_threads[member.address],
+            member.weights,
             key=f"dictsel-part-{uuid4().hex}",
             workers=[member.address],
             actor=True,

@@ -90,8 +90,14 @@ class Part:
 
     shard: Shards
 
-    def __init__(self, blocks: list[Any], dtype: np.dtype[Any], n_threads: int) -> None:
-        self.samples = Samples(Stack(blocks, dtype), n_jobs=n_threads)
+    def __init__(
+        self,
+        blocks: list[Any],
+        dtype: np.dtype[Any],
+        n_threads: int,
+        weights: NDArray[np.float64] | None = None,
+    ) -> None:
+        self.samples = Samples(Stack(blocks, dtype), None, n_threads, weights)
         self.resources = ExitStack()
         weakref.finalize(self, self.resources.close)
 
@@ -114,6 +120,10 @@ class Part:
             return pickle.dumps((result, None))
         except Exception as error:
             return cloudpickle.dumps((_portable(error), traceback.format_exc()))
+
+    def weigh(self, weights: NDArray[np.float64]) -> None:
+        """Give the rows their sample weights."""
+        self.samples = Samples(self.samples.X, None, self.samples.n_jobs, weights)
 
     def take(self, rows: NDArray[np.intp]) -> NDArray[np.floating]:
         """Copy some rows, in their own float type."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._samples import Extent, Samples
+from .._samples import Extent, Samples, check_weights
 from .._selection.shards.base import Report
 from .cluster import Cluster
 
@@ -18,11 +18,18 @@ from .cluster import Cluster
 class ClusterSamples(Samples):
     """Rows that stay on the workers. Its `X` has only their shape and type."""
 
-    def __init__(self, cluster: Cluster, n_jobs: int | None) -> None:
+    def __init__(
+        self, cluster: Cluster, n_jobs: int | None, weights: Any = None
+    ) -> None:
         shape = (sum(cluster.sizes), cluster.n_features)
         super().__init__(
-            SimpleNamespace(shape=shape, dtype=cluster.dtype), n_jobs=n_jobs
+            SimpleNamespace(shape=shape, dtype=cluster.dtype),
+            None,
+            n_jobs,
+            check_weights(weights, shape[0], None),
         )
+        if self.weights is not None:
+            cluster.weigh(self.weights)
         self.cluster = cluster
         self.starts = np.cumsum([0, *cluster.sizes])
         # For each block: the part that holds it, and the row at which it starts there.
@@ -74,7 +81,7 @@ class ClusterShards:
 
     def __init__(self, samples: ClusterSamples) -> None:
         self.samples = samples
-        self.n_rows = self.n_blocks = samples.shape[0]
+        self.n_rows, self.n_blocks = samples.shape[0], float(samples.counts.sum())
 
     def _ask(self, *call: Any) -> list[Any]:
         return self.samples.cluster.call("ask_shard", *call)

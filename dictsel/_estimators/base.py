@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._coding.algorithms import ALGORITHMS
 from .._coding.encoder import Coding
 from .._fit.buffer import Stream, check_unchanged, fixed_for_stream
-from .._fit.config import Config, loss_of
+from .._fit.config import LOSSES, Config, loss_of
 from .._fit.model import Model
 from .._fit.offline import fit_model
 from .._fit.online import advance
@@ -24,8 +25,10 @@ from .._fit.progress import Progress
 from .._samples import Samples
 from .._selection.methods import METHODS
 from .._utils.arrays import check_atoms, check_samples
+from .._utils.checks import one_of
 from ..constraints import Constraint
 from ..losses import Loss
+from .labels import labels_of, read_keep
 from .mixin import CodingMixin
 from .parameters import check_parameters
 from .score import mean_log_likelihood
@@ -38,10 +41,6 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
     """Dictionary selection by the ``method`` that a subclass gives."""
 
     method: str
-
-    # Under metadata routing, Pipeline.score always passes on sample_weight, even None, and
-    # fails unless the last step knows the name. Weights that are given are still refused.
-    __metadata_request__score = {"sample_weight": None}
 
     def __init__(
         self,
@@ -56,6 +55,11 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         allow_missing: bool = False,
         positive_code: bool = False,
         positive_dict: bool = False,
+        exchange: bool = False,
+        keep: Any = None,
+        min_gain: float = 0.0,
+        normalize_atoms: bool = True,
+        sum_to_one: bool = False,
         dict_init: ArrayLike | None = None,
         max_iter: int | None = 1000,
         tol: float = 1e-3,
@@ -91,6 +95,11 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         self.allow_missing = allow_missing
         self.positive_code = positive_code
         self.positive_dict = positive_dict
+        self.exchange = exchange
+        self.keep = keep
+        self.min_gain = min_gain
+        self.normalize_atoms = normalize_atoms
+        self.sum_to_one = sum_to_one
         self.dict_init = dict_init
         self.max_iter = max_iter
         self.tol = tol
@@ -116,7 +125,14 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self: Self, X: ArrayLike, y: Any = None, *, blocks: Any = None) -> Self:
+    def fit(
+        self: Self,
+        X: ArrayLike,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        blocks: Any = None,
+    ) -> Self:
         """Select a dictionary for the samples.
 
         If it fails or is interrupted, the estimator stays as it was.
@@ -127,6 +143,8 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
             The samples. A memory map or a sparse matrix is read a slab at a time.
         y : None
             Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts. None means once.
         blocks : array-like of shape (n_samples,), default=None
             Each row's block, under :class:`~dictsel.constraints.BlockSparsity`.
 
@@ -135,23 +153,49 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         self
         """
         with transaction(self):
-            samples, config = self._read(X, blocks, reset=True)
+            samples, config = self._read(X, blocks, sample_weight, reset=True)
             config.check_room(samples.shape, samples.dtype.itemsize)
             self._fit(samples, config)
         return self
 
-    def _read(self, X: Any, blocks: Any, reset: bool) -> tuple[Samples, Config]:
+    def set_params(self: Self, **params: Any) -> Self:
+        """Set parameters. A loss given by name becomes its object, if one of its own is set.
+
+        Parameters
+        ----------
+        **params : dict
+            Such as ``n_components`` or ``loss__threshold``.
+
+        Returns
+        -------
+        self
+        """
+        loss = params.get("loss", getattr(self, "loss", None))
+        if one_of(*LOSSES).test(loss) and any(
+            name.startswith("loss__") for name in params
+        ):
+            params["loss"] = LOSSES[str(loss)]()
+        return super().set_params(**params)
+
+    def _read(
+        self, X: Any, blocks: Any, weights: Any, reset: bool
+    ) -> tuple[Samples, Config]:
         rows = check_samples(X)
         validate_data(self, X, reset=reset, skip_check_array=True)
-        config = self._config(rows.shape)
-        return self._samples(rows, blocks), config
+        config = self._config(rows.shape, X, reset)
+        return self._samples(rows, blocks, weights), config
 
-    def _config(self, shape: tuple[int, int]) -> Config:
+    def _config(
+        self, shape: tuple[int, int], X: Any = None, reset: bool = True
+    ) -> Config:
         check_parameters(vars(self))
         config = Config.of(self, shape)
         # So that a long fit does not end in a transform that is refused.
         self._read_coding((config.n_components, shape[1]), config.problem.loss, None)
-        return config
+        frames = {"array": self.candidates, "data": X, "auto": self.dict_init}
+        labels = labels_of(frames.get(config.kind)) if reset else self._labels
+        kept = read_keep(self.keep, labels, config.n_components)
+        return replace(config, labels=labels, kept=kept)
 
     def _n_atoms(self, n_features: int) -> int:
         return int(self.n_components or n_features)
@@ -174,7 +218,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         seed = self._seed()
         with Progress(config.n_components, self.verbose, self.callback) as progress:
             model = fit_model(samples, config, seed, progress)
-        self._adopt(model, Stream.after_fit(samples, config, seed), config, samples.X)
+        self._adopt(model, Stream.after_fit(samples, config, seed), config, samples)
         self.n_steps_ = 0 if model.refiner is None else model.refiner.n_steps
         self.n_samples_seen_ = samples.shape[0]
 
@@ -188,7 +232,12 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
 
     @available_if(_has_online_form)
     def partial_fit(
-        self: Self, X: ArrayLike, y: Any = None, *, blocks: Any = None
+        self: Self,
+        X: ArrayLike,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        blocks: Any = None,
     ) -> Self:
         """Learn from one more batch, of any size. After `fit`, carry on from that fit.
 
@@ -200,6 +249,8 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
             The batch. A constraint holds within it.
         y : None
             Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts. None means once.
         blocks : array-like of shape (n_samples,), default=None
             Each row's block, under :class:`~dictsel.constraints.BlockSparsity`.
 
@@ -209,7 +260,8 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         """
         with transaction(self):
             first = not hasattr(self, "_stream")
-            samples, config = self._read(X, blocks, reset=first)
+            samples, config = self._read(X, blocks, sample_weight, reset=first)
+            config.check_streamable()
             if first and not config.refine:
                 config.check_room(samples.shape, samples.dtype.itemsize)
             if first:
@@ -222,14 +274,16 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
             model, stream = advance(
                 model, stream, samples, config, self.n_samples_seen_
             )
-            self._adopt(model, stream, config, stream.recent)
+            self._adopt(model, stream, config, samples.with_rows(stream.recent))
             self.n_steps_ += 1
             self.n_samples_seen_ += samples.shape[0]
             with Progress(callback=self.callback) as progress:
                 progress.streamed(self.components_, self.error_[-1], self.n_steps_)
         return self
 
-    def _adopt(self, model: Model, stream: Stream, config: Config, rows: Any) -> None:
+    def _adopt(
+        self, model: Model, stream: Stream, config: Config, rows: Samples
+    ) -> None:
         """Take on a model's attributes. The `rows` set the price of an atom."""
         self.components_ = model.components
         self.candidates_ = model.candidates
@@ -239,6 +293,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         self.n_components_ = len(model.components)
         self.n_iter_ = len(model.errors)
         self._scale = model.scale
+        self._labels: NDArray[Any] | None = config.labels
         self._experts, self._refiner = model.experts, model.refiner
         self._stream: Stream = stream
         self._fixed = fixed_for_stream(config)
@@ -255,6 +310,16 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
             self._experts,
             self._refiner,
         )
+
+    @property
+    def selected_labels_(self) -> NDArray[Any]:
+        """The labels of the chosen candidates, where those are the rows of a data frame."""
+        check_is_fitted(self, "components_")
+        if self._labels is None or self._fixed["candidates"] == "auto":
+            raise AttributeError(
+                "selected_labels_ needs candidates that are a data frame with an index."
+            )
+        return self._labels[self.selected_indices_]
 
     @property
     def loss_(self) -> Loss:
@@ -317,11 +382,18 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         check_is_fitted(self, "components_")
         return self.loss_.predict(self._rebuild(X, self.components_))
 
-    def score(self, X: ArrayLike, y: Any = None, *, blocks: Any = None) -> float:
+    def score(
+        self,
+        X: ArrayLike,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        blocks: Any = None,
+    ) -> float:
         """Give the mean log-likelihood of the samples, by which to choose k and s.
 
         Unlike the reconstruction error, it charges for each atom that a code names. It
-        uses OMP codes, or ORMP codes if that is the `transform_algorithm`.
+        uses the `transform_algorithm` if that is a pursuit, and otherwise OMP.
 
         Parameters
         ----------
@@ -329,6 +401,8 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
             The samples, which should be held out from `fit`.
         y : None
             Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts. None means once.
         blocks : array-like of shape (n_samples,), default=None
             Each row's block, under :class:`~dictsel.constraints.BlockSparsity`.
 
@@ -338,7 +412,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
             Higher is better.
         """
         samples, atoms = (
-            self._samples(self._check_fitted_samples(X), blocks),
+            self._samples(self._check_fitted_samples(X), blocks, sample_weight),
             self._atoms(),
         )
         return mean_log_likelihood(samples, atoms, self._priced_coding(atoms))

@@ -44,6 +44,7 @@ def sparse_encode(
     allow_missing: bool = False,
     constraint: Constraint | None = None,
     blocks: ArrayLike | None = None,
+    sum_to_one: bool = False,
 ) -> Any:
     """Find sparse codes such that ``codes @ dictionary`` is close to X.
 
@@ -63,7 +64,8 @@ def sparse_encode(
         ``dictionary @ X.T``. No effect on OMP and ORMP.
     algorithm : str, default="lasso_lars"
         ``"omp"`` adds the atom most correlated with the residual, and ``"ormp"`` the
-        one that lowers the error most. ``"lasso_lars"`` and ``"lasso_cd"`` both give the
+        one that lowers the error most. ``"ormp_swap"`` improves on that by swaps.
+        ``"lasso_lars"`` and ``"lasso_cd"`` both give the
         lasso's optimum. ``"threshold"`` and ``"lars"`` run in scikit-learn.
     n_nonzero_coefs : int, default=None
         The most non-zeros in a row, for OMP, ORMP and ``"lars"``. None means a tenth
@@ -97,6 +99,9 @@ def sparse_encode(
         rows of X spend their joint budget exactly.
     blocks : array-like of shape (n_samples,), default=None
         Each row's block, under :class:`~dictsel.constraints.BlockSparsity`.
+    sum_to_one : bool, default=False
+        Whether codes are fractions of the atoms as they are given: non-negative, and adding
+        up to one. For the pursuits alone, which then all add the best atom, as ORMP does.
 
     Returns
     -------
@@ -117,7 +122,8 @@ def sparse_encode(
         sparsity_level(atoms.shape),
         coupling_of(constraint),
         missing=allow_missing,
-        positive=positive,
+        positive=positive or sum_to_one,
+        fractions=bool(sum_to_one),
     )
     problem.check_candidates(len(atoms))
     coding = coding_of(
@@ -151,7 +157,8 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         The atoms. Their norms do not affect which ones OMP and ORMP choose.
     transform_algorithm : str, default="omp"
         ``"omp"`` adds the atom most correlated with the residual, and ``"ormp"`` the
-        one that lowers the error most. ``"lasso_lars"`` and ``"lasso_cd"`` both give the
+        one that lowers the error most. ``"ormp_swap"`` improves on that by swaps.
+        ``"lasso_lars"`` and ``"lasso_cd"`` both give the
         lasso's optimum. ``"threshold"`` and ``"lars"`` run in scikit-learn.
     transform_n_nonzero_coefs : int, default=None
         The most non-zeros in a row, for OMP, ORMP and ``"lars"``. None means a tenth
@@ -176,6 +183,9 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         Whether NaN marks a missing entry, which OMP, ORMP and the lasso leave out.
     constraint : Constraint, default=None
         From :mod:`dictsel.constraints`, for OMP and ORMP.
+    sum_to_one : bool, default=False
+        Whether codes are fractions of the atoms as they are given: non-negative, and adding
+        up to one. For the pursuits alone, which then all add the best atom, as ORMP does.
 
     Attributes
     ----------
@@ -210,6 +220,7 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         sparse_output: bool = False,
         allow_missing: bool = False,
         constraint: Constraint | None = None,
+        sum_to_one: bool = False,
     ) -> None:
         self.dictionary = dictionary
         self.transform_algorithm = transform_algorithm
@@ -223,6 +234,7 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         self.sparse_output = sparse_output
         self.allow_missing = allow_missing
         self.constraint = constraint
+        self.sum_to_one = sum_to_one
 
     def _n_atoms(self, n_features: int) -> int:
         return check_rows(self.dictionary, "dictionary").shape[0]
@@ -241,7 +253,14 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         validate_data(self, X, reset=reset, skip_check_array=True)
         return rows, check_atoms(self.dictionary, "dictionary", rows.shape)
 
-    def fit(self, X: ArrayLike, y: Any = None, *, blocks: Any = None) -> SparseCoder:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        blocks: Any = None,
+    ) -> SparseCoder:
         """Check the input, and under average sparsity find the price of an atom.
 
         Parameters
@@ -250,6 +269,8 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
             The samples.
         y : None
             Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts toward the price. None means once.
         blocks : array-like of shape (n_samples,), default=None
             Each row's block. It is only checked.
 
@@ -260,8 +281,9 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         with transaction(self):
             rows, atoms = self._read(X, reset=True)
             problem = self._coding(atoms.shape).problem
-            self._samples(rows, blocks).extent().check(problem, any_size=True)
-            self._calibrate(rows, atoms)
+            samples = self._samples(rows, blocks, sample_weight)
+            samples.extent().check(problem, any_size=True)
+            self._calibrate(samples, atoms)
         return self
 
     def transform(self, X: ArrayLike, y: Any = None, *, blocks: Any = None) -> Any:

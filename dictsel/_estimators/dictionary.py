@@ -41,6 +41,21 @@ _PARAMETERS = """n_components : int, default=None
         Whether codes must be non-negative, in `fit` and in `transform`.
     positive_dict : bool, default=False
         Whether atoms must be non-negative. Signed candidates are then refused.
+    exchange : bool, default=False
+        Whether, after the rounds, chosen atoms give way to better candidates until none
+        does. It never raises the loss. Refused in `partial_fit`.
+    keep : list of indices or labels, or a mask, default=None
+        Candidates that come first and stay: refinement does not move them either. Labels
+        are those of a data frame's index. With automatic candidates, rows of `dict_init`.
+    min_gain : float, default=0.0
+        Stop short of `n_components` at an atom that would gain less than this share of the
+        zero code's loss. Refused in `partial_fit`.
+    normalize_atoms : bool, default=True
+        If False, atoms keep the norms of their candidates, so codes are in those units.
+    sum_to_one : bool, default=False
+        Whether codes are fractions of the candidates as they are given: non-negative, and
+        adding up to one. It implies ``normalize_atoms=False``, and needs named candidates
+        that are not refined.
     dict_init : array-like of shape (n_atoms, n_features), default=None
         With `n_components` rows and refinement, the atoms at which learning starts, in
         their order. Otherwise they join the automatic candidates. Refused with named ones.
@@ -70,7 +85,8 @@ _PARAMETERS = """n_components : int, default=None
         remembers about 1,000 rows. No effect in `fit`.
     transform_algorithm : str, default="omp"
         ``"omp"`` adds the atom most correlated with the residual, and ``"ormp"`` the
-        one that lowers the error most. ``"lasso_lars"`` and ``"lasso_cd"`` both give the
+        one that lowers the error most. ``"ormp_swap"`` improves on that by swaps.
+        ``"lasso_lars"`` and ``"lasso_cd"`` both give the
         lasso's optimum. ``"threshold"`` and ``"lars"`` run in scikit-learn. These four
         take no constraint and no other loss.
     transform_n_nonzero_coefs : int, default=None
@@ -103,8 +119,8 @@ _PARAMETERS = """n_components : int, default=None
     n_jobs : int, default=None
         The number of threads, as in joblib. It does not change the result.
     callback : callable, default=None
-        Called after each chosen atom, refinement pass and batch of a stream. It gets a
-        dict of ``"stage"`` (``"selection"``, ``"refinement"`` or ``"stream"``),
+        Called after each chosen atom, each pass and each batch of a stream. It gets a dict
+        of ``"stage"`` (``"selection"``, ``"exchange"``, ``"refinement"`` or ``"stream"``),
         ``"n_iter"``, ``"error"`` and ``"dictionary"`` (the atoms so far).
     verbose : bool or int, default=False
         Whether `fit` shows a progress bar. No effect in `partial_fit`.
@@ -114,26 +130,30 @@ _PARAMETERS = """n_components : int, default=None
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
-        Unit atoms, in the order chosen. Unrefined, the first j are the fit for k = j,
+        The atoms, in the order chosen, with unit norms unless asked otherwise. With named
+        candidates, and without refinement or exchange, the first j are the fit for k = j,
         for any j of at least s.
     candidates_ : ndarray of shape (n_candidates, n_features)
-        The candidates in their own order, with unit norms. A zero row stays zero.
+        The candidates in their own order, with the same norms. A zero row stays zero.
     selected_indices_ : ndarray of shape (n_components,)
         Distinct indices into `candidates_`. Duplicates of a chosen atom come last.
+    selected_labels_ : ndarray of shape (n_components,)
+        Their labels, where the candidates are the rows of a data frame with an index.
     error_ : ndarray of shape (n_iter_,)
         The training loss (half the squared residual, for the squared error) after each
-        chosen atom, and then after each refinement pass. Under refinement, all but the
-        last entry may be estimates from a sample, and the passes count an L1 penalty too.
-        In a stream it is that of the rows
-        last learnt from: after each slot, or under refinement in the last entry.
+        chosen atom, and then after each pass of exchange and of refinement. Under
+        refinement, all but the last entry may be estimates from a sample, and the passes
+        count an L1 penalty too. In a stream it is that of the rows last learnt from: after
+        each slot, or under refinement in the last entry.
     atom_usage_ : ndarray of shape (n_components,)
-        How many training samples use each atom. In a stream, of the rows last learnt from.
+        How many training samples use each atom, counted by their weights. In a stream, of
+        the rows last learnt from.
     loss_ : Loss
         The loss, with its defaults set from the training data.
     n_components_ : int
         The number of atoms.
     n_iter_ : int
-        The number of atoms plus the number of refinement passes.
+        The length of `error_`.
     n_steps_ : int
         The batches taken: the refinement steps of `fit`, plus calls of `partial_fit`.
     n_samples_seen_ : int
@@ -252,6 +272,11 @@ class SparseDictionarySelection(BaseSelection):
         allow_missing: bool = False,
         positive_code: bool = False,
         positive_dict: bool = False,
+        exchange: bool = False,
+        keep: Any = None,
+        min_gain: float = 0.0,
+        normalize_atoms: bool = True,
+        sum_to_one: bool = False,
         dict_init: ArrayLike | None = None,
         max_iter: int | None = 1000,
         tol: float = 1e-3,

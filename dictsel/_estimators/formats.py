@@ -8,9 +8,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from .._fit.buffer import Phase, Stream
 from .._refinement.replay import Reservoir
 from .._refinement.steps import Refiner
+from .._samples import Held
 from .._selection.experts import Experts
 
 # Raise this whenever the stored state changes, add a migration from the version before, and
@@ -22,6 +26,17 @@ State = dict[str, Any]
 # The parameters that format 1 lacks, with the values that keep its meaning.
 _SINCE_FORMAT_1: State = {
     "penalty": "l0",
+    "exchange": False,
+    "keep": None,
+    "min_gain": 0.0,
+    "normalize_atoms": True,
+    "sum_to_one": False,
+}
+# The same, for what may not change in mid-stream.
+_FIXED_SINCE_FORMAT_1: State = {
+    "sum_to_one": False,
+    "normalize_atoms": True,
+    "keep": (),
 }
 
 
@@ -95,6 +110,7 @@ def _store_reservoir(reservoir: Reservoir) -> State:
         "norms": reservoir.norms,
         "blocks": reservoir.blocks,
         "births": reservoir.births,
+        "weights": reservoir.weights,
         "n_offered": reservoir.n_offered,
     }
 
@@ -106,20 +122,28 @@ def _restore_reservoir(state: State) -> Reservoir:
         norms=state["norms"],
         blocks=state["blocks"],
         births=state["births"],
+        weights=state["weights"],
         n_offered=state["n_offered"],
     )
+
+
+def _store_held(held: Held) -> State:
+    return {"rows": held.rows, "blocks": held.blocks, "weights": held.weights}
+
+
+def _restore_held(state: State) -> Held:
+    return Held(rows=state["rows"], blocks=state["blocks"], weights=state["weights"])
 
 
 def _store_stream(stream: Stream) -> State:
     return {
         "seed": stream.seed,
         "phase": stream.phase.value,
-        "waiting": stream.waiting,
-        "waiting_blocks": stream.waiting_blocks,
+        "waiting": _store_held(stream.waiting),
         "recent": stream.recent,
         "n_learnt": stream.n_learnt,
         "reservoir": stream.reservoir and _store_reservoir(stream.reservoir),
-        "first": stream.first,
+        "first": stream.first and _store_held(stream.first),
     }
 
 
@@ -127,12 +151,11 @@ def _restore_stream(state: State) -> Stream:
     return Stream(
         seed=state["seed"],
         phase=Phase(state["phase"]),
-        waiting=state["waiting"],
-        waiting_blocks=state["waiting_blocks"],
+        waiting=_restore_held(state["waiting"]),
         recent=state["recent"],
         n_learnt=state["n_learnt"],
         reservoir=state["reservoir"] and _restore_reservoir(state["reservoir"]),
-        first=state["first"],
+        first=state["first"] and _restore_held(state["first"]),
     )
 
 
@@ -160,7 +183,19 @@ def _from_format_1(state: State, kind: type) -> State:
             stream["phase"] = "refining"
         else:
             stream["phase"] = "selecting" if stream["first"] is None else "young"
+        stream["waiting"] = _unweighted(stream["waiting"], stream.pop("waiting_blocks"))
+        stream["first"] = stream["first"] and _unweighted(*stream["first"])
+        if reservoir := stream["reservoir"]:
+            stream["reservoir"] = reservoir | {
+                "weights": np.ones(len(reservoir["rows"]))
+            }
+        state["_fixed"] = state["_fixed"] | _FIXED_SINCE_FORMAT_1
+        state["_labels"] = None
     return state
+
+
+def _unweighted(rows: NDArray[np.floating], blocks: NDArray[np.intp]) -> State:
+    return {"rows": rows, "blocks": blocks, "weights": np.ones(len(rows))}
 
 
 _PARTS: dict[str, tuple[Callable[[Any], State], Callable[[State], Any]]] = {

@@ -32,8 +32,10 @@ class BaseLearning(BaseSelection):
             if name != "self":
                 setattr(self, name, value)
 
-    def _config(self, shape: tuple[int, int]) -> Config:
-        config = super()._config(shape)
+    def _config(
+        self, shape: tuple[int, int], X: Any = None, reset: bool = True
+    ) -> Config:
+        config = super()._config(shape, X, reset)
         return replace(config, dict_init=config.dict_init[: config.n_components])
 
     def _fit(self, samples: Samples, config: Config) -> None:

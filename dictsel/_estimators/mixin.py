@@ -14,7 +14,7 @@ from .._coding.encoder import Coding, as_configured, check_room_for_codes
 from .._couplings import coupling_of
 from .._fit.config import MAX_ATOMS
 from .._problem import Problem, sparsity_level
-from .._samples import Samples
+from .._samples import Samples, check_weights
 from .._utils.arrays import check_rows, check_samples
 from .._utils.memory import check_memory
 from ..losses import Loss
@@ -31,13 +31,16 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
     positive_code: bool
     sparse_output: bool
     split_sign: bool
+    sum_to_one: bool
     transform_algorithm: str
     transform_max_error: float | None
     transform_max_iter: int
     transform_n_nonzero_coefs: int | None
     _prices: NDArray[np.float64] | None
 
-    def fit_transform(self, X: Any, y: Any = None, *, blocks: Any = None) -> Any:
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, blocks: Any = None
+    ) -> Any:
         """Fit to the samples, and code them as `transform` does.
 
         Parameters
@@ -46,6 +49,8 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
             The samples.
         y : None
             Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts in `fit`. None means once.
         blocks : array-like of shape (n_samples,), default=None
             Each row's block, under :class:`~dictsel.constraints.BlockSparsity`.
 
@@ -60,8 +65,9 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         del samples  # It may be a copy.
         # A subclass written for scikit-learn takes no blocks.
         metadata = {} if blocks is None else {"blocks": blocks}
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         with transaction(self):
-            return self.fit(X, y, **metadata).transform(X, **metadata)
+            return self.fit(X, y, **metadata, **weights).transform(X, **metadata)
 
     def _n_atoms(self, n_features: int) -> int:
         """Give the number of atoms that there will be after `fit`."""
@@ -90,11 +96,12 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
     ) -> Coding:
         """Do that, with `n_nonzero` for the sparsity level to fall back on."""
         problem = Problem(
-            sparsity_level(shape, n_nonzero),
+            sparsity_level(shape, n_nonzero, fractions=self.sum_to_one),
             coupling_of(self.constraint),
             loss,
             self.allow_missing,
-            self.positive_code,
+            self.positive_code or self.sum_to_one,
+            bool(self.sum_to_one),
         )
         return coding_of(
             self.transform_algorithm,
@@ -107,17 +114,21 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
             max_iter=self.transform_max_iter,
         )
 
-    def _samples(self, X: Any, blocks: Any = None) -> Samples:
-        """Join checked rows to their blocks and the model's threads."""
-        numbers = coupling_of(self.constraint).read_blocks(blocks, X.shape[0])
-        return Samples(X, numbers, self.n_jobs)
+    def _samples(self, X: Any, blocks: Any = None, weights: Any = None) -> Samples:
+        """Join checked rows to their blocks, their weights and the model's threads."""
+        coupling, n_rows = coupling_of(self.constraint), X.shape[0]
+        numbers = coupling.read_blocks(blocks, n_rows)
+        samples = Samples(
+            X, numbers, self.n_jobs, check_weights(weights, n_rows, numbers)
+        )
+        if samples.weights is not None:
+            coupling.check_weighted()
+        return samples
 
-    def _calibrate(self, X: Any, atoms: NDArray[np.floating]) -> None:
+    def _calibrate(self, samples: Samples, atoms: NDArray[np.floating]) -> None:
         """Find the price of an atom on these rows, where the constraint needs one."""
         coding = self._coding(atoms.shape)
-        self._prices = coding.problem.coupling.find_prices(
-            atoms, coding, self._samples(X)
-        )
+        self._prices = coding.problem.coupling.find_prices(atoms, coding, samples)
 
     def _priced_coding(self, atoms: NDArray[np.floating]) -> Coding:
         """Give the coding of `transform`, with the price that `fit` found."""

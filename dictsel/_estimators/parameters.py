@@ -44,6 +44,7 @@ ALLOWED = {
     "online_rate": one_of("auto") | POSITIVE,
     "forgetting": number("a number in (0, 1]", lambda v: 0 < v <= 1),
     "penalty": one_of("auto", "l0", "l1"),
+    "min_gain": number("a number in [0, 1)", lambda v: 0 <= v < 1),
     "fit_algorithm": one_of("lars", "cd"),
     "batch_size": COUNT,
     "max_no_improvement": at_least(0) | NONE,
@@ -66,6 +67,7 @@ ALLOWED = {
     **dict.fromkeys(["max_error", "transform_max_error"], NON_NEGATIVE | NONE),
     **dict.fromkeys(
         ["allow_missing", "sparse_output", "split_sign", "shuffle"]
+        + ["exchange", "normalize_atoms", "sum_to_one"]
         + ["positive", "positive_code", "positive_dict"],
         FLAG,
     ),

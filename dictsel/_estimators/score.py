@@ -41,7 +41,7 @@ from scipy import sparse
 from scipy.special import gammaln
 
 from .._coding.encoder import Coding
-from .._problem import Problem
+from .._problem import Problem, row_losses
 from .._samples import Samples
 from .._utils.rows import slabs, take
 from ..losses import Huber, Loss
@@ -69,13 +69,17 @@ def mean_log_likelihood(
     if problem.positive:
         coded += np.log(2) * sizes
 
+    counts = samples.counts
+    total = counts.sum()
     if (labels := samples.blocks) is not None:
         members = sparse.csr_matrix((np.ones(n_rows), (labels, np.arange(n_rows))))
         sizes = np.diff((members @ abs(codes)).indptr)
         coded, plain = members @ (coded * live), members @ (plain * live)
-        live = members @ live > 0
+        live, counts = members @ live > 0, members @ counts / np.bincount(labels)
     coded += _log_prior(sizes, dictionary.shape, problem)
-    return float(np.sum(np.logaddexp(coded, plain)[live] - np.log(2)) / n_rows)
+    return float(
+        np.sum(counts[live] * (np.logaddexp(coded, plain)[live] - np.log(2))) / total
+    )
 
 
 def _log_prior(
@@ -97,8 +101,8 @@ def _densities(
         # The coder takes rows whose squares would overflow or vanish.
         unit = np.fmax.reduce(np.abs(rows), axis=1, initial=np.finfo(float).tiny)
         rows, sums = rows / unit[:, None], sums / unit[:, None]
-    energy = _energies(loss, rows, np.zeros_like(sums), known)
-    left = _energies(loss, rows, sums, known)
+    energy = 2 * row_losses(loss, rows, np.zeros_like(sums))
+    left = 2 * row_losses(loss, rows, sums)
 
     if not (loss._quadratic or isinstance(loss, Huber)):
         gain = np.maximum(energy - left, 0)
@@ -114,14 +118,6 @@ def _densities(
     ratio = np.log(np.log(1 / FLOOR)) * ((m > 0) & (m < d))
     coded = _any_variance(1 - share, m) + _any_variance(share, d - m) - ratio
     return scale + coded, scale + _any_variance(1.0, d), live
-
-
-def _energies(loss: Loss, rows: _Floats, sums: _Floats, known: NDArray[Any]) -> _Floats:
-    """Give twice the loss of each row's known entries."""
-    values = np.zeros(rows.shape)
-    if known.any():
-        values[known] = loss.evaluate(rows[known], sums[known])[0]
-    return 2 * values.sum(axis=1)
 
 
 def _any_variance(energy: _Floats | float, n: NDArray[Any]) -> _Floats:

@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._refinement.replay import Reservoir
-from .._samples import Samples
+from .._samples import Held, Samples, n_repeated
 from .._utils.rows import spread
 from .config import Config
 from .model import Model
 from .pool import named_candidates
+
+SAME = 1e-6  # Candidates this close may be the same ones, held in float32.
 
 
 class Phase(Enum):
@@ -45,34 +47,30 @@ class Stream:
 
     Rows are `waiting` until there are enough to learn from. `n_learnt` counts the rows
     behind a stopgap, a fit or the experts' scores, less those forgotten. `recent` rows set
-    the price of an atom. `first` holds the rows and blocks of a young stream.
+    the price of an atom. `first` holds the rows of a young stream.
     """
 
     seed: int
     phase: Phase
-    waiting: NDArray[np.floating]
-    waiting_blocks: NDArray[np.intp]
+    waiting: Held
     recent: NDArray[np.floating]
     n_learnt: float = 0.0
     reservoir: Reservoir | None = None
-    first: tuple[NDArray[np.floating], NDArray[np.intp]] | None = None
+    first: Held | None = None
 
     @classmethod
     def start(cls, samples: Samples, config: Config, seed: int) -> Stream:
         """Hold no rows yet."""
-        none, blocks = (
-            np.zeros((0, samples.shape[1]), samples.dtype),
-            np.zeros(0, np.intp),
-        )
+        none = Held.none(samples.shape[1], samples.dtype)
         if config.kind == "auto" or config.refine:
-            return cls(seed, Phase.WARMING, none, blocks, none)
-        return cls(seed, Phase.YOUNG, none, blocks, none, first=(none, blocks))
+            return cls(seed, Phase.WARMING, none, none.rows)
+        return cls(seed, Phase.YOUNG, none, none.rows, first=none)
 
     @classmethod
     def after_fit(cls, samples: Samples, config: Config, seed: int) -> Stream:
         """Carry on from a fit to these rows."""
         stream = cls.start(samples, config, seed).matured(config)
-        return replace(stream, n_learnt=float(samples.shape[0])).remembering(
+        return replace(stream, n_learnt=n_repeated(samples.counts)).remembering(
             samples, config
         )
 
@@ -84,29 +82,18 @@ class Stream:
         """Add rows, or an even spread of them, to the recent ones, if a price needs them."""
         if not (n_rows := config.problem.coupling.n_price_rows):
             return self
-        rows = np.vstack([self.recent, spread(samples.X, n_rows, samples.dtype)])
+        rows = np.vstack(
+            [self.recent, spread(samples.unweighted(n_rows).X, n_rows, samples.dtype)]
+        )
         return replace(self, recent=rows[-n_rows:])
 
-    def joined_by(self, rows: NDArray[np.floating], blocks: NDArray[np.intp]) -> Stream:
-        """Let more rows wait. Block numbers must never fall."""
-        return replace(
-            self,
-            waiting=np.vstack([self.waiting, rows]),
-            waiting_blocks=np.append(self.waiting_blocks, blocks),
-        )
-
-    def whole_blocks(self, n_rows: int) -> int:
-        """Give the fewest leading rows, from `n_rows` up, that split no block."""
-        blocks = self.waiting_blocks
-        return int(np.searchsorted(blocks, blocks[n_rows - 1], side="right"))
+    def joined_by(self, *parts: Held) -> Stream:
+        """Let more rows wait."""
+        return replace(self, waiting=self.waiting.joined(*parts))
 
     def without(self, n_rows: int) -> Stream:
         """Let the first waiting rows go."""
-        return replace(
-            self,
-            waiting=self.waiting[n_rows:].copy(),
-            waiting_blocks=self.waiting_blocks[n_rows:].copy(),
-        )
+        return replace(self, waiting=self.waiting.part(slice(n_rows, None)))
 
 
 def fixed_for_stream(config: Config) -> dict[str, Any]:
@@ -118,6 +105,9 @@ def fixed_for_stream(config: Config) -> dict[str, Any]:
         "refine": config.refine,
         "positive_code": bool(config.problem.positive),
         "positive_dict": config.positive_dict,
+        "sum_to_one": config.problem.fractions,
+        "normalize_atoms": not config.own_units,
+        "keep": config.kept,
     }
 
 
@@ -133,5 +123,6 @@ def check_unchanged(
             )
     if config.kind == "array":
         pool, old = named_candidates(samples, config), model.candidates
-        if pool.shape != old.shape or np.abs(pool - old).max() > 1e-6:
+        sizes = np.linalg.norm(pool, axis=1, keepdims=True)
+        if pool.shape != old.shape or (np.abs(pool - old) > SAME * sizes).any():
             raise ValueError(f"candidates changed in mid-stream. {way_out}")

@@ -54,6 +54,11 @@ class Config:
     online_rate: float | None
     forgetting: float
     penalty: Penalty
+    own_units: bool  # Whether candidates and atoms keep the norms that they were given.
+    min_gain: float
+    exchange: bool
+    labels: NDArray[Any] | None = None  # Those of the user's atoms, if a data frame.
+    kept: tuple[int, ...] = ()  # The candidates that come first and stay.
 
     @classmethod
     def of(cls, estimator: Any, shape: tuple[int, int]) -> Config:
@@ -63,17 +68,23 @@ class Config:
         if k >= MAX_ATOMS:
             raise MemoryError(f"{k} atoms fit in no memory. Lower n_components.")
         level = sparsity_level(
-            (k, shape[1]), e.n_nonzero_coefs, e.transform_n_nonzero_coefs
+            (k, shape[1]),
+            e.n_nonzero_coefs,
+            e.transform_n_nonzero_coefs,
+            fractions=e.sum_to_one,
         )
         problem = Problem(
             level,
             coupling_of(e.constraint),
             loss_of(e.loss),
             e.allow_missing,
-            e.positive_code,
+            e.positive_code or e.sum_to_one,
+            bool(e.sum_to_one),
         )
         method = METHODS[e.method](e.smoothness)
         method.check(problem)
+        if e.exchange:
+            method.check_exchange(problem)
 
         automatic = isinstance(e.candidates, str) and e.candidates == "auto"
         if automatic:
@@ -87,6 +98,12 @@ class Config:
                 "refine=True does not go with a custom constraint. Use refine=False, or a "
                 "constraint from dictsel.constraints."
             )
+        if problem.fractions and (automatic or refine):
+            raise ValueError(
+                'sum_to_one=True does not go with refinement or candidates="auto", whose '
+                "atoms have no units of their own. Name the candidates, and leave refine off."
+            )
+        own_units = problem.fractions or not e.normalize_atoms
         if automatic:
             check_memory(8.0 * k * (20 * shape[1] + 10 * k), "Lower n_components.")
 
@@ -101,7 +118,7 @@ class Config:
                     'dict_init joins the atoms of candidates="auto", so it does not go '
                     "with named candidates. Add its rows to those instead."
                 )
-            dict_init = unit_rows(check_atoms(e.dict_init, "dict_init", shape))[0]
+            dict_init = check_atoms(e.dict_init, "dict_init", shape).astype(np.float64)
 
         max_iter = 1000 if e.max_iter is None else int(e.max_iter)
         patience = None if e.max_no_improvement is None else int(e.max_no_improvement)
@@ -119,6 +136,9 @@ class Config:
             None if isinstance(e.online_rate, str) else float(e.online_rate),
             float(e.forgetting),
             penalty,
+            own_units,
+            float(e.min_gain),
+            bool(e.exchange),
         )
 
     @property
@@ -131,7 +151,8 @@ class Config:
     @property
     def has_start(self) -> bool:
         """Whether refinement begins at ``dict_init``, with no selection."""
-        return self.refine and len(self.dict_init) == self.n_components
+        selects = self.exchange or self.min_gain > 0
+        return self.refine and len(self.dict_init) == self.n_components and not selects
 
     def check_room(self, shape: tuple[int, int], itemsize: int) -> None:
         """Refuse a fit whose arrays cannot fit in memory, before any row is read.
@@ -156,9 +177,32 @@ class Config:
         loss = self.problem.loss._resolved(scale, n_features)
         return replace(self, problem=replace(self.problem, missing=missing, loss=loss))
 
-    def plan(self, candidates: NDArray[np.float64], dtype: Any) -> Plan:
-        """Set up a selection among unit candidates."""
-        return Plan.of(candidates, self.n_components, self.problem, self.method, dtype)
+    def check_streamable(self) -> None:
+        """Refuse the options that need all rows at once."""
+        for name, value in ("exchange", self.exchange), ("min_gain", self.min_gain):
+            if value:
+                raise ValueError(
+                    f"{name}={value} does not go with partial_fit, since it judges atoms on "
+                    "all rows at once. Use fit, perhaps on a sample."
+                )
+
+    def in_units(self, atoms: NDArray[np.floating]) -> NDArray[np.float64]:
+        """Give a float64 copy of the user's atoms, with the norms that the model shows."""
+        return (
+            np.array(atoms, np.float64, order="C")
+            if self.own_units
+            else unit_rows(atoms)[0]
+        )
+
+    def plan(self, pool: NDArray[Any], dtype: Any, exact: bool = True) -> Plan:
+        """Set up a selection. Unless `exact`, the pool has been rounded since `in_units`."""
+        if self.problem.fractions:
+            pool = pool.astype(np.float64)
+        elif self.own_units or not exact:
+            pool = unit_rows(pool)[0]
+        return Plan.of(
+            pool, self.n_components, self.problem, self.method, dtype, kept=self.kept
+        )
 
     def coding(self, indices: NDArray[np.intp]) -> Coding:
         """Give the coding by which the candidates at these indices are refined."""
@@ -167,5 +211,9 @@ class Config:
     def rules(self, indices: NDArray[np.intp], samples: Samples) -> Rules:
         """Give the rules for refining them, on the threads of these samples."""
         return self.penalty.rules(
-            self.coding(indices), self.positive_dict, self.step_rows, samples
+            self.coding(indices),
+            self.positive_dict,
+            self.step_rows,
+            samples,
+            len(self.kept),
         )

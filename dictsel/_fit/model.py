@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from .._coding.encoder import coding_work, usage_and_loss
 from .._refinement.steps import Refiner
 from .._samples import Samples
 from .._selection.experts import Experts
+from .._utils.atoms import unit_rows
 from .config import Config
 
 
@@ -30,6 +32,22 @@ class Model:
     scale: float
     experts: Experts | None = None
     refiner: Refiner | None = None
+
+    def in_type(self, dtype: np.dtype[Any]) -> Model:
+        """Give the atoms the float type of the data."""
+        candidates = self.candidates.astype(dtype, copy=False)
+        return replace(self, components=candidates[self.indices], candidates=candidates)
+
+    def moved_to(
+        self, atoms: NDArray[np.float64], refiner: Refiner, config: Config
+    ) -> Model:
+        """Take refined unit atoms, at the norms that they began with. Kept ones stay."""
+        start, n_kept = self.candidates[self.indices], len(config.kept)
+        if config.own_units:
+            atoms = atoms * unit_rows(start)[1][:, None]
+        components = atoms.astype(start.dtype)
+        components[:n_kept] = start[:n_kept]
+        return replace(self, components=components, refiner=refiner)
 
     def usage_and_loss(
         self, samples: Samples, config: Config

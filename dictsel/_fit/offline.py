@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._exchange.search import Exchange
+from .._problem import row_losses
 from .._refinement.sampling import Sampler, learning_type
 from .._refinement.schedule import refine
 from .._refinement.steps import RAMP
 from .._samples import Samples
 from .._selection.experts import Experts
 from .._selection.greedy import select
+from .._utils.atoms import unit_rows
+from .._utils.rows import slabs
+from ..losses import Loss
 from .config import Config
 from .model import Model
 from .pool import drawn_candidates, named_candidates, starting_atoms
@@ -39,7 +45,12 @@ def fit_model(samples: Samples, config: Config, seed: int, progress: Progress) -
     with samples.at_work(work) as samples:
         if automatic or config.refine:
             sampler = Sampler(
-                samples.take, samples.norms(), problem, rng, samples.blocks
+                samples.take,
+                samples.norms(),
+                problem,
+                rng,
+                samples.blocks,
+                samples.weights,
             )
         if config.has_start:
             return _from_start(samples, sampler, scale, config, progress)
@@ -47,41 +58,33 @@ def fit_model(samples: Samples, config: Config, seed: int, progress: Progress) -
             pool = drawn_candidates(sampler, config)
 
         # Refinement moves automatic atoms far, so a sample is enough to choose them.
-        rows, dtype, factor = samples, extent.working_type(samples.X), 1.0
+        rows, dtype, factor = samples, extent.working_type(samples), 1.0
         if automatic and config.refine:
             batch = sampler.draw(config.step_rows)
             rows = samples.with_rows(batch.rows, problem.coupling.blocks(batch.blocks))
             dtype, factor = learning_type(problem), batch.factor
-        plan = config.plan(pool, dtype)
-        with rows.shards(plan.shard, work) as shards:
-            indices, errors, scores = select(
-                shards,
-                plan,
-                lambda atom, loss: progress.chose(pool, atom, loss * factor),
-            )
-            usage = shards.usage()[indices]
-        del shards  # Refinement may need their memory.
-        candidates = pool.astype(samples.dtype, copy=False)
-        model = Model(
-            candidates[indices], candidates, indices, errors * factor, usage, scale
-        )
-        if config.refine:
-            return _refined(model, pool[indices], samples, sampler, config, progress)
-    return replace(
-        model, experts=Experts.after(scores) if config.method.online else None
-    )
+        model = _selected(rows, pool, config, dtype, factor, work, progress, scale)
+        model = model.in_type(samples.dtype)
+        if not config.refine:
+            return model
+        return _refined(model, pool[model.indices], samples, sampler, config, progress)
 
 
 def _from_start(
     samples: Samples, sampler: Sampler, scale: float, config: Config, progress: Progress
 ) -> Model:
     """Refine ``dict_init``. Its loss stands in each of the selection's entries."""
-    atoms, indices = starting_atoms(sampler, config), np.arange(config.n_components)
-    batch = sampler.draw(config.step_rows)
+    pool = starting_atoms(sampler, config)
+    others = np.setdiff1d(np.arange(len(pool)), config.kept)
+    indices = np.array([*config.kept, *others], np.intp)
+    atoms, batch = pool[indices], sampler.draw(config.step_rows)
     loss = batch.factor * config.rules(indices, samples).loss(atoms, batch)
-    given, errors = atoms.astype(samples.dtype), np.full(len(atoms), loss)
-    model = Model(given, given, indices, errors, np.zeros_like(indices), scale)
-    return _refined(model, atoms, samples, sampler, config, progress)
+    model = Model(
+        atoms, pool, indices, np.full(len(pool), loss), np.zeros_like(indices), scale
+    )
+    return _refined(
+        model.in_type(samples.dtype), atoms, samples, sampler, config, progress
+    )
 
 
 def _refined(
@@ -93,25 +96,71 @@ def _refined(
     progress: Progress,
 ) -> Model:
     rules = config.rules(model.indices, samples)
+    chosen = unit_rows(chosen)[0] if config.own_units else chosen
     ramp = 0 if config.has_start else RAMP
     atoms, errors, refiner = refine(
         chosen, sampler, rules, config.schedule, progress.refined, ramp
     )
-    model = replace(model, components=atoms.astype(samples.dtype), refiner=refiner)
+    model = model.moved_to(atoms, refiner, config)
     usage, error = model.usage_and_loss(samples, config)
     errors = [*model.errors, *errors][:-1] + [error]
-    return replace(model, errors=np.array(errors), usage=usage)
+    return replace(model, errors=np.array(errors), usage=usage, experts=None)
+
+
+def _selected(
+    samples: Samples,
+    pool: NDArray[np.float64],
+    config: Config,
+    dtype: np.dtype[Any],
+    factor: float,
+    work: float,
+    progress: Progress,
+    scale: float,
+) -> Model:
+    """Select on rows whose loss, times `factor`, stands for that of all."""
+    plan, least_gain = config.plan(pool, dtype), 0.0
+    if config.min_gain:
+        least_gain = config.min_gain * sum(samples.map(_zero_loss, config.problem.loss))
+    with samples.shards(plan.shard, work) as shards:
+        (indices, errors, scores), usage = select(
+            shards,
+            plan,
+            lambda atom, loss: progress.chose(pool, atom, loss * factor),
+            least_gain,
+        )
+        supports = shards.supports() if config.exchange else None
+    del shards  # What follows may need their memory.
+    usage = usage[indices]
+    if supports is not None:
+        search = Exchange(samples, pool, plan, least_gain)
+        found = search.run(
+            indices,
+            supports,
+            errors[-1],
+            lambda at, loss: progress.exchanged(pool[at], loss * factor),
+        )
+        indices, usage, errors = (
+            found.indices,
+            found.usage,
+            np.append(errors, found.losses),
+        )
+    resumable = config.method.online and len(indices) == config.n_components
+    experts = Experts.after(scores) if resumable else None
+    return Model(pool[indices], pool, indices, errors * factor, usage, scale, experts)
+
+
+def _zero_loss(samples: Samples, loss: Loss) -> float:
+    """Compute the loss of the zero code."""
+    total, counts = 0.0, samples.counts
+    for slab in slabs(samples.X):
+        rows = samples.take(np.arange(slab.start, slab.stop))
+        total += float(counts[slab] @ row_losses(loss, rows, np.zeros_like(rows)))
+    return total
 
 
 def typical_size(samples: Samples) -> float:
     """Give the median size of the non-zero entries in a sample of rows, or else 0."""
-    n_rows, n_features = samples.shape
-    sizes = np.abs(
-        samples.take(
-            np.arange(
-                0, n_rows, 1 + n_rows // max(SIZE_ROWS, SIZE_ENTRIES // n_features)
-            )
-        )
-    )
+    n_rows = max(SIZE_ROWS, SIZE_ENTRIES // samples.shape[1])
+    sizes = np.abs(samples.take(samples.evenly(n_rows)))
     sizes = sizes[sizes > 0]
     return float(np.median(sizes)) if sizes.size else 0.0

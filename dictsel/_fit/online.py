@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._refinement import replay
-from .._samples import Samples
+from .._samples import Held, Samples, n_repeated
 from .._selection.experts import Experts, follow_leaders, hedge, margins
-from .._utils.atoms import unit_rows
 from .._utils.rows import Blocks, slabs, take
 from .buffer import Phase, Stream
 from .config import Config
@@ -47,16 +46,16 @@ def advance(
         pool = named_candidates(samples, config) if model is None else model.candidates
         config = replace(config, candidates=pool)
     nothing = config.problem.loss.predict(np.zeros((1, samples.shape[1])))
-    for rows, blocks in _parts(samples, n_seen):
+    for part in _parts(samples, n_seen):
         # A row that the zero code fits has nothing to teach.
-        useful = ((rows > nothing) | (rows < nothing)).any(axis=1)
-        stream = stream.joined_by(rows[useful], blocks[useful])
+        useful = ((part.rows > nothing) | (part.rows < nothing)).any(axis=1)
+        stream = stream.joined_by(part if useful.all() else part.part(useful))
         if stream.phase is Phase.WARMING:
             model, stream = _warm_up(model, stream, samples, config)
         assert model is not None
         if stream.phase is Phase.REFINING:
             model, stream = _refine(model, stream, samples, config)
-        elif stream.phase is Phase.SELECTING and len(stream.waiting):
+        elif stream.phase is Phase.SELECTING and stream.waiting.n_rows:
             model, stream = _select_on_waiting(model, stream, samples, config)
     assert model is not None
     if config.refine:
@@ -64,17 +63,17 @@ def advance(
     return model, stream
 
 
-def _parts(
-    samples: Samples, n_seen: int
-) -> Iterator[tuple[NDArray[np.floating], NDArray[np.intp]]]:
-    """Give dense runs of rows, with rising block numbers that no other batch uses."""
-    if samples.blocks is None:
-        for slab in slabs(samples.X):
-            numbers = n_seen + np.arange(slab.start, slab.stop)
-            yield take(samples.X, slab, samples.dtype), numbers
-    else:
-        order = Blocks.of(samples.shape[0], samples.blocks).order
-        yield take(samples.X, order, samples.dtype), n_seen + samples.blocks[order]
+def _parts(samples: Samples, n_seen: int) -> Iterator[Held]:
+    """Give dense runs of the rows that count, with block numbers no other batch uses."""
+    runs: list[Any] = list(slabs(samples.X))
+    numbers, counts = np.arange(samples.shape[0]), samples.counts
+    if samples.blocks is not None:
+        runs, numbers = [Blocks.of(len(numbers), samples.blocks).order], samples.blocks
+    for run in runs:
+        part = Held(
+            take(samples.X, run, samples.dtype), n_seen + numbers[run], counts[run]
+        )
+        yield part if part.weights.all() else part.part(part.weights > 0)
 
 
 def _gather_and_select(
@@ -82,50 +81,43 @@ def _gather_and_select(
 ) -> tuple[Model, Stream]:
     """Let a small batch wait if it may, and show a large one to the experts as it is."""
     gathers = config.online_policy == "leader" and config.problem.coupling.independent
-    if stream.phase is Phase.YOUNG:
-        wanted = gathers and config.forgetting == 1 and samples.shape[0] < FIRST_ROWS
-        stream = (
-            _keep_first(stream, samples, n_seen) if wanted else stream.matured(config)
-        )
-    if model is not None and stream.first and len(stream.first[0]) >= FIRST_ROWS:
-        rows, blocks = stream.first
-        stream = replace(
-            stream.matured(config), waiting=rows, waiting_blocks=blocks, n_learnt=0.0
-        )
-        return _select_on_waiting(replace(model, experts=None), stream, samples, config)
+    n_rows = n_repeated(samples.counts)
+    if (first := stream.first) is not None:
+        if not (gathers and config.forgetting == 1 and n_rows < FIRST_ROWS):
+            stream = stream.matured(config)
+        else:
+            first = first.joined(*_parts(samples, n_seen))
+            stream = replace(stream, first=first)
+            if model is not None and n_repeated(first.weights) >= FIRST_ROWS:
+                stream = replace(stream.matured(config), waiting=first, n_learnt=0.0)
+                return _select_on_waiting(
+                    replace(model, experts=None), stream, samples, config
+                )
 
     quota = gathers * min(GATHERED_SHARE * stream.n_learnt, GATHERED_ROWS)
-    if model is not None and samples.shape[0] < quota:
-        for rows, blocks in _parts(samples, n_seen):
-            stream = stream.joined_by(rows, blocks)
-        if len(stream.waiting) < quota:
+    if model is not None and n_rows < quota:
+        stream = stream.joined_by(*_parts(samples, n_seen))
+        if n_repeated(stream.waiting.weights) < quota:
             return model, stream
         return _select_on_waiting(model, stream, samples, config)
-    if model is not None and len(stream.waiting):
+    if model is not None and stream.waiting.n_rows:
         model, stream = _select_on_waiting(model, stream, samples, config)
     return _select(model, stream, samples, config, n_seen)
-
-
-def _keep_first(stream: Stream, samples: Samples, n_seen: int) -> Stream:
-    """Add a batch to the first rows."""
-    assert stream.first is not None
-    rows, blocks = zip(stream.first, *_parts(samples, n_seen), strict=True)
-    return replace(stream, first=(np.vstack(rows), np.concatenate(blocks)))
 
 
 def _select_on_waiting(
     model: Model, stream: Stream, samples: Samples, config: Config
 ) -> tuple[Model, Stream]:
-    blocks = stream.waiting_blocks
-    samples = samples.with_rows(stream.waiting, config.problem.coupling.blocks(blocks))
-    return _select(model, stream.without(len(blocks)), samples, config, int(blocks[0]))
+    waiting = stream.waiting
+    samples, place = waiting.as_samples(samples, config.problem), int(waiting.blocks[0])
+    return _select(model, stream.without(waiting.n_rows), samples, config, place)
 
 
 def _select(
     model: Model | None, stream: Stream, samples: Samples, config: Config, place: int
 ) -> tuple[Model, Stream]:
     """Let the experts learn from rows, whose `place` in the stream seeds their draws."""
-    n_rows, n_features = samples.shape
+    n_rows, n_features = n_repeated(samples.counts), samples.shape[1]
     extent = samples.extent()
     extent.check(config.problem)
     scale = _scale(model, stream, samples)
@@ -134,7 +126,7 @@ def _select(
         candidates = named_candidates(samples, config).astype(samples.dtype, copy=False)
     else:
         candidates = model.candidates
-    plan = config.plan(unit_rows(candidates)[0], extent.working_type(samples.X))
+    plan = config.plan(candidates, extent.working_type(samples), exact=False)
 
     kept = config.forgetting**n_rows
     if model is None or model.experts is None:
@@ -145,7 +137,7 @@ def _select(
         holders = model.indices.tolist()
     n_learnt = kept * stream.n_learnt + n_rows
 
-    work = n_rows * len(candidates) * (n_features + REPLAY_WORK)
+    work = samples.shape[0] * len(candidates) * (n_features + REPLAY_WORK)
     with samples.shards(plan.shard, work) as shards:
         if config.online_policy == "leader":
             needed = margins(plan.n_rounds, n_learnt)
@@ -166,7 +158,10 @@ def _scale(model: Model | None, stream: Stream, samples: Samples) -> float:
     old = 0.0 if model is None else model.scale
     if old and stream.n_learnt >= SCALE_ROWS:
         return old
-    new, share = typical_size(samples), 1 / (1 + stream.n_learnt / samples.shape[0])
+    new, share = (
+        typical_size(samples),
+        1 / (1 + stream.n_learnt / n_repeated(samples.counts)),
+    )
     return float(old ** (1 - share) * new**share) if old and new else old or new
 
 
@@ -174,20 +169,20 @@ def _warm_up(
     model: Model | None, stream: Stream, samples: Samples, config: Config
 ) -> tuple[Model, Stream]:
     """Select afresh as the first rows double, and once more when there are enough."""
-    n_rows = len(stream.waiting)
+    n_rows = stream.waiting.n_rows
     enough = n_rows >= config.step_rows
     stale = n_rows >= max(2 * stream.n_learnt, 1)
     early = LAST_STOPGAP * stream.n_learnt < config.step_rows
     if model is not None and not enough and not (stale and early):
         return model, stream
     if enough and config.refine:
-        n_rows = stream.whole_blocks(config.step_rows)
-    rows, blocks = stream.waiting[:n_rows], stream.waiting_blocks[:n_rows]
+        n_rows = stream.waiting.whole_blocks(config.step_rows)
+    held = stream.waiting.part(slice(n_rows))
     if n_rows == 0:
-        samples = samples.with_rows(np.zeros((1, rows.shape[1]), rows.dtype))
+        samples = samples.with_rows(np.zeros((1, samples.shape[1]), held.rows.dtype))
     else:
-        tamed = replay.tamed(rows, config.problem)
-        samples = samples.with_rows(tamed, config.problem.coupling.blocks(blocks))
+        tamed = held._replace(rows=replay.tamed(held.rows, config.problem))
+        samples = tamed.as_samples(samples, config.problem)
     brief = replace(config, schedule=config.schedule._replace(max_iter=0))
     model = fit_model(samples, brief, stream.seed, Progress())
     stream = replace(stream, n_learnt=float(n_rows))
@@ -205,7 +200,7 @@ def _refine(
     model: Model, stream: Stream, samples: Samples, config: Config, opening: int = 0
 ) -> tuple[Model, Stream]:
     """Take the steps that are due: those on the `opening` rows, then one for each hop."""
-    rows, blocks = stream.waiting, stream.waiting_blocks
+    waiting, rows = stream.waiting, stream.waiting.rows
     hop = replay.hop(config.step_rows)
     if len(rows) < hop:
         return model, stream
@@ -221,14 +216,13 @@ def _refine(
         )
         done = opening
         if opening:
-            learner.open(rows[:done], blocks[:done], stream.seed)
+            learner.open(waiting.part(slice(done)), stream.seed)
         while len(rows) - done >= hop:
-            new = slice(done, stream.whole_blocks(done + hop))
-            learner.learn(rows[new], blocks[new], stream.seed)
+            new = slice(done, stream.waiting.whole_blocks(done + hop))
+            learner.learn(waiting.part(new), stream.seed)
             done = new.stop
-    components = refiner.result.astype(model.components.dtype)
     return (
-        replace(model, components=components, refiner=refiner),
+        model.moved_to(refiner.result, refiner, config),
         replace(stream.without(done), reservoir=learner.reservoir),
     )
 

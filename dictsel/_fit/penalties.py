@@ -62,6 +62,8 @@ def penalty_of(estimator: Any, problem: Problem, refine: bool) -> Penalty:
     clash = problem.coupling.names + (
         replace(problem, positive=False, missing=False).extras()
     )
+    if not e.normalize_atoms:
+        clash.append("normalize_atoms=False")
     if not refine:
         clash.append("atoms that are not refined (set refine=True)")
     if e.penalty == "l1" and clash:

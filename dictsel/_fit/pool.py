@@ -1,5 +1,7 @@
 """The pool of candidates: the user's, or automatic ones."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.extmath import randomized_svd
@@ -64,20 +66,30 @@ def _principal_axes(rows: NDArray[np.float64], rank: int) -> NDArray[np.float64]
 
 
 def named_candidates(samples: Samples, config: Config) -> NDArray[np.float64]:
-    """Give the user's candidates as unit rows."""
+    """Give the user's candidates with the norms that the model shows."""
     atoms = config.candidates
     if config.kind == "data":
         atoms = take(samples.X, slice(None), samples.dtype)
         if config.problem.missing:
             atoms = np.nan_to_num(atoms)
+        if not samples.counts.all():
+            if config.problem.fractions:
+                raise ValueError(
+                    "A zero sample_weight does not go with sum_to_one=True and "
+                    'candidates="data". Drop those rows.'
+                )
+            atoms = atoms * (samples.counts > 0)[:, None]  # A zero row is never chosen.
     elif config.kind == "callable":
         X = samples.X
         if isinstance(X, np.ndarray):
             X = read_only(take(X, slice(None), samples.dtype))
         atoms = atoms(X)
-    pool, norms = unit_rows(check_atoms(atoms, "candidates", samples.shape))
+    pool = config.in_units(check_atoms(atoms, "candidates", samples.shape))
 
-    if (n_usable := np.count_nonzero(norms)) < config.n_components:
+    # Among fractions, a zero atom has a meaning: shade, say.
+    usable = pool.any(axis=1) | config.problem.fractions
+    check_kept(config.kept, usable)
+    if (n_usable := np.count_nonzero(usable)) < config.n_components:
         raise ValueError(
             f"n_components={config.n_components} is more than the {n_usable} non-zero "
             f"candidates (n_samples={samples.shape[0]}). Lower n_components, or give more "
@@ -106,18 +118,37 @@ def drawn_candidates(sampler: Sampler, config: Config) -> NDArray[np.float64]:
         positive_code=problem.positive,
         positive_dict=config.positive_dict,
     )
-    given = config.dict_init
-    if config.positive_dict and len(given):
-        given = unit_rows(nonnegative(given, problem.positive))[0]
+    given = _given_atoms(config)
     return np.vstack([given, pool])
 
 
 def starting_atoms(sampler: Sampler, config: Config) -> NDArray[np.float64]:
     """Give ``dict_init``, with automatic candidates in place of any zero rows."""
-    atoms = config.dict_init
-    if config.positive_dict:
-        atoms = unit_rows(nonnegative(atoms, config.problem.positive))[0]
+    atoms = _given_atoms(config)
     if (empty := ~atoms.any(axis=1)).any():
         atoms = atoms.copy()
         atoms[empty] = drawn_candidates(sampler, config)[-np.count_nonzero(empty) :]
     return atoms
+
+
+def check_kept(kept: tuple[int, ...], usable: Any) -> None:
+    """Refuse to keep a candidate that is not there, or is zero."""
+    for atom in kept:
+        if not (atom < len(usable) and usable[atom]):
+            raise ValueError(
+                f"keep names candidate {atom}, which is zero or not among the {len(usable)}. "
+                'With candidates="auto", it names rows of dict_init.'
+            )
+
+
+def _given_atoms(config: Config) -> NDArray[np.float64]:
+    """Give ``dict_init``, within the sign rule."""
+    given = config.in_units(config.dict_init)
+    check_kept(config.kept, given.any(axis=1))
+    if config.positive_dict and len(given):
+        if given[list(config.kept)].min(initial=0) < 0:
+            raise ValueError(
+                "keep names an atom with negative entries, under positive_dict."
+            )
+        given = config.in_units(nonnegative(given, config.problem.positive))
+    return given

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._problem import Problem
+from .._samples import Held
 from .sampling import Batch, Sampler, is_scalable
 from .steps import LEAST_PACE, Refiner, Rules
 
@@ -33,7 +34,8 @@ class Reservoir:
     """A bounded sample of the `n_offered` rows so far.
 
     Each row is held divided by its entry of `scales`, a power of two, so that float32 can
-    hold rows of any size. `births` are the rows' places in the stream.
+    hold rows of any size. `births` are the rows' places in the stream, and `weights`
+    their sample weights.
     """
 
     rows: NDArray[np.floating]
@@ -41,17 +43,25 @@ class Reservoir:
     norms: NDArray[np.float64]
     blocks: NDArray[np.intp]
     births: NDArray[np.intp]
+    weights: NDArray[np.float64]
     n_offered: int
 
     @classmethod
-    def of(
-        cls, rows: NDArray[np.floating], blocks: NDArray[np.intp], rules: Rules
-    ) -> Reservoir:
+    def of(cls, held: Held, rules: Rules) -> Reservoir:
         """Hold all these rows."""
+        rows, blocks, weights = held
         norms = _norms(rows)
         scales = np.ldexp(1.0, np.frexp(norms)[1])
         rows = (rows / scales[:, None]).astype(rules.dtype, copy=False)
-        return cls(rows, scales, norms, blocks.copy(), np.arange(len(rows)), len(rows))
+        return cls(
+            rows,
+            scales,
+            norms,
+            blocks.copy(),
+            np.arange(len(rows)),
+            weights.copy(),
+            len(rows),
+        )
 
     def merged(self, new: Reservoir, size: int, slots: NDArray[np.intp]) -> Reservoir:
         """Fill up to `size` rows, and put the rest in their `slots` if below that."""
@@ -59,7 +69,7 @@ class Reservoir:
         kept = np.flatnonzero(slots < size)
         kept = kept[kept >= n_appended]
         arrays = []
-        for name in ("rows", "scales", "norms", "blocks", "births"):
+        for name in ("rows", "scales", "norms", "blocks", "births", "weights"):
             values = getattr(new, name)
             if name == "births":
                 values = values + self.n_offered
@@ -68,9 +78,9 @@ class Reservoir:
             )
             held[slots[kept]] = values[kept]
             arrays.append(held)
-        rows, scales, norms, blocks, births = arrays
+        rows, scales, norms, blocks, births, weights = arrays
         return Reservoir(
-            rows, scales, norms, blocks, births, self.n_offered + len(slots)
+            rows, scales, norms, blocks, births, weights, self.n_offered + len(slots)
         )
 
     def draw(
@@ -95,7 +105,7 @@ class Reservoir:
             problem,
             rng,
             problem.coupling.blocks(self.blocks),
-            weights / weights.sum(),
+            weights / weights.sum() * self.weights,
         ).draw(n_rows)
 
 
@@ -117,8 +127,9 @@ class Learner:
         self.refiner, self.rules, self.problem = refiner, rules, rules.problem
         if reservoir is None:
             refiner.atoms[:, : refiner.n_features] = refiner.result
-            none = np.zeros((0, refiner.n_features))
-            self.reservoir = Reservoir.of(none, np.zeros(0, np.intp), rules)
+            self.reservoir = Reservoir.of(
+                Held.none(refiner.n_features, np.float64), rules
+            )
         else:
             self.reservoir = reservoir
         self.size = STEPS_HELD * rules.step_rows
@@ -127,23 +138,19 @@ class Learner:
         # The reservoir's turnover does part of the forgetting, and weights do the rest.
         self.decay = forgetting / (1 - 1 / max(self.size, self.horizon))
 
-    def open(
-        self, rows: NDArray[np.floating], blocks: NDArray[np.intp], seed: int
-    ) -> None:
+    def open(self, held: Held, seed: int) -> None:
         """Take a few steps on the first rows of a stream."""
-        self.reservoir = held = Reservoir.of(rows, blocks, self.rules)
-        rng, cap = np.random.default_rng(seed), _cap(held.norms)
+        self.reservoir = first = Reservoir.of(held, self.rules)
+        rng, cap = np.random.default_rng(seed), _cap(first.norms)
         for _ in range(OPENING_STEPS * self.rules.opening):
-            batch = held.draw(self.rules.step_rows, cap, 1, self.problem, rng)
+            batch = first.draw(self.rules.step_rows, cap, 1, self.problem, rng)
             self.refiner.step(batch, self.rules)
 
-    def learn(
-        self, rows: NDArray[np.floating], blocks: NDArray[np.intp], seed: int
-    ) -> None:
+    def learn(self, held: Held, seed: int) -> None:
         """Take one step on new rows and on rows from the reservoir, which they join."""
         refiner, rules, problem = self.refiner, self.rules, self.problem
         rng = np.random.default_rng([seed, self.reservoir.n_offered])
-        new = Reservoir.of(rows, blocks, rules)
+        new = Reservoir.of(held, rules)
         cap = _cap(np.append(self.reservoir.norms, new.norms))
         self.reservoir = self.reservoir.merged(new, self.size, self._slots(new, rng))
 
@@ -156,7 +163,7 @@ class Learner:
         if is_scalable(problem):
             weight = fresh.factor * len(fresh.starts) / (old.factor * len(old.starts))
 
-        np.minimum(refiner.ages, self.horizon / len(rows), out=refiner.ages)
+        np.minimum(refiner.ages, self.horizon / len(new.rows), out=refiner.ages)
         pace = self._pace()
         recycle = pace > LEAST_PACE and (refiner.n_steps + 1) % RECYCLE_EVERY == 0
         refiner.step(

@@ -77,7 +77,8 @@ class Sampler:
         self.blocks = blocks = Blocks.of(len(norms), labels)
         self.dtype = learning_type(problem)
         self.even = weights is None
-        self.by_norm = is_scalable_by_row(problem) and bool(norms.any())
+        counted = norms if weights is None else norms * weights
+        self.by_norm = is_scalable_by_row(problem) and bool(counted.any())
         self.scalable = is_scalable(problem) and bool(norms.any())
         chances = norms if self.by_norm else np.ones(len(norms))
         if weights is not None:

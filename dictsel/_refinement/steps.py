@@ -41,12 +41,16 @@ def step_rows(n_components: int, batch_size: int) -> int:
 
 @dataclass(frozen=True)
 class Rules:
-    """What every step must honour. The `samples` lend their threads."""
+    """What every step must honour. The `samples` lend their threads.
+
+    The first `n_kept` atoms stay where they are.
+    """
 
     coding: Coding
     positive_dict: bool
     step_rows: int
     samples: Samples
+    n_kept: int = 0
     opening = 1  # Multiplies the steps that a stream takes on its first rows.
     steps_tell_loss: bool = False  # Whether a step's loss may stand for its pass.
     strictness = 1.0  # Multiplies the gain below which refinement stops.
@@ -174,11 +178,12 @@ class Refiner:
         places, spares = self._renewals(
             codes, targets, batch, rules, recycle, challenge
         )
+        places, spares = places[places >= rules.n_kept], spares[places >= rules.n_kept]
 
         # In pieces, so that Ctrl-C is seen however large the dictionary.
         k, piece = len(self.atoms), PIECE_WORK // self.atoms.size + 1
         stretch = pace * RELAXATION
-        for first in range(0, k, piece):
+        for first in range(rules.n_kept, k, piece):
             stop = min(first + piece, k)
             update_atoms(
                 self.A, self.B, self.atoms, stretch, rules.positive_dict, first, stop
@@ -253,6 +258,7 @@ class Refiner:
             challengers, gains = recycling.challengers(
                 atoms, indices[worst], weights[worst], residuals, cuts, *signs
             )
+            use[: rules.n_kept] = np.finfo(np.float64).max
             lost, won = recycling.trades(atoms, use, challengers, gains, signs[0])
             if lost:
                 return np.array(lost), challengers[won]

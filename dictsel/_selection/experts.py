@@ -74,7 +74,9 @@ def follow_leaders(
         scores += rounds.report.totals
         atom = int((scores + taken).argmax())
         holder = holders[index] if holders else atom
-        if holder != atom and taken[holder] == 0:
+        if index < len(plan.kept):
+            atom = plan.kept[index]
+        elif holder != atom and taken[holder] == 0:
             if scores[atom] <= scores[holder] * (1 + needed[index]):
                 atom = holder
             else:
@@ -116,6 +118,7 @@ def hedge(
     distinct = np.flatnonzero(plan.distinct)
     weights, rates = hedge_weights(experts.scores[:, distinct], experts.gaps, rate)
     named = distinct[draw(weights, draws)].tolist()
+    named[: len(plan.kept)] = plan.kept
 
     rounds = Rounds(shards, plan)
     gains, errors = np.zeros_like(experts.scores), []
@@ -130,9 +133,7 @@ def hedge(
 
     experts.scores[...] += gains
     experts.gaps[...] += _mixability_gaps(weights, gains[:, distinct], rates)
-    return plan.selection(
-        _leaders(experts.scores, plan.distinct), errors, experts.scores
-    )
+    return plan.selection(_leaders(experts.scores, plan), errors, experts.scores)
 
 
 def hedge_weights(
@@ -178,10 +179,10 @@ def _tighten(rounds: Rounds, atom: int) -> None:
     rounds.sharpen()
 
 
-def _leaders(scores: NDArray[np.float64], distinct: NDArray[np.bool_]) -> list[int]:
-    taken = np.where(distinct, 0, -np.inf)
-    leaders = []
-    for row in scores:
+def _leaders(scores: NDArray[np.float64], plan: Plan) -> list[int]:
+    taken, leaders = np.where(plan.distinct, 0, -np.inf), list(plan.kept)
+    taken[leaders] = -np.inf
+    for row in scores[len(leaders) :]:
         leaders.append(int((row + taken).argmax()))
         taken[leaders[-1]] = -np.inf
     return leaders

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,27 +25,36 @@ SCATTER_ENTRIES_A_ROW = 16
 
 
 def select(
-    shards: Shards, plan: Plan, on_atom: Callable[[int, float], None] | None = None
-) -> Selection:
-    """Choose the atoms one by one, each time the one with the largest total gain."""
+    shards: Shards,
+    plan: Plan,
+    on_atom: Callable[[int, float], None] | None = None,
+    least_gain: float = 0.0,
+) -> tuple[Selection, NDArray[Any]]:
+    """Choose the atoms one by one, each time the one with the largest total gain.
+
+    Stop before an atom that lowers the loss by less than `least_gain`. Give the selection,
+    and each candidate's use in it.
+    """
     rounds = Rounds(shards, plan)
     new = plan.distinct.copy()
-    chosen, errors = [], []
+    chosen: list[int] = []
+    errors: list[float] = []
     scores = np.zeros((plan.n_rounds, len(new)))
     for index in range(plan.n_rounds):
         rounds.begin(index)
-        atom = rounds.best(plan.distinct if plan.method.repeats else new)
-        if not new[atom]:
-            rounds.commit(atom)
-            atom = rounds.best(new)
+        optional = least_gain > 0 and index >= max(len(plan.kept), 1)
+        usage = shards.usage() if optional else None
+        atom = plan.kept[index] if index < len(plan.kept) else rounds.best_new(new)
         rounds.credit(atom, scores[index])
         rounds.commit(atom)
+        if usage is not None and errors[-1] - rounds.report.loss < least_gain:
+            return Selection(np.array(chosen, np.intp), np.array(errors), scores), usage
         new[atom] = False
         chosen.append(atom)
         errors.append(rounds.report.loss)
         if on_atom is not None:
             on_atom(atom, rounds.report.loss)
-    return plan.selection(chosen, errors, scores)
+    return plan.selection(chosen, errors, scores, fill=not least_gain), shards.usage()
 
 
 class Rounds:
@@ -88,6 +98,14 @@ class Rounds:
             self.gains[atom] = self.shards.evaluate(atom)
         return self.gains[atom]
 
+    def best_new(self, new: NDArray[np.bool_]) -> int:
+        """Find the best `new` candidate. Some methods first apply a better old one."""
+        atom = self.best(self.plan.distinct if self.plan.method.repeats else new)
+        if new[atom]:
+            return atom
+        self.commit(atom)
+        return self.best(new)
+
     def best(self, allowed: NDArray[np.bool_]) -> int:
         """Find the allowed candidate with the largest gain, and of equals the first.
 
@@ -107,6 +125,8 @@ class Rounds:
         contenders = contenders[np.argsort(-totals[contenders], kind="stable")]
         if self.totals_are_gains and self.opening is None:
             contenders = contenders[:MAX_NEAR_TIES]
+        elif self.opening is None:
+            contenders = contenders[: self.plan.method.max_evaluations]
         winner = int(contenders[0])
         for atom in contenders[1:].tolist():
             best = self.evaluate(winner)

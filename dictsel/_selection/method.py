@@ -40,10 +40,19 @@ class Method(ABC):
     takes_any: ClassVar[Collection[str]] = ()
     takes_plain: ClassVar[Collection[str]] = ()
     takes_in_words: ClassVar[str]
+    replaces = (
+        True  # Whether samples swap atoms, so that exchange can carry on from it.
+    )
     online = True  # Whether it can learn from a stream.
     distributable = True  # Whether its shards can run side by side.
     guarded = False  # Whether a change that would raise the loss is refused.
     repeats = False  # Whether a round may apply a chosen atom again, as the proofs do.
+    # Where totals are only bounds, the most candidates to evaluate in a round.
+    max_evaluations: int | None = None
+
+    def for_crowded(self, problem: Problem) -> Method:
+        """Give the method to run where the candidates lie near one another's spans."""
+        return self
 
     def check(self, problem: Problem) -> None:
         """Refuse a problem that the method does not take."""
@@ -59,6 +68,15 @@ class Method(ABC):
                 f"method={self.name!r} does not go with {' and '.join(clash)}. It takes "
                 f"{self.takes_in_words}. method='replacement_omp' takes every combination."
             )
+
+    def check_exchange(self, problem: Problem) -> None:
+        """Refuse to be followed by exchange, if the method or the problem rules that out."""
+        if not self.replaces:
+            raise ValueError(
+                f"exchange=True does not go with method={self.name!r}, which is a baseline. "
+                "Use one of the replacement methods."
+            )
+        problem.check_swappable("exchange=True")
 
     def gain(self, problem: Problem) -> type[Gain]:
         """Give the kernel that holds the formula of the gain."""

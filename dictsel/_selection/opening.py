@@ -11,6 +11,8 @@ from .shards.base import Report
 ROUNDING = 1e-13
 # and the share below which the loss has lost too many digits to go on.
 LEAST_LOSS = 1e-7
+# The least eigenvalue of the support's Gram matrix, below which rows need more care.
+LEAST_EIGENVALUE = 1e-4
 
 
 class Opening:
@@ -27,7 +29,7 @@ class Opening:
         self.scattered = self.outside @ scatter  # Rows (X' X) P a.
         self.energy = float(np.trace(scatter))
         self.loss = self.energy / 2
-        self.size = 0
+        self.support: list[int] = []
         self.tolerance = tolerance_of(plan.dtype)
         self.report = self._report()
 
@@ -45,7 +47,8 @@ class Opening:
     def extend(self, atom: int) -> bool:
         """Add an atom to the support, and tell whether the opening goes on.
 
-        It ends when the support is full, or when rounding swamps what X' X has left.
+        It ends when the support is full, when its atoms are nearly dependent, or when
+        rounding swamps what X' X has left.
         """
         norm = self.outside[atom] @ self.outside[atom]
         if norm > self.tolerance:
@@ -57,6 +60,9 @@ class Opening:
             self.outside -= along * direction
             self.scattered -= along * scattered
             self.loss -= direction @ scattered / norm / 2
-            self.size += 1
+            self.support.append(atom)
             self.report = self._report()
-        return self.size < self.plan.capacity and self.loss > LEAST_LOSS * self.energy
+        atoms = self.plan.candidates[self.support]
+        easy = (np.linalg.eigvalsh(atoms @ atoms.T) > LEAST_EIGENVALUE).all()
+        room = len(self.support) < self.plan.capacity
+        return bool(room and easy and self.loss > LEAST_LOSS * self.energy)

@@ -10,8 +10,15 @@ from numpy.typing import DTypeLike, NDArray
 
 from .._problem import Problem
 from .._samples import Samples
-from .._utils.atoms import first_duplicates
+from .._utils.atoms import first_duplicates, unit_rows
+from .._utils.rows import take
+from .lift import Lift
 from .method import Method
+
+# Candidates are crowded if a quarter of them have less than this squared norm outside a
+# typical span. On the panel, the default rule's estimate was level with exact gains above it.
+CROWDED = 0.2
+CROWDED_FOR_FLOAT32 = 0.02  # Below this, float32 has too few digits of that norm left.
 
 
 class Selection(NamedTuple):
@@ -27,7 +34,8 @@ class Plan:
     """A selection among unit `candidates`, computed in `dtype`.
 
     `ids` are the numbers by which the constraint knows the candidates. `distinct` marks the
-    non-zero ones that repeat no earlier one.
+    non-zero ones that repeat no earlier one. The `kept` ones come first. Under fractions,
+    the candidates have been through the `lift`, and the rows must follow.
     """
 
     candidates: NDArray[np.float64]
@@ -38,6 +46,8 @@ class Plan:
     ids: NDArray[np.intp]
     distinct: NDArray[np.bool_]
     initial_smoothness: float
+    kept: tuple[int, ...]
+    lift: Lift | None
 
     @classmethod
     def of(
@@ -48,25 +58,51 @@ class Plan:
         method: Method,
         dtype: DTypeLike,
         ids: NDArray[np.intp] | None = None,
+        kept: tuple[int, ...] = (),
     ) -> Plan:
-        """Find the distinct candidates, and M."""
+        """Find the distinct candidates, and M. Under fractions, they have their own norms."""
+        lift = Lift.of(candidates) if problem.fractions else None
+        if lift is not None:
+            candidates, dtype = unit_rows(lift(candidates))[0], np.float64
         positions = np.arange(len(candidates))
         first = first_duplicates(candidates, signed=problem.positive)
         distinct = candidates.any(axis=1) & (first == positions)
+        distinct[first[list(kept)]] = False
+        distinct[list(kept)] = True
+        size = problem.capacity(n_components, candidates.shape[1] - problem.fractions)
+        outside = typical_outside(candidates[distinct], size)
+        method = method.for_crowded(problem) if outside < CROWDED else method
+        dtype = np.float64 if outside < CROWDED_FOR_FLOAT32 else dtype
         ids = positions if ids is None else ids
         M = method.smoothness(candidates[distinct], problem)
         return cls(
-            candidates, n_components, problem, method, np.dtype(dtype), ids, distinct, M
+            candidates,
+            n_components,
+            problem,
+            method,
+            np.dtype(dtype),
+            ids,
+            distinct,
+            M,
+            kept,
+            lift,
         )
 
     @property
     def capacity(self) -> int:
         """The most atoms that one sample can have."""
-        return self.problem.capacity(self.n_components, self.candidates.shape[1])
+        return self.problem.capacity(
+            self.n_components, self.candidates.shape[1] - self.problem.fractions
+        )
 
     def shard(self, samples: Samples) -> Any:
         """Set up empty supports for some rows."""
         return self.method.shard(self.problem)(samples, self)
+
+    def read(self, X: Any, rows: Any) -> NDArray[np.floating]:
+        """Give some rows of X as the shards hold them."""
+        dense = take(X, rows, self.dtype)
+        return dense if self.lift is None else self.lift(dense)
 
     def smoothness(self, index: int) -> float:
         """Give M for a round, counted from 0."""
@@ -78,11 +114,27 @@ class Plan:
         return min(self.n_components, int(self.distinct.sum()))
 
     def selection(
-        self, chosen: list[int], errors: list[float], scores: NDArray[np.float64]
+        self,
+        chosen: list[int],
+        errors: list[float],
+        scores: NDArray[np.float64],
+        fill: bool = True,
     ) -> Selection:
         """Fill up with duplicates, if there are fewer distinct atoms than components."""
-        if n_missing := self.n_components - len(chosen):
+        if fill and (n_missing := self.n_components - len(chosen)):
             duplicates = self.candidates.any(axis=1) & ~self.distinct
             chosen = chosen + np.flatnonzero(duplicates)[:n_missing].tolist()
             errors = errors + errors[-1:] * n_missing
         return Selection(np.array(chosen, np.intp), np.array(errors), scores)
+
+
+def typical_outside(candidates: NDArray[np.float64], size: int) -> float:
+    """Give the lower quartile of v, on a support of `size` - 1 evenly spaced candidates."""
+    if (size := min(size, len(candidates))) < 2:
+        return 1.0
+    support = np.linspace(0, len(candidates) - 1, size - 1).astype(np.intp)
+    inside = np.delete(
+        candidates @ np.linalg.qr(candidates[support].T)[0], support, axis=0
+    )
+    norms = np.einsum("ij,ij->i", inside, inside)
+    return 1 - float(np.sort(norms)[3 * len(norms) // 4])

@@ -60,10 +60,17 @@ BLOCKS = RNG.integers(10, size=60)
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=str)
 def test_estimator_checks(estimator):
-    results = estimator_checks.check_estimator(estimator, on_skip=None)
+    # As for KMeans, weighted and repeated rows lead to different random draws.
+    drawn = getattr(estimator, "candidates", None) == "auto"
+    kinds = ("dense", "sparse") if drawn else ()
+    expected = {f"check_sample_weight_equivalence_on_{k}_data": "draws" for k in kinds}
+    results = estimator_checks.check_estimator(
+        estimator, on_skip=None, expected_failed_checks=expected
+    )
     unpassed = {r["check_name"] for r in results if r["status"] != "passed"}
     assert len(results) > 40
-    assert unpassed <= {"check_array_api_input"}  # It runs only under SCIPY_ARRAY_API.
+    # The array API's check runs only under SCIPY_ARRAY_API.
+    assert unpassed <= {"check_array_api_input", *expected}
 
 
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
@@ -84,11 +91,11 @@ def coder_checks():
 @pytest.mark.parametrize("check", coder_checks(), ids=lambda check: check.func.__name__)
 def test_coder_checks(check):
     """Each check makes its own X, so the atoms have to be cut to its width."""
-    atoms = np.random.default_rng(0).standard_normal((5, 20))
+    atoms = np.random.default_rng(0).standard_normal((5, 30))
     try:
         check(SparseCoder(atoms[:, :3]))
     except (ValueError, AssertionError) as error:
-        width = re.search(r"X has shape \(\d+, (\d+)\)", f"{error} {error.__cause__}")
+        width = re.search(r"X has shape \(\d+, (\d+)\)", f"{error} {error.__context__}")
         if width is None:
             raise
         check(SparseCoder(atoms[:, : int(width[1])]))

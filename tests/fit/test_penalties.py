@@ -214,3 +214,29 @@ def test_components_can_be_set_without_a_fit(algorithm):
     assert np.isfinite(model.score(X))
     with pytest.raises(ValueError, match="features"):
         model.transform(X[:, :5])
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_an_l1_fit_follows_the_weights(streamed):
+    rows = np.vstack([X, 2 * planted(seed=1)[0]])
+    order = np.random.default_rng(0).permutation(np.tile(np.arange(3000), 4))
+    rows, weights = rows[order], np.where(order < 1500, 1 + order % 3, 0)
+    repeated, weighted = learner(alpha=0.1), learner(alpha=0.1)
+    fit = "partial_fit" if streamed else "fit"
+    getattr(weighted, fit)(rows, sample_weight=weights)
+    getattr(repeated, fit)(rows := rows.repeat(weights, axis=0))
+    reached = objective(rows, weighted.components_, 0.1)
+    assert reached == pytest.approx(
+        objective(rows, repeated.components_, 0.1), rel=0.01
+    )
+
+
+def test_the_library_controls_hold_or_are_refused():
+    fitted = learner(alpha=0.1, dict_init=ATOMS + 0.1, keep=[5]).fit(X)
+    assert fitted.selected_indices_[0] == 5
+    assert_allclose(
+        fitted.components_[0], (ATOMS[5] + 0.1) / np.linalg.norm(ATOMS[5] + 0.1)
+    )
+    assert objective(X, fitted.components_, 0.1) < objective(X, fitted.candidates_, 0.1)
+    with pytest.raises(ValueError, match="'l1' does not go with normalize_atoms=False"):
+        learner(penalty="l1", normalize_atoms=False).fit(X)

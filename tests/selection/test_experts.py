@@ -129,7 +129,7 @@ def test_a_first_batch_gives_the_offline_fit(method):
 def test_every_row_weighs_alike(size, policy):
     X = mixtures(POOL, 192, 3, 0.1)
     fitted = feed(model(1, 1, method="sds_ma", online_policy=policy), X, size)
-    learnt = X[: len(X) - len(fitted._stream.waiting)]
+    learnt = X[: len(X) - fitted._stream.waiting.n_rows]
     assert len(learnt) >= 8 / 9 * len(X)
     totals = np.sum((learnt @ POOL.T) ** 2, axis=0)
     assert_allclose(fitted._experts.scores[0], totals)

@@ -54,7 +54,7 @@ def test_masked_is_missing(call, dtype):
 
 @pytest.mark.parametrize("call", TAKE_ROWS.values(), ids=TAKE_ROWS)
 def test_masked_rows_are_refused_without_allow_missing(call):
-    with pytest.raises(ValueError, match="allow_missing"):
+    with pytest.raises(ValueError, match="allow_missing.*masked array"):
         call(np.ma.array(X, mask=MASK))
     assert_array_equal(call(np.ma.array(X, mask=False)), call(X))
 

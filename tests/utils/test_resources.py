@@ -85,7 +85,10 @@ TOO_LARGE = {
         "fewer rows",
     ),
     "lasso codes": (lambda: sparse_encode(unread(10**8, 8), ATOMS), "sparse_output"),
-    "lasso gram": (lambda: sparse_encode(X[:1], np.ones((10**5, 8))), "fewer atoms"),
+    "lars gram": (
+        lambda: sparse_encode(X[:1], np.ones((10**5, 8)), algorithm="lars"),
+        "fewer atoms",
+    ),
 }
 
 

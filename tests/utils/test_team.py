@@ -75,6 +75,14 @@ def test_problems(options):
     assert_threads_change_nothing(case.estimator(), case.X, blocks=case.blocks)
 
 
+@pytest.mark.parametrize("sum_to_one", [False, True])
+def test_exchange(sum_to_one):
+    case = Case(T=N_ROWS // 2, n=12, k=5, missing=True)
+    assert_threads_change_nothing(
+        case.estimator(exchange=True, sum_to_one=sum_to_one), case.X
+    )
+
+
 def test_learning_and_streams_side_by_side():
     X = Case(T=N_ROWS).X
 

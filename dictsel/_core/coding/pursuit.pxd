@@ -15,4 +15,5 @@ cdef class Pursuit:
     cdef double[::1] steps, reciprocals, gains, weights
 
     cdef Index run(self, void* c, double energy, Index limit) noexcept nogil
+    cdef double spread(self, Index size) noexcept nogil
     cdef void solve(self, Index size) noexcept nogil

@@ -6,7 +6,7 @@ from libc.math cimport INFINITY, fabs, frexp, isfinite, ldexp
 from libcpp.vector cimport vector
 
 from .codes cimport Codes
-from ..passes cimport fetch, fill, get, put
+from ..passes cimport fetch, fill, get, is_independent, put
 from ..team cimport Task
 
 from ..passes import aligned, byte_rows
@@ -48,7 +48,7 @@ cdef class Pursuit:
         """Pick up to `limit` atoms, using up `c`. Return how many."""
         cdef Index i, pick, size = 0, width = self.width, stride = self.stride
         cdef bint single = self.atoms.single, repeated
-        cdef double entry, pivot, reciprocal, step, correlation
+        cdef double entry, pivot, reciprocal, step, correlation, volume = 1
         cdef double tolerance = self.atoms.tolerance, floor = self.atoms.noise * energy
         cdef double* lower
         cdef void* basis = &self.basis[0, 0]
@@ -72,7 +72,11 @@ cdef class Pursuit:
                 pivot -= entry * lower[i]
                 put(coefs, i, lower[i], single)
                 repeated |= self.support[i] == pick
-            if repeated or not pivot > tolerance:
+            # The product of the pivots bounds the spread, and most often spares its sum.
+            if repeated or not (
+                volume * pivot > tolerance
+                or is_independent(pivot, self.spread(size), tolerance)
+            ):
                 put(c, pick, 0, single)
                 pick = self.atoms.passes.strongest(c, norms, tolerance, width)
                 continue
@@ -80,6 +84,7 @@ cdef class Pursuit:
             step = correlation * reciprocal
             if step * correlation < self.price:
                 break
+            volume *= pivot
             self.support[size] = pick
             self.reciprocals[size] = reciprocal
             self.steps[size] = step
@@ -104,6 +109,19 @@ cdef class Pursuit:
             )
         self.remainder = max(energy, 0.0)
         return size
+
+    cdef double spread(self, Index size) noexcept nogil:
+        """Sum the squared weights that give the next pick's part outside the span."""
+        cdef Index i, j
+        cdef double weight, total = 1
+        self.weights[size] = 1
+        for j in range(size - 1, -1, -1):
+            weight = 0
+            for i in range(j + 1, size + 1):
+                weight -= self.lower[i, j] * self.weights[i]
+            self.weights[j] = weight
+            total += weight * weight
+        return total
 
     cdef void solve(self, Index size) noexcept nogil:
         """Turn the steps into least-squares weights, by back-substitution."""

@@ -10,10 +10,13 @@ from ..atoms cimport Atoms
 from .codes cimport Codes
 from ..losses cimport LossKernel
 from ..newton cimport Newton, drop_zeros
-from ..passes cimport Byte, Index, Threshold, fill
+from ..passes cimport Byte, Index, Threshold, fill, is_independent
 from ..team cimport Task
 
 from ..passes import aligned, doubles
+
+# The share of a squared size that rounding to float32 can put in doubt.
+cdef double FLOAT32_NOISE = 4e-14
 
 
 cdef class StepwiseCoder(Task):
@@ -149,7 +152,7 @@ cdef class StepwiseCoder(Task):
             memcpy(&self.gradients[r, 0], &self.newton.gradient[0], length * sizeof(double))
             memcpy(&self.masks[r, 0], &self.newton.mask[0], length * sizeof(double))
             self.floors[i] += self.atoms.passes.energy(&self.gradients[r, 0], length)
-        self.floors[i] *= 4e-14 if self.single else self.atoms.noise
+        self.floors[i] *= FLOAT32_NOISE if self.single else self.atoms.noise
 
     cdef bint unfinished(self, Index i) noexcept nogil:
         cdef Index r, limit = self.codes.capacity
@@ -268,9 +271,8 @@ cdef class StepwiseCoder(Task):
 
     cdef double attempt(self, Index i) noexcept nogil:
         """Refit a block with one more atom. Return the gain: zero if it goes unused."""
-        cdef Index r, size = self.sizes[i]
-        cdef double gain = 0
-        cdef bint used = False
+        cdef Index j, r, size = self.sizes[i]
+        cdef double before, gain = 0, spread = 0, step = 0
         for r in range(self.begin(i), self.begin(i + 1)):
             memcpy(&self.trial_weights[r, 0], &self.weights[r, 0], size * sizeof(double))
             self.trial_weights[r, size] = 0
@@ -283,8 +285,16 @@ cdef class StepwiseCoder(Task):
                 self.atoms.length * sizeof(double),
             )
             gain += self.codes.losses[self.first_row + r] - self.trial_losses[r]
-            used |= self.trial_weights[r, size] != 0
-        return 2 * gain if used else 0
+            for j in range(size + 1):
+                before = self.weights[r, j] if j < size else 0
+                spread += (self.trial_weights[r, j] - before) ** 2
+            step += self.trial_weights[r, size] ** 2
+        # Under the squared error, the gain is v times the new atom's squared weight.
+        if step == 0 or self.newton.loss.quadratic and not (
+            is_independent(2 * gain / step, spread / step, self.atoms.tolerance)
+        ):
+            return 0
+        return 2 * gain
 
     cdef void accept(self, Index i, double gain) noexcept nogil:
         cdef Index r, size = self.sizes[i] + 1, first = self.begin(i)

@@ -4,105 +4,114 @@ With c a candidate's correlation with the residual, v its squared norm outside t
 the weights and H the inverse Gram matrix of the support, candidates are ranked by::
 
     while a block has room    c^2 / v
-    once it is full           max(0, c^2 / v - min_j w_j^2 / (2 H_jj))
+    once it is full           max(0, c^2 / v - min_j w_j^2 / (4 H_jj))
 
-The second term is half of what dropping an atom costs, since the new one makes up for part
-of it. The swaps themselves are exact, and are made only if they clear a bar.
+The second term is a part of what dropping an atom costs, since the new one makes up for the
+rest. Each block then takes its best swap by the exact formula, if that clears the bar.
+
+Another loss is taken for a parabola of curvature M, and a mask for a factor on that: the
+atom's squared norm on the known entries. Under these and under a sign rule, a refit has the
+last word on each swap. The totals are kept times M.
 """
 
-from ..passes cimport Index, Threshold
+from ..passes cimport Byte, Index, Threshold
 from .fitters cimport Fitter
 from .gains cimport Gain, strength
 from .spans cimport Span
 
+from ..passes import byte_rows
+
+cdef double SHARE_OF_COST = 0.25  # That part. From 0.1 to 0.5, the panel's errors are level.
 # Small swaps are most of the work. So a swap must gain this share of the average block's
-# squared error, or this share of the block's own.
-cdef double SHARE_OF_MEAN = 0.1, SHARE_OF_OWN = 0.3
+# squared error, or this share of the block's own. Ten times these would freeze the supports
+# wherever one atom gains little, as among many features.
+cdef double SHARE_OF_MEAN = 0.01, SHARE_OF_OWN = 0.1
 
 
-cdef inline double bar_for(double error, double mean_error) noexcept nogil:
-    return min(SHARE_OF_MEAN * mean_error, SHARE_OF_OWN * error)
-
-
-cdef inline bint is_promising(double square, double bar, double cost) noexcept nogil:
-    """Tell whether a full block's exact swaps are worth computing."""
-    return 2 * square > bar + cost
+cdef inline double bar_for(Gain self, Index block) noexcept nogil:
+    """Return what a swap must gain to be made."""
+    cdef Index row
+    cdef double error = 0
+    for row in range(self.fit.starts[block], self.fit.starts[block + 1]):
+        error += 2 * self.fit.losses[row]
+    return max(0.0, min(SHARE_OF_MEAN * self.rule.mean_error, SHARE_OF_OWN * error))
 
 
 cdef class DefaultGain(Gain):
     needs_inverses = True
 
     cdef Span span
+    cdef Byte[::1] masked_outside
 
     def __init__(self, Fitter fitter):
         super().__init__(fitter)
-        self.span = Span(self.atoms, self.fit.capacity)
+        # A ridge gives every direction some curvature, even within the span.
+        least_norm = max(self.atoms.tolerance, self.rule.ridge)
+        self.span = Span(self.atoms, self.fit.capacity, least_norm)
+        self.masked_outside = byte_rows(1, self.atoms.width, self.atoms.dtype)[0]
 
     cdef void drop_costs(self, Index block, double* out) noexcept nogil:
         cdef Index j
         self.fitter.costs(block, out)
         for j in range(self.fit.sizes[block]):
-            out[j] /= 2 * self.fit.inverses[block, j * self.fit.pitch + j]
-
-    cdef inline double bar(self, Index block) noexcept nogil:
-        cdef Index row
-        cdef double error = 0
-        for row in range(self.fit.starts[block], self.fit.starts[block + 1]):
-            error += self.fit.energies[row]
-        return bar_for(error, self.rule.mean_error)
+            out[j] *= SHARE_OF_COST / self.fit.inverses[block, j * (self.fit.pitch + 1)]
 
     cdef double options(self, Index block, double* costs) noexcept nogil:
         cdef Index j, size = self.fit.sizes[block]
-        cdef double gain, bar
+        cdef double bar, M = self.rule.smoothness
+        cdef double v = self.fitter.outside(block, self.atom, size)
+        cdef double gain = strength(self, block) / (M * max(v, self.span.least_norm))
         if not self.final:
             self.drop_costs(block, costs)
-            return strength(self, block) / max(
-                self.fitter.outside(block, self.atom, size), self.atoms.tolerance
-            )
-        bar = self.bar(block)
-        gain = self.fitter.exact(block, self.atom, bar * (size == self.fit.capacity), costs)
+            for j in range(size):
+                costs[j] *= M
+            return gain
+        bar = bar_for(self, block)
+        if size == self.fit.capacity and gain <= bar:
+            return 0
+        self.swap_costs(block, max(v, self.span.least_norm), costs)
         for j in range(size):
             costs[j] += bar
-        return gain
+        return gain if gain * v * M > self.fit.floors[block] else 0
 
-    cdef bint declines(self, Index block) noexcept nogil:
-        return self.final and self.fit.sizes[block] == self.fit.capacity and not is_promising(
-            strength(self, block), self.bar(block), self.fit.weakest_costs[block]
-        )
-
-    cdef Index screen(self, Index first, Index stop) noexcept nogil:
-        cdef Index block, count = 0, capacity = self.fit.capacity
-        cdef Index* out = self.takers.data()
-        cdef double* c = &self.fit.correlations[0]
-        cdef double* energies = &self.fit.energies[0]
-        cdef double* costs = &self.fit.weakest_costs[0]
-        cdef int* sizes = &self.fit.sizes[0]
-        cdef double mean_error = self.rule.mean_error
-        if self.final and self.fit.largest_block == 1:
-            # The default fit spends its rounds here, so this loop has no branches.
-            for block in range(first, stop):
-                out[count] = block
-                count += (sizes[block] < capacity) | is_promising(
-                    c[block] * c[block], bar_for(energies[block], mean_error), costs[block]
-                )
-        else:
-            for block in range(first, stop):
-                out[count] = block
-                count += not self.declines(block)
-        return count
+    cdef void swap_costs(self, Index block, double v, double* costs) noexcept nogil:
+        """Write what dropping each atom costs once the new one is in."""
+        cdef Index j, row, size = self.fit.sizes[block], pitch = self.fit.pitch
+        cdef double c, curvature, step, left
+        cdef double* b = &self.fitter.b[0]
+        cdef double* inverse = &self.fit.inverses[block, 0]
+        cdef double* weights
+        for j in range(size):
+            costs[j] = 0
+        for row in range(self.fit.starts[block], self.fit.starts[block + 1]):
+            c, weights = self.fit.correlations[row], &self.fit.weights[row, 0]
+            curvature = self.rule.smoothness
+            if self.rule.masked:
+                curvature *= max(self.fit.norms[row], self.atoms.tolerance)
+            step = (max(c, 0.0) if self.rule.positive else c) / (curvature * v)
+            for j in range(size):
+                left = weights[j] - b[j] * step
+                costs[j] += curvature * left * left
+        for j in range(size):
+            costs[j] *= v / (inverse[j * pitch + j] * v + b[j] * b[j])
 
     cdef void count(self, Index block, Index at, double sign) noexcept nogil:
-        cdef Index row
+        cdef Index row, width = self.atoms.width
         cdef void* outside = self.span.norms_outside(
             &self.fit.support[block, 0], self.fit.sizes[block]
         )
+        cdef void* norms = outside
         for row in range(at, at + self.fit.starts[block + 1] - self.fit.starts[block]):
-            self.norms[row] = outside
-        self.count_squares(block, at, sign)
+            if self.rule.masked:
+                norms = &self.masked_outside[0]
+                self.atoms.passes.multiply(norms, outside, self.norms[row], width)
+            self.add_squares(row, norms, row > at)
+        self.credit_squares(block, sign)
 
     cdef void shift(self, Index block, Index at, Threshold before) noexcept nogil:
         self.span.exchange(
             self.c[at], &self.fitter.moved[0], &self.fitter.deltas[0, 0],
             self.fit.sizes[block], self.fit.drops[block], before,
-            self.thresholds(block, &self.marks[0]), &self.partial[0], self.c[at + 1],
+            self.thresholds(block, &self.marks[0]), self.fit.counts[block], &self.partial[0],
+            self.c[at + 1],
         )

@@ -29,7 +29,7 @@ cdef class ExactGain(Gain):
     def __init__(self, Fitter fitter):
         super().__init__(fitter)
         dtype, n_masked = self.atoms.dtype, self.fit.capacity * self.rule.masked
-        self.fused = False
+        self.fused, fitter.masked_spans = False, self.rule.masked
         self.masked_atoms = byte_rows(n_masked, self.atoms.length, dtype)
         self.masked_gram = byte_rows(n_masked, self.atoms.stride, dtype)
         self.swap_scratch = byte_rows(
@@ -38,7 +38,7 @@ cdef class ExactGain(Gain):
         self.groups = doubles(self.fit.capacity)
 
     cdef double options(self, Index block, double* costs) noexcept nogil:
-        return self.fitter.exact(block, self.atom, 0, costs)
+        return self.fitter.exact(block, self.atom, costs)
 
     cdef void count(self, Index block, Index at, double sign) noexcept nogil:
         cdef bint stored = block < self.fit.stored_gains.shape[0]
@@ -49,7 +49,8 @@ cdef class ExactGain(Gain):
             else:
                 self.refitted_gains(block, at, gains)
         self.atoms.passes.credit(
-            &self.partial[0], gains, Threshold(0, NULL), sign, self.atoms.width
+            &self.partial[0], gains, Threshold(0, NULL), sign * self.fit.counts[block],
+            self.atoms.width,
         )
 
     cdef void closed_form_gains(self, Index block, Index at, void* out) noexcept nogil:
@@ -91,7 +92,7 @@ cdef class ExactGain(Gain):
         problem.groups = &self.groups[0]
         problem.room = size < self.fit.capacity
         problem.positive = self.rule.positive
-        problem.tolerance = self.atoms.tolerance
+        problem.tolerance = self.fitter.tolerance(block)
         problem.floor = self.fit.floors[block]
         problem.next[0] = self.c[at + problem.n_rows]
         problem.next[1] = self.upcoming_gains
@@ -106,7 +107,7 @@ cdef class ExactGain(Gain):
             if self.interrupted():
                 return
             self.fit.correlations[row] = get(self.c[at], atom, single)
-            gain = self.fitter.exact(block, atom, 0, &self.costs[0])
+            gain = self.fitter.exact(block, atom, &self.costs[0])
             if self.fit.sizes[block] == self.fit.capacity:
                 least = INFINITY
                 for j in range(self.fit.capacity):

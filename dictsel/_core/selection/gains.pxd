@@ -33,7 +33,6 @@ cdef class Gain(Task):
     cdef void count(self, Index block, Index at, double sign) noexcept nogil
     cdef void shift(self, Index block, Index at, Threshold before) noexcept nogil
     cdef void drop_costs(self, Index block, double* out) noexcept nogil
-    cdef bint declines(self, Index block) noexcept nogil
     cdef Index screen(self, Index first, Index stop) noexcept nogil
 
     # The upkeep of the totals.
@@ -44,7 +43,8 @@ cdef class Gain(Task):
     cdef void note_weakest(self, Index block) noexcept nogil
     cdef void correlate(self, bint afresh, bint with_norms) noexcept nogil
     cdef void count_queue(self) noexcept nogil
-    cdef void count_squares(self, Index block, Index at, double sign) noexcept nogil
+    cdef void add_squares(self, Index row, const void* norms, bint more) noexcept nogil
+    cdef void credit_squares(self, Index block, double sign) noexcept nogil
     cdef Threshold thresholds(self, Index block, void* row) noexcept nogil
     cdef double drift(self) noexcept nogil
 

@@ -68,10 +68,6 @@ cdef class Gain(Task):
         """Write what `count` charges, but for M, for dropping each atom."""
         self.fitter.costs(block, out)
 
-    cdef bint declines(self, Index block) noexcept nogil:
-        """Tell whether a block passes over ``atom``, whatever `options` gives."""
-        return False
-
     cdef Index screen(self, Index first, Index stop) noexcept nogil:
         """List in ``takers`` the blocks that may take ``atom``. Return their number."""
         cdef Index block
@@ -145,6 +141,7 @@ cdef class Gain(Task):
                 self.fit.starts[self.queued[i]], self.fit.starts[self.queued[i] + 1]
             ):
                 energy = max(self.fit.energies[row], fabs(self.fit.losses[row]))
+                energy *= self.fit.counts[self.queued[i]]
                 total += energy * energy
         return total
 
@@ -196,17 +193,18 @@ cdef class Gain(Task):
             self.count(self.queued[i], at, 1)
             at += self.fit.starts[self.queued[i] + 1] - self.fit.starts[self.queued[i]]
 
-    cdef void count_squares(self, Index block, Index at, double sign) noexcept nogil:
-        """Count max(0, sum of c^2 / ``norms`` over the block's rows - its threshold)."""
-        cdef Index row, width = self.atoms.width
-        cdef void* gains = &self.gains[0]
-        for row in range(at, at + self.fit.starts[block + 1] - self.fit.starts[block]):
-            self.atoms.passes.squares(
-                gains, self.c[row], self.norms[row], self.atoms.tolerance / 2,
-                self.rule.positive, row > at, width,
-            )
+    cdef void add_squares(self, Index row, const void* norms, bint more) noexcept nogil:
+        """Put c^2 / `norms` for a row of the batch in ``gains``, or add it if `more`."""
+        self.atoms.passes.squares(
+            &self.gains[0], self.c[row], norms, self.atoms.tolerance / 2, self.rule.positive,
+            more, self.atoms.width,
+        )
+
+    cdef void credit_squares(self, Index block, double sign) noexcept nogil:
+        """Count by how much ``gains`` exceed a block's threshold."""
         self.atoms.passes.credit(
-            &self.partial[0], gains, self.thresholds(block, &self.marks[0]), sign, width
+            &self.partial[0], &self.gains[0], self.thresholds(block, &self.marks[0]),
+            sign * self.fit.counts[block], self.atoms.width,
         )
 
     cdef Threshold thresholds(self, Index block, void* row) noexcept nogil:

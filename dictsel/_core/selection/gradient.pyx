@@ -37,18 +37,21 @@ cdef class GradientGain(Gain):
         return count
 
     cdef void count(self, Index block, Index at, double sign) noexcept nogil:
+        cdef Index row
         if not self.fused:
-            self.count_squares(block, at, sign)
+            for row in range(at, at + self.fit.starts[block + 1] - self.fit.starts[block]):
+                self.add_squares(row, self.norms[row], row > at)
+            self.credit_squares(block, sign)
             return
         self.atoms.passes.shift(
             self.c[at], NULL, NULL, 0, Threshold(INFINITY, NULL),
-            self.thresholds(block, &self.marks[0]), &self.partial[0], self.c[at + 1],
-            self.atoms.width,
+            self.thresholds(block, &self.marks[0]), self.fit.counts[block], &self.partial[0],
+            self.c[at + 1], self.atoms.width,
         )
 
     cdef void shift(self, Index block, Index at, Threshold before) noexcept nogil:
         self.atoms.passes.shift(
             self.c[at], self.gram.data(), &self.fitter.deltas[0, 0], self.fitter.n_moved,
-            before, self.thresholds(block, &self.marks[0]), &self.partial[0],
-            self.c[at + 1], self.atoms.width,
+            before, self.thresholds(block, &self.marks[0]), self.fit.counts[block],
+            &self.partial[0], self.c[at + 1], self.atoms.width,
         )

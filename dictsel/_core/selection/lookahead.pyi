@@ -10,6 +10,7 @@ class Lookahead(Task):
         self,
         atoms: Chosen,
         X: NDArray[Any],
+        counts: NDArray[Any],
         chunks: NDArray[Any],
         totals: NDArray[Any],
         losses: NDArray[Any],

@@ -30,16 +30,17 @@ cdef class Lookahead(Task):
     cdef const Index[::1] chunks
     cdef double[:, ::1] totals
     cdef double[::1] losses, energies
+    cdef const double[::1] counts
     cdef int[:, ::1] support
     cdef Index capacity
     cdef Byte[:, ::1] c, narrow_c, gram, basis, enters
     cdef Byte[::1] work
     cdef vector[void*] rows, out
 
-    def __init__(self, Chosen atoms, X, chunks, totals, losses, support):
+    def __init__(self, Chosen atoms, X, counts, chunks, totals, losses, support):
         cdef Index n_slots = atoms.gram.shape[0], width = padded(n_slots + 1, WIDTH_STEP)
         self.atoms = atoms
-        self.X = X.view(np.uint8)
+        self.X, self.counts = X.view(np.uint8), counts
         self.chunks, self.totals, self.losses, self.support = chunks, totals, losses, support
         self.capacity = support.shape[1]
         self.gram = gram = byte_rows(n_slots + 1, width, atoms.dtype)
@@ -81,7 +82,7 @@ cdef class Lookahead(Task):
                 for i in range(n_rows):
                     if self.enters[i, atom]:
                         self.pursue(i, get(self.out[i], atom, single))
-                        self.totals[chunk, atom] += (
+                        self.totals[chunk, atom] += self.counts[first + i] * (
                             2 * self.losses[first + i] - self.pursuit.remainder
                         )
             first += n_rows

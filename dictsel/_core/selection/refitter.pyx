@@ -73,13 +73,13 @@ cdef class Refitter(Fitter):
                     * self.masked_norm(self.fit.support[block, j])
                 )
 
-    cdef double crossing(self, Index block, Index atom, Index size) noexcept nogil:
-        if not self.rule.masked:
-            return Fitter.crossing(self, block, atom, size)
+    cdef double crossing(
+        self, Index block, const int* support, Index atom, Index size
+    ) noexcept nogil:
+        if not self.masked_spans:
+            return Fitter.crossing(self, block, support, atom, size)
         self.load(self.fit.starts[block])
-        self.newton.overlaps(
-            atom, &self.newton.mask[0], &self.fit.support[block, 0], size, &self.cross[0]
-        )
+        self.newton.overlaps(atom, &self.newton.mask[0], support, size, &self.cross[0])
         return self.masked_norm(atom)
 
     cdef void fill_gram(self, const int* support, Index size) noexcept nogil:
@@ -112,6 +112,11 @@ cdef class Refitter(Fitter):
         if atom >= 0:
             slope[size - 1] += self.fit.correlations[row]
         gain = self.newton.system.solve(slope, step, size, self.atoms.tolerance)
+        if atom >= 0 and self.atoms.double_passes.energy(step, size) > self.most_trace * gain:
+            # The new atom depends too nearly on the others to be given a weight.
+            self.newton.system.free[size - 1] = False
+            gain = self.newton.system.solve(slope, step, size, self.atoms.tolerance)
+            self.newton.system.free[size - 1] = True
         for j in range(size):
             weights[j] += step[j]
         return gain - released * released
@@ -160,7 +165,7 @@ cdef class Refitter(Fitter):
         )
 
     cdef double exact(
-        self, Index block, Index atom, double least, double* costs
+        self, Index block, Index atom, double* costs
     ) noexcept nogil:
         """The closed form holds under a mask, and bounds the gain under a sign rule.
 
@@ -173,7 +178,7 @@ cdef class Refitter(Fitter):
         if c * c <= self.fit.floors[block] or (self.rule.positive and c < 0):
             return 0
         if self.closed_form:
-            gain = Fitter.exact(self, block, atom, least, costs)
+            gain = Fitter.exact(self, block, atom, costs)
             if gain == 0 or not self.rule.positive:
                 return gain
             if size < self.fit.capacity:
@@ -190,8 +195,18 @@ cdef class Refitter(Fitter):
         return gain
 
     cdef double attempt(self, Index block, Index atom) noexcept nogil:
-        cdef Index size = 0
-        cdef double gain = self.solve(
+        cdef Index size = self.fit.sizes[block]
+        cdef double gain, v
+        if self.fit.inverses.shape[0] and self.closed_form and self.fit.adds[block]:
+            v = self.outside(block, atom, size)
+            # Under a sign rule, an atom within the span can still push another out.
+            if not (
+                self.rule.positive
+                or self.trace_after(block, self.fit.drops[block], v) < self.most_trace
+            ):
+                self.cancel(block)
+                return 0
+        gain = self.solve(
             block, atom if self.fit.adds[block] else -1, self.fit.drops[block],
             &self.fit.trial_support[block, 0],
             &self.fit.trial_weights[self.fit.starts[block], 0], &size,

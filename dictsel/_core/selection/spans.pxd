@@ -6,6 +6,7 @@ from ..passes cimport Byte, Index, Threshold
 
 cdef class Span:
     cdef Chosen atoms
+    cdef double least_norm
     cdef Index pitch, cached_size
     cdef vector[void*] gram, basis_rows
     cdef int[::1] kept, cached
@@ -17,4 +18,5 @@ cdef class Span:
     cdef void* norms_outside(self, const int* support, Index size) noexcept nogil
     cdef void exchange(
         self, void* c, const int* moved, const void* deltas, Index size, Index drop,
-        Threshold before, Threshold after, void* totals, const void* next) noexcept nogil
+        Threshold before, Threshold after, double count, void* totals,
+        const void* next) noexcept nogil

@@ -13,8 +13,8 @@ from ..passes import aligned, byte_rows
 cdef class Span:
     """An orthonormal basis of a support, as lower-triangular weights on its atoms."""
 
-    def __init__(self, Chosen atoms, Index capacity):
-        self.atoms = atoms
+    def __init__(self, Chosen atoms, Index capacity, double least_norm):
+        self.atoms, self.least_norm = atoms, least_norm
         self.pitch = padded(capacity + 2, LENGTH_STEP)
         self.cached_size = -1
         self.gram.resize(self.pitch)
@@ -73,13 +73,13 @@ cdef class Span:
                 self.extend(j, support[j], j)
             self.atoms.passes.outside(
                 &self.norms[0], self.gram.data(), &self.factor[0], self.pitch, size,
-                self.atoms.tolerance, self.atoms.width,
+                self.least_norm, self.atoms.width,
             )
         return &self.norms[0]
 
     cdef void exchange(
         self, void* c, const int* moved, const void* deltas, Index size, Index drop,
-        Threshold before, Threshold after, void* totals, const void* next,
+        Threshold before, Threshold after, double count, void* totals, const void* next,
     ) noexcept nogil:
         """Update a row's correlations and the totals, for a least-squares fitter's change.
 
@@ -101,5 +101,5 @@ cdef class Span:
                 put(&self.factor[0], n_kept * self.pitch + j, 0, single)
         self.atoms.passes.exchange(
             c, self.gram.data(), &self.factor[0], self.pitch, n_kept, released, taken,
-            before, after, self.atoms.tolerance, totals, next, self.atoms.width,
+            before, after, self.least_norm, count, totals, next, self.atoms.width,
         )

@@ -108,12 +108,11 @@ cdef class Steps:
 
 
 cdef void sum_losses(Gain self, Index chunk) noexcept nogil:
-    cdef Index row
+    cdef Index block, row
     cdef double total = 0
-    for row in range(
-        self.fit.starts[self.fit.chunks[chunk]], self.fit.starts[self.fit.chunks[chunk + 1]]
-    ):
-        total += self.fit.losses[row]
+    for block in range(self.fit.chunks[chunk], self.fit.chunks[chunk + 1]):
+        for row in range(self.fit.starts[block], self.fit.starts[block + 1]):
+            total += self.fit.counts[block] * self.fit.losses[row]
     self.fit.sums[chunk, LOSS] = total
 
 
@@ -199,7 +198,7 @@ cdef void offer(Gain self, Index chunk) noexcept nogil:
             self.fit.gains[block] = self.options(block, &self.fit.offered_costs[block, 0])
             for j in range(self.fit.sizes[block], self.fit.capacity):
                 self.fit.offered_costs[block, j] = INFINITY
-        if energy <= self.fit.floors[block] or holds(self, block) or self.declines(block):
+        if energy <= self.fit.floors[block] or holds(self, block):
             self.fit.gains[block] = 0
 
 
@@ -219,7 +218,7 @@ cdef void plan(Gain self, Index chunk) noexcept nogil:
     count = self.screen(first, stop)
     for i in range(count):
         fetch_block(self, self.takers[min(i + AHEAD, count - 1)])
-        total += plan_block(self, self.takers[i])
+        total += self.fit.counts[self.takers[i]] * plan_block(self, self.takers[i])
     self.fit.sums[chunk, RESULT] = total
 
 
@@ -261,11 +260,10 @@ cdef void attempt(Gain self, Index chunk) noexcept nogil:
                 &self.fit.correlations[first],
             )
             gain = self.fitter.attempt(block, self.atom)
-            if self.rule.guarded and self.fit.drops[block] >= 0 and not gain > 0:
-                self.fit.adds[block] = False
-                self.fit.drops[block] = -1
+            if self.rule.guarded and not (gain >= 0 if self.fit.drops[block] < 0 else gain > 0):
+                self.fitter.cancel(block)
             else:
-                total += gain
+                total += self.fit.counts[block] * gain
     self.fit.sums[chunk, RESULT] = total
 
 

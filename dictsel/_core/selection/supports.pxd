@@ -3,7 +3,7 @@ from ..passes cimport Byte, Index
 
 cdef class Rule:
     cdef public bint guarded, eager, positive, masked
-    cdef public double smoothness, price, mean_error
+    cdef public double smoothness, price, ridge, mean_error
 
 
 cdef class Supports:
@@ -13,7 +13,7 @@ cdef class Supports:
     cdef readonly int[:, ::1] support
     cdef readonly int[::1] sizes, weakest
     cdef readonly double[:, ::1] weights, inverses
-    cdef readonly double[::1] losses, energies, floors, weakest_costs
+    cdef readonly double[::1] losses, energies, floors, weakest_costs, counts
     cdef readonly Byte[:, ::1] gradients, samples, masks
 
     cdef readonly double[::1] correlations, norms, gains

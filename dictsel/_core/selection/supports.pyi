@@ -12,6 +12,7 @@ class Rule:
     smoothness: float
     price: float
     mean_error: float
+    ridge: float
 
 class Supports:
     n_rows: int
@@ -31,6 +32,7 @@ class Supports:
     losses: Any
     energies: Any
     floors: Any
+    counts: Any
     weakest_costs: Any
     gradients: Any
     samples: Any

@@ -17,10 +17,11 @@ struct Thresholds {
 
 // The inner loop of Replacement OMP, for a sample whose support has changed. It moves the
 // correlations, c += sum of coefs[r] gram[r], and trades the old gains max(0, c^2 - before)
-// for the new ones in `totals`. Meanwhile it fetches the row `next` from memory.
+// for the new ones, `count` times, in `totals`. Meanwhile it fetches the row `next` from
+// memory.
 template <class R>
 void shift(void* correlations, RowList gram, const void* coefs, Index n_rows, Threshold before,
-           Threshold after, void* totals, const void* next, Index width) {
+           Threshold after, double count, void* totals, const void* next, Index width) {
     constexpr int U = vectors_in<R>(WIDTH_STEP, 8), STEP = U * LANES<R>;
     // So it is for SDS_MA while a support has room.
     if (!n_rows && !before.each && !after.each && before.common == after.common) return;
@@ -39,7 +40,7 @@ void shift(void* correlations, RowList gram, const void* coefs, Index n_rows, Th
             const Vec<R> change = larger(moved[u] * moved[u] - new_cost.at(i), zero) -
                                   larger(old * old - old_cost.at(i), zero);
             R* total = (R*)totals + i;
-            store(total, load(total) + change);
+            store(total, load(total) + R(count) * change);
         }
         if (n_rows) {
             UNROLLED_FOR (int u = 0; u < U; u++) store(c + at + u * LANES<R>, moved[u]);

@@ -85,6 +85,24 @@ struct LassoProblem {
     const void **atom_rows, **gram_rows;
 };
 
+// One sample's support, for the gain of each of its moves. All is in float64.
+struct MoveProblem {
+    const double* correlations;  // of the sample itself with the candidates
+    const double* norms;         // their squared norms
+    RowList gram;                // of each atom of the support with them
+    Index size;
+    const double* inverse;  // H, in rows of `pitch`
+    Index pitch;
+    const double* weights;
+    bool room;  // whether an atom can join without another leaving
+    bool positive;
+    double tolerance;  // smallest squared norm of an atom outside the others' span
+    double* scratch;   // swap_scratch_size(pitch, 0) floats
+    double* gains;     // out: a row for each drop, and under `room` one for none
+    Index stride;
+    double* best;  // out: each candidate's largest gain, or zero
+};
+
 typedef double (*LossPass)(const double* y, const double* mask, const double* z,
                            double threshold, double damping, double* gradient,
                            double* curvature, Index length);
@@ -107,7 +125,7 @@ struct Passes {
 
     // gains.hpp
     void (*shift)(void* c, RowList gram, const void* coefs, Index n_rows, Threshold before,
-                  Threshold after, void* totals, const void* next, Index width);
+                  Threshold after, double count, void* totals, const void* next, Index width);
     void (*squares)(void* out, const void* c, const void* norms, double tolerance,
                     bool positive, bool accumulate, Index width);
     void (*credit)(void* totals, const void* gains, Threshold threshold, double sign,
@@ -120,7 +138,8 @@ struct Passes {
                     double tolerance, Index width);
     void (*exchange)(void* c, RowList gram, const void* factor, Index pitch, Index n_kept,
                      double released, double taken, Threshold before, Threshold after,
-                     double tolerance, void* totals, const void* next, Index width);
+                     double tolerance, double count, void* totals, const void* next,
+                     Index width);
 
     // pursuit.hpp
     Index (*argmax)(const void* x, Index width);
@@ -131,6 +150,11 @@ struct Passes {
 
     // lasso.hpp, the same whatever the table's type
     bool (*lasso)(LassoProblem* problem);
+
+    // moves.hpp, in float64 whatever the table's type
+    void (*moves)(const MoveProblem* problem, Index width);
+    void (*tally)(double* row, const double* gains, double fallback, const double* best,
+                  double count, Index width);
 
     // losses.hpp, in float64 whatever the table's type
     LossPass squared_error;

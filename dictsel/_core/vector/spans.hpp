@@ -56,9 +56,9 @@ void outside(void* out, RowList gram, const void* factor, Index pitch, Index siz
 template <class R>
 void exchange(void* correlations, RowList gram, const void* factor, Index pitch, Index n_kept,
               double released, double taken, Threshold before, Threshold after,
-              double tolerance, void* totals, const void* next, Index width) {
+              double tolerance, double count, void* totals, const void* next, Index width) {
     constexpr int STEP = 4 * LANES<R>;
-    const R scalars[3] = {R(released), R(taken), R(tolerance)};
+    const R scalars[4] = {R(released), R(taken), R(tolerance), R(count)};
     const Thresholds<R> old_cost(before), new_cost(after);
     const Vec<R> zero{};
     for (Index at = 0; at < width; at += STEP) {
@@ -78,7 +78,7 @@ void exchange(void* correlations, RowList gram, const void* factor, Index pitch,
             const Vec<R> won = moved * moved / larger(v[u] - t[1][u] * t[1][u], least) -
                                new_cost.at(at + u * LANES<R>);
             store(c, moved);
-            store(total, load(total) + (larger(won, zero) - larger(lost, zero)));
+            store(total, load(total) + scalars[3] * (larger(won, zero) - larger(lost, zero)));
         }
     }
 }

@@ -8,6 +8,7 @@ namespace {
 #include "spans.hpp"
 #include "pursuit.hpp"
 #include "lasso.hpp"
+#include "moves.hpp"
 #include "losses.hpp"
 
 // clang-format off
@@ -19,6 +20,7 @@ constexpr Passes TABLE = {
     outside<R>, exchange<R>,
     argmax<R>, strongest<R>, project<R>,
     lasso,
+    moves, tally,
     squared_error, huber, logistic,
 };
 // clang-format on

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._core.selection.default import DefaultGain
-from ..._core.selection.fitters import LeastSquaresFitter
 from ..._core.selection.gains import Gain
 from ..._core.selection.gradient import GradientGain
 from ..._problem import Problem
 from ..method import Method
+from .replacement_greedy import ReplacementGreedy
 from .replacement_omp import ReplacementOMP
 
 # M where the paper's gain serves. It is below the theorem's, which is safe because a change
@@ -24,18 +24,32 @@ class DefaultRule(Method):
     theorem = "the default rule has no theorem"
     guarded = True
 
+    def for_crowded(self, problem: Problem) -> Method:
+        """Rank by exact gains, where they have a closed form."""
+        rowwise = problem.loss._quadratic and problem.coupling.swappable
+        exact = rowwise or (problem.least_squares and problem.coupling.independent)
+        return CrowdedRule() if exact else self
+
     def check(self, problem: Problem) -> None:
         """Take every problem."""
 
     def gain(self, problem: Problem) -> type[Gain]:
-        """Give the paper's gain where supports keep no inverse Gram matrix."""
-        return (
-            DefaultGain if self.fitter(problem) is LeastSquaresFitter else GradientGain
-        )
+        """Give the paper's gain where a constraint weighs one row's move against another's."""
+        return DefaultGain if problem.coupling.independent else GradientGain
 
     def smoothness(self, candidates: NDArray[np.float64], problem: Problem) -> float:
-        """Give a bold M for the paper's gain."""
-        if self.gain(problem) is DefaultGain:
-            return 1.0
+        """Give the loss's curvature, times a bold M for the paper's gain."""
         M = CAUTIOUS_SMOOTHNESS.get(problem.coupling.kind, BOLD_SMOOTHNESS)
+        M = 1.0 if problem.coupling.independent else M
         return ReplacementOMP(M).smoothness(candidates, problem)
+
+
+class CrowdedRule(ReplacementGreedy):
+    """The default rule among candidates that lie near one another's spans.
+
+    There a new atom can make up for nearly all of a dropped one or for nearly none, so no
+    fixed part of that cost ranks the candidates well, and it takes Greedy's exact gains.
+    Under a sign rule those need refits, of which it makes only the most promising.
+    """
+
+    max_evaluations = 8

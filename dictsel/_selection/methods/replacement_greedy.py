@@ -18,7 +18,7 @@ class ReplacementGreedy(Method):
         "MatroidSparsity or BlockSparsity with the squared error, and any loss, mask or "
         "sign rule with constraint=None"
     )
-    repeats = True
+    repeats = guarded = True
 
     def gain(self, problem: Problem) -> type[Gain]:
         """Give the exact gain."""

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core.selection.fitters import Fitter, ModularFitter
+from ..._core.selection.fitters import Fitter
+from ..._core.selection.modular import ModularFitter
 from ..._problem import Problem
 from ..method import Method, Theorem
 from ..shards.lookahead import LookaheadShard
@@ -21,6 +22,7 @@ class ModularApproximation(Method):
     theorem = Theorem(lambda conditioning, _: conditioning * -math.expm1(-1), 1, False)
     shards: ClassVar = {"free": Shard, "blocks": Shard, "budget": ModularBudgetShard}
     takes_plain = tuple(shards)
+    replaces = False
     takes_in_words = (
         "the squared error with constraint=None, BlockSparsity or AverageSparsity"
     )
@@ -45,7 +47,7 @@ class GreedyOnOMP(Method):
     theorem = "SDS_OMP's ratio is known only to be O(1/k)"
     takes_plain = ("free",)
     takes_in_words = "the squared error with constraint=None"
-    online = distributable = False
+    replaces = online = distributable = False
 
     def shard(self, problem: Problem) -> type[Any]:
         """Give the shard that looks ahead."""

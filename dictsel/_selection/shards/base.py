@@ -27,7 +27,7 @@ class Shards(Protocol):
     """
 
     n_rows: int
-    n_blocks: int
+    n_blocks: float  # Counted by their weights.
 
     def recount(self, smoothness: float) -> Report:
         """Count the totals for Replacement OMP's M, and from now on keep them."""

@@ -20,7 +20,12 @@ class LookaheadShard:
 
     def __init__(self, samples: Samples, plan: Plan) -> None:
         X, team = samples.X, samples.team
-        self.n_rows = self.n_blocks = X.shape[0]
+        self.n_rows, self.weights, self.counts = (
+            X.shape[0],
+            samples.weights,
+            samples.counts,
+        )
+        self.n_blocks = float(self.counts.sum())
         (n, d), k = plan.candidates.shape, plan.n_components
         check_memory(
             8 * (self.n_rows * (d + plan.capacity) + n * (5 * d + 2 * k) + 2 * k * k),
@@ -35,7 +40,13 @@ class LookaheadShard:
         rows = take(X, slice(None), plan.dtype)
         self.tasks = [
             Lookahead(
-                self.atoms, rows, chunks, self.chunk_totals, self.losses, self.support
+                self.atoms,
+                rows,
+                self.counts,
+                chunks,
+                self.chunk_totals,
+                self.losses,
+                self.support,
             )
             for _ in range(team.size)
         ]
@@ -47,7 +58,7 @@ class LookaheadShard:
 
     def sharpen(self) -> Report:
         """Give the totals."""
-        loss = float(self.losses.sum())
+        loss = float((self.counts * self.losses).sum())
         return Report(self.chunk_totals.sum(axis=0), 1e-13 * loss, loss)
 
     def evaluate(self, atom: int) -> float:
@@ -69,4 +80,4 @@ class LookaheadShard:
 
     def usage(self) -> NDArray[np.intp]:
         """Count the samples that use each candidate."""
-        return count_usage(self.support, self.atoms.count)
+        return count_usage(self.support, self.atoms.count, self.weights)

@@ -102,7 +102,8 @@ class NegotiatedShard(ProposingShard):
         np.asarray(fit.adds)[:] = add
         np.asarray(fit.drops)[:] = drop
         dropping = np.flatnonzero(drop >= 0)
-        return float(offer.gains @ add - offer.costs[dropping, drop[dropping]].sum())
+        paid = self.counts[dropping] * offer.costs[dropping, drop[dropping]]
+        return float((self.counts * offer.gains) @ add - paid.sum())
 
 
 class BudgetShard(ProposingShard):
@@ -115,7 +116,7 @@ class BudgetShard(ProposingShard):
 
     def __init__(self, samples: Samples, plan: Plan) -> None:
         super().__init__(samples, plan)
-        self.budget = plan.problem.n_nonzero * self.n_rows
+        self.budget = plan.problem.n_nonzero * self.n_blocks
         self.sizes = np.asarray(self.fit.sizes)
         self.weakest_costs = np.asarray(self.fit.weakest_costs)
         self.best = (-np.inf, 0.0)  # The gain and price of this round's best atom.
@@ -129,6 +130,7 @@ class BudgetShard(ProposingShard):
             self.sizes,
             fit.capacity,
             self.budget,
+            self.weights,
         )
         if final:
             np.asarray(fit.adds)[:] = moves.add
@@ -139,7 +141,9 @@ class BudgetShard(ProposingShard):
     def _report(self) -> Report:
         report, price = super()._report(), self.rule.price
         cheap = np.maximum(price - self.rule.smoothness * self.weakest_costs, 0)
-        places = price * (self.budget - self.sizes.sum()) + cheap @ (self.sizes > 0)
+        places = price * (self.budget - self.counts @ self.sizes) + cheap @ (
+            self.counts * (self.sizes > 0)
+        )
         return report._replace(totals=report.totals + places)
 
     def sharpen(self) -> Report:
@@ -182,7 +186,10 @@ class ModularBudgetShard(BudgetShard):
             np.concatenate([self.weakest_costs, self.costs]),
             np.concatenate([self.sizes, np.ones_like(self.owners)]),
             fit.capacity,
-            self.budget + len(self.costs),
+            self.budget + self.counts[self.owners].sum(),
+            None
+            if self.weights is None
+            else np.append(self.counts, self.counts[self.owners]),
         )
         self.best = (-np.inf, moves.price) if final else max(self.best, moves[2:])
         if final:
@@ -202,5 +209,7 @@ class ModularBudgetShard(BudgetShard):
 
     def _report(self) -> Report:
         report = super()._report()
-        places = np.maximum(self.rule.price - self.costs, 0).sum()
+        places = (
+            self.counts[self.owners] * np.maximum(self.rule.price - self.costs, 0)
+        ).sum()
         return report._replace(totals=report.totals + places)

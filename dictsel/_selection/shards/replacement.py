@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import get_config
@@ -37,13 +39,13 @@ class Shard:
         problem, method, X, team = plan.problem, plan.method, samples.X, samples.team
         self.plan, self.gain = plan, method.gain(problem)
         self.blocks = blocks = Blocks.of(X.shape[0], samples.blocks)
-        self.n_rows, self.n_features = X.shape
-        self.n_blocks = len(blocks)
+        self.n_rows, self.n_features = X.shape[0], plan.candidates.shape[1]
+        self.weights = samples.weights
+        self.counts = samples.counts[blocks.rows(slice(None))]  # In the order held.
+        self.n_blocks = float(self.counts[blocks.starts[:-1]].sum())
         fitter = method.fitter(problem)
         refits = fitter is Refitter
-        inverses = fitter is LeastSquaresFitter or (
-            self.gain.needs_inverses and problem.loss._quadratic
-        )
+        inverses = fitter is LeastSquaresFitter or self.gain.needs_inverses
         chunks = blocks.chunks(_chunk_rows(self.n_rows))
         self.n_stored = self._plan_memory(len(chunks), team.size, refits, inverses)
 
@@ -66,13 +68,14 @@ class Shard:
         self.rows = np.asarray(fit.samples if refits else fit.gradients)
         self.rows = self.rows.view(plan.dtype)[:, : self.n_features]
         for slab in slabs(X):
-            self.rows[slab] = take(X, blocks.rows(slab), plan.dtype)
+            self.rows[slab] = plan.read(X, blocks.rows(slab))
+        np.asarray(fit.counts)[:] = self.counts[blocks.starts[:-1]]
 
         self.rule = rule = Rule()
         rule.guarded = method.guarded and problem.coupling.independent
         rule.eager = method.shares_opening(problem)
         rule.positive, rule.masked = problem.positive, problem.missing
-        rule.smoothness = 1
+        rule.smoothness, rule.ridge = 1, problem.loss.ridge / problem.loss.smoothness
 
         loss = problem.loss._kernel(team)
         gains = [self.gain(fitter(fit, atoms, rule, loss)) for _ in range(team.size)]
@@ -96,7 +99,7 @@ class Shard:
         needed = (
             self.n_rows * row * (1 + refits + plan.problem.missing)
             + self.n_rows * (12 * capacity * (1 + refits) + 100)
-            + self.n_blocks * 8 * capacity * pitch_of(capacity) * inverses
+            + len(self.blocks) * 8 * capacity * pitch_of(capacity) * inverses
             + 8 * n * (5 * self.n_features + k + n_chunks)
             + 8 * k * k
             + wide_row * (k + n_threads * batch * (1 + plan.problem.missing))
@@ -123,7 +126,7 @@ class Shard:
             stride, dtype = self.atoms.stride, self.plan.dtype
             self.fit.stored_correlations = byte_rows(self.n_stored, stride, dtype)
             if self.gain.is_stored:
-                n_blocks = min(self.n_stored, self.n_blocks)
+                n_blocks = min(self.n_stored, len(self.blocks))
                 self.fit.stored_gains = byte_rows(n_blocks, stride, dtype)
         self.counting = True
         self.rule.smoothness = smoothness
@@ -143,7 +146,8 @@ class Shard:
 
     def sharpen(self) -> Report:
         """Count the totals again, if they have gathered rounding errors."""
-        least = np.linalg.norm(np.maximum(self.fit.energies, np.abs(self.fit.losses)))
+        energies = np.maximum(self.fit.energies, np.abs(self.fit.losses))
+        least = np.linalg.norm(self.counts * energies)
         if self.steps.drift > MAX_TURNOVER * least:
             return self._count(afresh=True)
         return self._report()
@@ -177,6 +181,8 @@ class Shard:
         total = np.zeros((self.n_features, self.n_features))
         for slab in slabs(self.rows):
             rows = take(self.rows, slab, np.float64)
+            if self.weights is not None:
+                rows = rows * np.sqrt(self.counts[slab, None])
             total += rows.T @ rows
         return total
 
@@ -195,7 +201,7 @@ class Shard:
 
     def usage(self) -> NDArray[np.intp]:
         """Count the samples that use each candidate."""
-        return count_usage(self.supports(), self.atoms.count)
+        return count_usage(self.supports(), self.atoms.count, self.weights)
 
 
 def _chunk_rows(n_rows: int) -> int:
@@ -203,9 +209,12 @@ def _chunk_rows(n_rows: int) -> int:
     return min(max(n_rows // 16, min(n_rows // 8, 256), 32), 4096)
 
 
-def count_usage(supports: NDArray[np.integer], n_atoms: int) -> NDArray[np.intp]:
-    """Count each atom in supports that are padded with -1."""
-    counts = np.zeros(n_atoms + 1, np.intp)
+def count_usage(
+    supports: NDArray[np.integer], n_atoms: int, weights: NDArray[np.float64] | None
+) -> NDArray[Any]:
+    """Count each atom in supports that are padded with -1, by the rows' weights if any."""
+    counts = np.zeros(n_atoms + 1, np.intp if weights is None else np.float64)
     for slab in slabs(supports):
-        counts += np.bincount(supports[slab].ravel() + 1, minlength=n_atoms + 1)
+        each = None if weights is None else np.repeat(weights[slab], supports.shape[1])
+        counts += np.bincount(supports[slab].ravel() + 1, each, n_atoms + 1)
     return counts[1:]

@@ -1,0 +1,6 @@
+from .view import RowView
+
+def gram_rows_needed(n_atoms: int, capacity: int) -> int: ...
+
+class Search:
+    def __init__(self, view: RowView, capacity: int, positive: bool) -> None: ...

@@ -1,0 +1,3 @@
+from .fitters import Fitter
+
+class ModularFitter(Fitter): ...

@@ -1,0 +1,1 @@
+"""Lets chosen atoms give way to better candidates, after the rounds."""

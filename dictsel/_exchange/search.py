@@ -1,0 +1,233 @@
+"""The passes of exchange. A move is kept only if the recoded loss falls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._coding.encoder import Coding
+from .._coding.pursuit import ORMP_SWAP
+from .._coding.swapping import Searchable
+from .._core.passes import BATCH_ROWS
+from .._core.selection.pairs import PairTable
+from .._samples import Samples
+from .._selection.plan import Plan
+from .._selection.shards.replacement import count_usage
+from .._utils.memory import check_memory
+from .._utils.rows import Blocks, slabs, take
+from .spans import best_span
+
+LEAST_GAIN = 1e-4  # The share of the loss that a pass must gain.
+MAX_TRIES = 8  # Single swaps that are tried, best first, before the table is given up.
+# A search of spans takes time in k^2, and helps only where a few atoms make all the rows.
+MAX_SPAN_ATOMS = 64
+# Each chunk of rows has a table of its own. Threads want many, and memory wants few.
+MAX_CHUNKS, TABLE_ENTRIES = 16, 2**24
+
+
+class Fit(NamedTuple):
+    """Chosen candidates, each row's support among them (padded with -1), and the loss."""
+
+    indices: NDArray[np.intp]
+    supports: NDArray[np.intc]
+    loss: float
+
+
+class Exchanged(NamedTuple):
+    """The chosen candidates, the use of each, and the loss after each pass."""
+
+    indices: NDArray[np.intp]
+    usage: NDArray[Any]
+    losses: list[float]
+
+
+class Exchange:
+    """Improves a selection from a `pool`. An atom that gains less than `least_gain` may go."""
+
+    def __init__(
+        self, samples: Samples, pool: NDArray[np.float64], plan: Plan, least_gain: float
+    ) -> None:
+        self.samples, self.pool, self.plan, self.least_gain = (
+            samples,
+            pool,
+            plan,
+            least_gain,
+        )
+        (n_rows, d), entries = samples.shape, (plan.n_components + 1) * len(pool)
+        n_chunks = int(np.clip(TABLE_ENTRIES // entries, 2, MAX_CHUNKS))
+        check_memory(
+            8.0 * (n_rows * d + (n_chunks + 3) * entries + 5 * pool.size),
+            "Lower n_components or the number of candidates, or set exchange=False.",
+        )
+        self.chunks = Blocks.of(n_rows).chunks(max(BATCH_ROWS, -(-n_rows // n_chunks)))
+        self.X = take(samples.X, slice(None), samples.dtype)
+        self.searchable = Searchable(pool, plan.problem, plan.ids)
+
+    def run(
+        self,
+        indices: NDArray[np.intp],
+        supports: NDArray[np.integer],
+        loss: float,
+        on_pass: Callable[[NDArray[np.intp], float], None],
+    ) -> Exchanged:
+        """Take passes until none gains. The `supports` hold candidates, and leave `loss`."""
+        slots = np.full(len(self.pool) + 1, -1, np.intc)
+        slots[indices] = np.arange(len(indices))
+        fit = self._recode(indices, slots[supports], afresh=True)
+        losses: list[float] = []
+        while True:
+            fit = self._pruned(fit, losses[-1] if losses else loss)
+            losses.append(fit.loss)
+            on_pass(fit.indices, fit.loss)
+            bar = fit.loss * (1 - LEAST_GAIN)
+            moves = self._by_span, self._by_pairs, self._by_recoding
+            better = next(
+                (f for move in moves if (f := move(fit, bar)).loss < bar), None
+            )
+            if better is None:
+                usage = count_usage(
+                    fit.supports, len(fit.indices), self.samples.weights
+                )
+                return Exchanged(fit.indices, usage, losses)
+            fit = better
+
+    def _recode(
+        self, indices: NDArray[np.intp], supports: NDArray[np.intc], afresh: bool
+    ) -> Fit:
+        coding = Coding(self.plan.problem, ORMP_SWAP, atom_ids=indices)
+        encoder = coding.encoder(self.pool[indices], self.samples)
+        encoder.supports, encoder.afresh = (
+            supports[:, : encoder.capacity].copy(),
+            afresh,
+        )
+        codes = encoder.code(self.X)
+        held = np.arange(encoder.capacity) < np.asarray(codes.counts)[:, None]
+        loss = float(self.samples.counts @ np.asarray(codes.losses))
+        return Fit(indices, np.where(held, codes.indices, -1).astype(np.intc), loss)
+
+    def _with(self, fit: Fit, indices: NDArray[np.intp], afresh: bool = False) -> Fit:
+        """Recode on other atoms, from what each row can keep of its support."""
+        slots = np.full(len(self.pool) + 1, -1, np.intc)
+        slots[indices] = np.arange(len(indices))
+        supports = slots[np.append(fit.indices, -1)[fit.supports]]
+        return self._recode(indices, -np.sort(-supports, axis=1), afresh)
+
+    def _by_recoding(self, fit: Fit, bar: float) -> Fit:
+        return self._with(fit, fit.indices, afresh=True)
+
+    def _by_span(self, fit: Fit, bar: float) -> Fit:
+        k, plan = len(fit.indices), self.plan
+        if k > MAX_SPAN_ATOMS or k >= plan.candidates.shape[1]:
+            return fit
+        indices = best_span(
+            self._scatter, plan.candidates, fit.indices, plan.distinct, len(plan.kept)
+        )
+        return (
+            fit
+            if (indices == fit.indices).all()
+            else self._with(fit, indices, afresh=True)
+        )
+
+    @cached_property
+    def _scatter(self) -> NDArray[np.float64]:
+        """X' X by the weights, with each entry a mean over the rows that know it."""
+        products, shares = np.zeros((2, *self.plan.candidates.shape[1:] * 2))
+        for slab in slabs(self.X):
+            rows = self.plan.read(self.X, slab).astype(np.float64)
+            known, counts = ~np.isnan(rows), self.samples.counts[slab, None]
+            rows[~known] = 0
+            products += (counts * rows).T @ rows
+            shares += (counts * known).T @ known
+        return np.divide(products, shares, out=products, where=shares > 0)
+
+    def _table(self, fit: Fit) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Give twice the gain of each exchange, by slot and candidate, and of each drop."""
+        k, n, team = len(fit.indices), len(self.pool), self.samples.team
+        tables = np.zeros((len(self.chunks) - 1, k + 1, self.searchable.atoms.width))
+        costs, gram = np.zeros((len(tables), k)), self.searchable.gram(fit.indices)
+        supports = np.append(fit.indices, -1)[fit.supports].astype(np.intc)
+        shared = (
+            self.X,
+            self.samples.counts,
+            supports,
+            fit.indices,
+            self.chunks,
+            tables,
+            costs,
+        )
+        capacity = supports.shape[1]
+        team.run(
+            [
+                PairTable(self.searchable.search(gram, capacity), *shared)
+                for _ in range(team.size)
+            ],
+            len(tables),
+        )
+        total = tables.sum(axis=0)[:, :n]
+        gains, drops = total[:k] + total[k], -costs.sum(axis=0)
+        gains[:, ~self.plan.distinct] = gains[:, fit.indices] = -np.inf
+        gains[: len(self.plan.kept)] = drops[: len(self.plan.kept)] = -np.inf
+        return gains, drops
+
+    def _by_pairs(self, fit: Fit, bar: float) -> Fit:
+        """Try many unrelated swaps at once, then ever fewer, and then single ones.
+
+        The table lets each row make one move, so a swap may gain more than it says.
+        """
+        gains = self._table(fit)[0]
+        slots, atoms = self._unrelated(gains, fit.indices)
+        sizes = len(slots) >> np.arange(len(slots).bit_length() - 1)
+        trials = [(slots[:size], atoms[:size]) for size in sizes]
+        # The best candidate for each slot, and the best slot for each candidate.
+        rows, columns = np.arange(gains.shape[0]), np.arange(gains.shape[1])
+        pairs = np.unique(
+            np.hstack([[rows, gains.argmax(axis=1)], [gains.argmax(axis=0), columns]]),
+            axis=1,
+        )
+        for j, a in pairs.T[
+            np.argsort(-gains[tuple(pairs)], kind="stable")[:MAX_TRIES]
+        ]:
+            trials += [([j], [a])] * bool(gains[j, a] > -np.inf)
+        for slots, atoms in trials:
+            indices = fit.indices.copy()
+            indices[slots] = atoms
+            if (trial := self._with(fit, indices)).loss < bar:
+                return trial
+        return fit
+
+    def _unrelated(
+        self, gains: NDArray[np.float64], chosen: NDArray[np.intp]
+    ) -> tuple[list[int], list[int]]:
+        """List swaps that gain, best first, in which no two atoms have one nearest atom.
+
+        Atoms that resemble each other would count on the same rows.
+        """
+        candidates, tops = self.plan.candidates, gains.max(axis=0)
+        hopeful = np.flatnonzero(tops > 0)
+        hopeful = hopeful[np.argsort(-tops[hopeful], kind="stable")]
+        nearest = np.abs(candidates[hopeful] @ candidates[chosen].T).argmax(axis=1)
+        free = np.ones(len(chosen), bool)
+        slots, atoms = [], []
+        for atom, neighbour in zip(hopeful.tolist(), nearest.tolist(), strict=True):
+            offers = np.where(free, gains[:, atom], 0)
+            slot = int(offers.argmax())
+            if free[neighbour] and offers[slot] > 0:
+                slots.append(slot)
+                atoms.append(atom)
+                free[[slot, neighbour]] = False
+        return slots, atoms
+
+    def _pruned(self, fit: Fit, ceiling: float) -> Fit:
+        """Drop the atoms that gain too little, while the loss stays under a `ceiling`."""
+        while self.least_gain and len(fit.indices) > max(len(self.plan.kept), 1):
+            trial = self._with(
+                fit, np.delete(fit.indices, self._table(fit)[1].argmax()), True
+            )
+            if trial.loss >= min(fit.loss + self.least_gain, ceiling):
+                break
+            fit = trial
+        return fit

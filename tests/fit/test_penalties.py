@@ -224,11 +224,11 @@ def test_an_l1_fit_follows_the_weights(streamed):
     repeated, weighted = learner(alpha=0.1), learner(alpha=0.1)
     fit = "partial_fit" if streamed else "fit"
     getattr(weighted, fit)(rows, sample_weight=weights)
-    getattr(repeated, fit)(rows := rows.repeat(weights, axis=0))
+    repeated.fit(rows := rows.repeat(weights, axis=0))
     reached = objective(rows, weighted.components_, 0.1)
-    assert reached == pytest.approx(
-        objective(rows, repeated.components_, 0.1), rel=0.01
-    )
+    # One pass, weighted or not, may end 7% above the fit. Without the weights it is 400%.
+    best = objective(rows, repeated.components_, 0.1)
+    assert reached == pytest.approx(best, rel=0.1 if streamed else 0.01)
 
 
 def test_the_library_controls_hold_or_are_refused():

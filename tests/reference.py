@@ -232,16 +232,26 @@ class Supports:
         """Give the prices by which the default rule ranks atoms."""
         c, curvatures, v, H = self.modelled(u, f)
         costs = (f.weights**2 * curvatures[:, f.support]).sum(axis=0) / np.diag(H)
-        return _ratio(c**2, curvatures * v).sum(axis=0), costs / 4
+        return _ratio(c**2, curvatures * v).sum(axis=0), costs / 2
 
     def worthwhile(self, atom):
         """Give the fits after the default rule's swaps: those that clear a bar, and gain."""
         mean_error = 2 * self.error / len(self.fits)
 
         def prices(u, f):
-            bar = max(0, min(0.01 * mean_error, 0.1 * 2 * f.loss))
+            bar = max(0, min(5 * mean_error, 15 * 2 * f.loss)) / max(
+                self.X.shape[1], 64
+            )
+            quiet = max(1, mean_error / (2 * f.loss)) if f.loss > 0 else 1
+            bar = min([bar, *2 * self.ranked(u, f)[1] * quiet])
             c, curvatures, v, H = self.modelled(u, f)
             c, curvature, v = c[:, [atom]], curvatures[:, [atom]], v[atom]
+            if len(f.support) == self.width:
+                least = (bar + self.ranked(u, f)[1].min()) * min(
+                    len(H) / np.trace(H), 0.4
+                )
+                if _ratio(c**2, curvature).sum() <= least:
+                    return 0, 0
             b, steps = (
                 H @ self.atoms[f.support] @ self.atoms[atom],
                 _ratio(c, curvature * v),

@@ -4,7 +4,7 @@ With c a candidate's correlation with the residual, v its squared norm outside t
 the weights and H the inverse Gram matrix of the support, candidates are ranked by::
 
     while a block has room    c^2 / v
-    once it is full           max(0, c^2 / v - min_j w_j^2 / (4 H_jj))
+    once it is full           max(0, c^2 / v - min_j w_j^2 / (2 H_jj))
 
 The second term is a part of what dropping an atom costs, since the new one makes up for the
 rest. Each block then takes its best swap by the exact formula, if that clears the bar.
@@ -21,30 +21,27 @@ from .spans cimport Span
 
 from ..passes import byte_rows
 
-cdef double SHARE_OF_COST = 0.25  # That part. From 0.1 to 0.5, the panel's errors are level.
-# Small swaps are most of the work. So a swap must gain this share of the average block's
-# squared error, or this share of the block's own. Ten times these would freeze the supports
-# wherever one atom gains little, as among many features.
-cdef double SHARE_OF_MEAN = 0.01, SHARE_OF_OWN = 0.1
-
-
-cdef inline double bar_for(Gain self, Index block) noexcept nogil:
-    """Return what a swap must gain to be made."""
-    cdef Index row
-    cdef double error = 0
-    for row in range(self.fit.starts[block], self.fit.starts[block + 1]):
-        error += 2 * self.fit.losses[row]
-    return max(0.0, min(SHARE_OF_MEAN * self.rule.mean_error, SHARE_OF_OWN * error))
+cdef double SHARE_OF_COST = 0.5  # That part. From 0.1 to 0.5, the panel's errors are level.
+# Small swaps are most of the work. An atom drawn at random would gain 1 / d of an error. A
+# swap must gain this many times that of the average block's, or this many of its own.
+cdef double TIMES_MEAN = 5, TIMES_OWN = 15
+cdef double FEW_FEATURES = 64  # With fewer, those shares would be too large.
+# A full block looks at an atom only if it would gain at the v that its own atoms have among
+# one another, which is tiny where they are alike, or at this if that is lower.
+cdef double LOW_OUTSIDE = 0.4
 
 
 cdef class DefaultGain(Gain):
     needs_inverses = True
 
     cdef Span span
+    cdef double share_of_mean, share_of_own
     cdef Byte[::1] masked_outside
 
     def __init__(self, Fitter fitter):
         super().__init__(fitter)
+        n_features = max(<double>self.atoms.n_features, FEW_FEATURES)
+        self.share_of_mean, self.share_of_own = TIMES_MEAN / n_features, TIMES_OWN / n_features
         # A ridge gives every direction some curvature, even within the span.
         least_norm = max(self.atoms.tolerance, self.rule.ridge)
         self.span = Span(self.atoms, self.fit.capacity, least_norm)
@@ -56,6 +53,34 @@ cdef class DefaultGain(Gain):
         for j in range(self.fit.sizes[block]):
             out[j] *= SHARE_OF_COST / self.fit.inverses[block, j * (self.fit.pitch + 1)]
 
+    cdef inline double bar(self, Index block) noexcept nogil:
+        """Return what a swap must gain to be made."""
+        cdef Index row
+        cdef double cost, error = 0, mean = self.rule.mean_error
+        for row in range(self.fit.starts[block], self.fit.starts[block + 1]):
+            error += 2 * self.fit.losses[row]
+        # A swap that doubles what a place earns is worth making, the more so in a loud block.
+        cost = self.rule.smoothness * self.fit.weakest_costs[block] / SHARE_OF_COST
+        if 0 < error < mean:
+            cost *= mean / error
+        return max(min(self.share_of_mean * mean, self.share_of_own * error, cost), 0.0)
+
+    cdef bint declines(self, Index block) noexcept nogil:
+        return self.final and self.passes_over(block)
+
+    cdef inline bint passes_over(self, Index block) noexcept nogil:
+        cdef double M = self.rule.smoothness
+        cdef double least = M * (self.bar(block) + M * self.fit.weakest_costs[block])
+        least *= min(self.fit.outsides[block], LOW_OUTSIDE)
+        return (self.fit.sizes[block] == self.fit.capacity) & (strength(self, block) <= least)
+
+    cdef Index screen(self, Index first, Index stop) noexcept nogil:
+        cdef Index block, count = 0
+        for block in range(first, stop):
+            self.takers[count] = block
+            count += not (self.final and self.passes_over(block))
+        return count
+
     cdef double options(self, Index block, double* costs) noexcept nogil:
         cdef Index j, size = self.fit.sizes[block]
         cdef double bar, M = self.rule.smoothness
@@ -66,7 +91,7 @@ cdef class DefaultGain(Gain):
             for j in range(size):
                 costs[j] *= M
             return gain
-        bar = bar_for(self, block)
+        bar = self.bar(block)
         if size == self.fit.capacity and gain <= bar:
             return 0
         self.swap_costs(block, max(v, self.span.least_norm), costs)

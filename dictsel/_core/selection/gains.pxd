@@ -33,6 +33,7 @@ cdef class Gain(Task):
     cdef void count(self, Index block, Index at, double sign) noexcept nogil
     cdef void shift(self, Index block, Index at, Threshold before) noexcept nogil
     cdef void drop_costs(self, Index block, double* out) noexcept nogil
+    cdef bint declines(self, Index block) noexcept nogil
     cdef Index screen(self, Index first, Index stop) noexcept nogil
 
     # The upkeep of the totals.

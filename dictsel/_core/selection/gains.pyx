@@ -68,6 +68,10 @@ cdef class Gain(Task):
         """Write what `count` charges, but for M, for dropping each atom."""
         self.fitter.costs(block, out)
 
+    cdef bint declines(self, Index block) noexcept nogil:
+        """Tell whether a block passes over ``atom``, whatever `options` gives."""
+        return False
+
     cdef Index screen(self, Index first, Index stop) noexcept nogil:
         """List in ``takers`` the blocks that may take ``atom``. Return their number."""
         cdef Index block
@@ -154,6 +158,8 @@ cdef class Gain(Task):
             weakest = j if costs[j] < costs[weakest] else weakest
         self.fit.weakest[block] = weakest
         self.fit.weakest_costs[block] = costs[weakest]
+        if self.fit.inverses.shape[0] and self.fit.sizes[block]:
+            self.fit.outsides[block] = self.fit.sizes[block] / self.fitter.trace(block)
 
     cdef void correlate(self, bint afresh, bint with_norms) noexcept nogil:
         """Point `c` at the batch's correlations, and `norms` at its masked norms."""

@@ -198,7 +198,7 @@ cdef void offer(Gain self, Index chunk) noexcept nogil:
             self.fit.gains[block] = self.options(block, &self.fit.offered_costs[block, 0])
             for j in range(self.fit.sizes[block], self.fit.capacity):
                 self.fit.offered_costs[block, j] = INFINITY
-        if energy <= self.fit.floors[block] or holds(self, block):
+        if energy <= self.fit.floors[block] or holds(self, block) or self.declines(block):
             self.fit.gains[block] = 0
 
 

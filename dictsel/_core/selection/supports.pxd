@@ -13,7 +13,7 @@ cdef class Supports:
     cdef readonly int[:, ::1] support
     cdef readonly int[::1] sizes, weakest
     cdef readonly double[:, ::1] weights, inverses
-    cdef readonly double[::1] losses, energies, floors, weakest_costs, counts
+    cdef readonly double[::1] losses, energies, floors, weakest_costs, outsides, counts
     cdef readonly Byte[:, ::1] gradients, samples, masks
 
     cdef readonly double[::1] correlations, norms, gains

@@ -32,6 +32,7 @@ class Supports:
     losses: Any
     energies: Any
     floors: Any
+    outsides: Any
     counts: Any
     weakest_costs: Any
     gradients: Any

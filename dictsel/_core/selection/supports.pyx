@@ -30,6 +30,7 @@ cdef class Supports:
     A block is a run of rows that share a support. Most often it is a single row.
     ``starts`` bounds the blocks in rows, and ``chunks`` bounds the chunks in blocks.
     A block's gains and loss enter the sums ``counts`` times: that is its sample weight.
+    ``outsides`` is the harmonic mean of its atoms' squared norms outside one another.
     A gradient row is minus the loss's gradient: for the squared error, the residual.
     """
 
@@ -52,7 +53,7 @@ cdef class Supports:
         self.inverses = aligned(n_blocks * inverses, capacity * self.pitch, np.float64)
         self.losses, self.energies, self.correlations = np.zeros((3, n_rows))
         self.floors, self.weakest_costs, self.gains = np.zeros((3, n_blocks))
-        self.counts = np.ones(n_blocks)
+        self.outsides, self.counts = np.ones((2, n_blocks))
         self.gradients = byte_rows(n_rows, atoms.length, atoms.dtype)
         self.samples = byte_rows(n_rows * refits, atoms.n_features, atoms.dtype)
         self.masks = byte_rows(n_rows * masked, atoms.length, atoms.dtype)

@@ -24,7 +24,13 @@ from ._estimators.base import BaseSelection
 from ._estimators.reconstruct import Rebuilder
 from ._samples import Extent
 from ._usage import atom_frequencies, strongest_rows, unused_atoms
-from ._utils.arrays import check_atoms, check_samples, check_type, check_whole
+from ._utils.arrays import (
+    check_atoms,
+    check_columns,
+    check_samples,
+    check_type,
+    check_whole,
+)
 from ._utils.checks import CALLABLE, COUNT, NONE, POSITIVE, Allowed, check, number
 from ._utils.moments import Moments
 from ._utils.rows import SLAB_ENTRIES, Blocks, float_type, take
@@ -359,6 +365,8 @@ def _read(estimator: Any, X: Any) -> tuple[Rebuilder, Any]:
     rebuild, samples = Rebuilder.of(estimator, "estimator"), check_samples(X)
     validate_data(estimator, X, reset=False, skip_check_array=True)
     check_atoms(rebuild.atoms, "dictionary", samples.shape)
+    for name in ("dictionary", "candidates"):
+        check_columns(getattr(estimator, name, None), name, X)
     Extent.of(samples).check(rebuild.problem)
     return rebuild, samples
 

@@ -31,6 +31,10 @@ class Encoder(ABC):
     def __init__(
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
     ) -> None:
+        if atoms.shape[1:] != samples.shape[1:]:  # The kernels trust their shapes.
+            raise ValueError(
+                f"Atoms of shape {atoms.shape} cannot code X of {samples.shape}."
+            )
         self.dictionary, self.coding, self.problem = atoms, coding, coding.problem
         self.dtype, self.team = samples.dtype, samples.team
 

@@ -16,17 +16,19 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._coding.algorithms import ALGORITHMS
 from .._coding.encoder import Coding
+from .._coding.prices import SAMPLE_ROWS
 from .._fit.buffer import Stream, check_unchanged, fixed_for_stream
 from .._fit.config import LOSSES, Config, loss_of
+from .._fit.exemplars import fit_pooled
 from .._fit.model import Model
 from .._fit.offline import fit_model
 from .._fit.online import advance
 from .._fit.progress import Progress
 from .._samples import Samples
 from .._selection.methods import METHODS
-from .._utils.arrays import check_atoms, check_samples
+from .._utils.arrays import check_atoms, check_columns, check_rows, check_samples, dense
 from .._utils.checks import one_of
-from ..constraints import Constraint
+from ..constraints import Constraint, MatroidSparsity
 from ..losses import Loss
 from .labels import labels_of, read_keep
 from .mixin import CodingMixin
@@ -48,6 +50,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         *,
         n_nonzero_coefs: int | None = None,
         candidates: ArrayLike | str | Callable[[Any], ArrayLike] = "auto",
+        max_candidates: int | None = None,
         refine: bool | str = "auto",
         smoothness: float | str = "auto",
         constraint: Constraint | None = None,
@@ -88,6 +91,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         self.n_components = n_components
         self.n_nonzero_coefs = n_nonzero_coefs
         self.candidates = candidates
+        self.max_candidates = max_candidates
         self.refine = refine
         self.smoothness = smoothness
         self.constraint = constraint
@@ -193,6 +197,8 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         # So that a long fit does not end in a transform that is refused.
         self._read_coding((config.n_components, shape[1]), config.problem.loss, None)
         frames = {"array": self.candidates, "data": X, "auto": self.dict_init}
+        check_columns(self.candidates, "candidates", X)
+        check_columns(self.dict_init, "dict_init", X)
         labels = labels_of(frames.get(config.kind)) if reset else self._labels
         kept = read_keep(self.keep, labels, config.n_components)
         return replace(config, labels=labels, kept=kept)
@@ -203,7 +209,14 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _warn_of_idle_alpha(self, config: Config) -> None:
+    def _warn_of_idle_options(self, config: Config) -> None:
+        if config.kind == "auto" and isinstance(self.refine, str) and not config.refine:
+            warnings.warn(
+                "A custom constraint rules out refinement, so the atoms are only selected "
+                "among the automatic candidates, and leave more error. Name the candidates, "
+                "or set refine=False to accept this.",
+                stacklevel=4,
+            )
         coder = ALGORITHMS[self.transform_algorithm]
         used = coder.takes_alpha and self.transform_alpha is None
         if self.alpha is not None and not (used or config.penalty.takes_alpha):
@@ -214,11 +227,16 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
             )
 
     def _fit(self, samples: Samples, config: Config) -> None:
-        self._warn_of_idle_alpha(config)
+        self._warn_of_idle_options(config)
         seed = self._seed()
         with Progress(config.n_components, self.verbose, self.callback) as progress:
-            model = fit_model(samples, config, seed, progress)
-        self._adopt(model, Stream.after_fit(samples, config, seed), config, samples)
+            if config.max_candidates:
+                model, stream = fit_pooled(samples, config, seed, progress)
+            else:
+                model = fit_model(samples, config, seed, progress)
+                stream = Stream.after_fit(samples, config, seed)
+        self._adopt(model, stream, config)
+        self._calibrate(samples, self.components_)
         self.n_steps_ = 0 if model.refiner is None else model.refiner.n_steps
         self.n_samples_seen_ = samples.shape[0]
 
@@ -265,7 +283,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
             if first and not config.refine:
                 config.check_room(samples.shape, samples.dtype.itemsize)
             if first:
-                self._warn_of_idle_alpha(config)
+                self._warn_of_idle_options(config)
                 self.n_steps_ = self.n_samples_seen_ = 0
                 model, stream = None, Stream.start(samples, config, self._seed())
             else:
@@ -274,17 +292,19 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
             model, stream = advance(
                 model, stream, samples, config, self.n_samples_seen_
             )
-            self._adopt(model, stream, config, samples.with_rows(stream.recent))
+            self._adopt(model, stream, config)
+            # The price from a fit stands until the stream has rows enough to set its own.
+            enough = min(self.n_samples_seen_ + samples.shape[0], SAMPLE_ROWS)
+            if first or self._prices is None or len(stream.recent) >= enough:
+                self._calibrate(samples.with_rows(stream.recent), self.components_)
             self.n_steps_ += 1
             self.n_samples_seen_ += samples.shape[0]
             with Progress(callback=self.callback) as progress:
                 progress.streamed(self.components_, self.error_[-1], self.n_steps_)
         return self
 
-    def _adopt(
-        self, model: Model, stream: Stream, config: Config, rows: Samples
-    ) -> None:
-        """Take on a model's attributes. The `rows` set the price of an atom."""
+    def _adopt(self, model: Model, stream: Stream, config: Config) -> None:
+        """Take on a model's attributes."""
         self.components_ = model.components
         self.candidates_ = model.candidates
         self.selected_indices_ = model.indices
@@ -297,7 +317,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         self._experts, self._refiner = model.experts, model.refiner
         self._stream: Stream = stream
         self._fixed = fixed_for_stream(config)
-        self._calibrate(rows, self.components_)
+        self._candidate_rows = model.rows
 
     def _model(self) -> Model:
         return Model(
@@ -309,6 +329,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
             self._scale,
             self._experts,
             self._refiner,
+            self._candidate_rows,
         )
 
     @property
@@ -319,7 +340,23 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
             raise AttributeError(
                 "selected_labels_ needs candidates that are a data frame with an index."
             )
-        return self._labels[self.selected_indices_]
+        rows = self.selected_indices_
+        rows = rows if self._candidate_rows is None else self._candidate_rows[rows]
+        if rows.max() >= len(self._labels):
+            raise AttributeError(
+                "selected_labels_ knows only the labels of the first batch. Look up "
+                "candidate_rows_[selected_indices_] in the whole stream."
+            )
+        return self._labels[rows]
+
+    @property
+    def candidate_rows_(self) -> NDArray[np.intp]:
+        """With ``candidates="data"``, each candidate's row number in X or in the stream."""
+        check_is_fitted(self, "_fixed")
+        if self._fixed["candidates"] != "data":
+            raise AttributeError('candidate_rows_ needs candidates="data".')
+        rows = self._candidate_rows
+        return np.arange(len(self.candidates_)) if rows is None else rows
 
     @property
     def loss_(self) -> Loss:
@@ -330,11 +367,18 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
 
     def _atoms(self) -> NDArray[np.floating]:
         check_is_fitted(self, "components_")
-        return self.components_
+        return dense(check_rows(self.components_, "components_"))
 
     def _coding(self, shape: tuple[int, ...]) -> Coding:
         alpha = self.alpha if self.transform_alpha is None else self.transform_alpha
         ids = getattr(self, "selected_indices_", None)
+        if ids is not None and len(ids) != shape[0]:
+            if isinstance(self.constraint, MatroidSparsity):
+                raise ValueError(
+                    f"components_ has {shape[0]} atoms, but selected_indices_, by which "
+                    f"MatroidSparsity knows them, has {len(ids)}. Set both."
+                )
+            ids = None
         coding = self._read_coding(shape, self.loss_, alpha, self.n_nonzero_coefs, ids)
         coding.problem.check_candidates(
             len(getattr(self, "candidates_", self.components_))
@@ -347,6 +391,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         rows = check_samples(X)
         validate_data(self, X, reset=False, skip_check_array=True)
         check_atoms(self.components_, "components_", rows.shape)
+        check_columns(self.candidates, "candidates", X)
         return rows
 
     def transform(self, X: ArrayLike, *, blocks: Any = None) -> Any:
@@ -380,7 +425,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
             The reconstructions: under the logistic loss, probabilities.
         """
         check_is_fitted(self, "components_")
-        return self.loss_.predict(self._rebuild(X, self.components_))
+        return self.loss_.predict(self._rebuild(X, self._atoms()))
 
     def score(
         self,

@@ -14,7 +14,7 @@ from .._coding.encoder import Coding, as_configured, check_room_for_codes
 from .._couplings import coupling_of
 from .._problem import Problem, sparsity_level
 from .._samples import Samples
-from .._utils.arrays import check_atoms, check_rows, check_samples, dense
+from .._utils.arrays import check_atoms, check_columns, check_rows, check_samples, dense
 from ..constraints import Constraint
 from ..losses import SquaredError
 from .mixin import CodingMixin
@@ -118,6 +118,7 @@ def sparse_encode(
     check_parameters(locals())
     rows = check_samples(X)
     atoms = check_atoms(dictionary, "dictionary", rows.shape)
+    check_columns(dictionary, "dictionary", X)
     problem = Problem(
         sparsity_level(atoms.shape),
         coupling_of(constraint),
@@ -251,6 +252,7 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         check_parameters(vars(self))
         rows = check_samples(X)
         validate_data(self, X, reset=reset, skip_check_array=True)
+        check_columns(self.dictionary, "dictionary", X)
         return rows, check_atoms(self.dictionary, "dictionary", rows.shape)
 
     def fit(

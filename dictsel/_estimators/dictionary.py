@@ -24,6 +24,9 @@ _PARAMETERS = """n_components : int, default=None
         of any norm; ``"data"`` for the training rows; a function from X to such an
         array; or ``"auto"`` for principal axes, cosines and some training rows. In a
         stream, the first batch fixes ``"data"`` and a function's result.
+    max_candidates : int, default=None
+        With ``"data"``, draw a pool of only this many rows, so that time is linear in the
+        samples. A stream renews its pool, so that any row can become an atom.
     refine : bool or "auto", default="auto"
         Whether the chosen atoms then move to fit the data. ``"auto"`` refines only
         automatic candidates, and not under a custom constraint.
@@ -125,7 +128,7 @@ _PARAMETERS = """n_components : int, default=None
     verbose : bool or int, default=False
         Whether `fit` shows a progress bar. No effect in `partial_fit`.
     random_state : int, RandomState instance or None, default=None
-        Seeds the automatic candidates, refinement and hedge. No effect otherwise.
+        Seeds drawn and automatic candidates, refinement and hedge. No effect otherwise.
 
     Attributes
     ----------
@@ -135,6 +138,8 @@ _PARAMETERS = """n_components : int, default=None
         for any j of at least s.
     candidates_ : ndarray of shape (n_candidates, n_features)
         The candidates in their own order, with the same norms. A zero row stays zero.
+    candidate_rows_ : ndarray of shape (n_candidates,)
+        With ``"data"``, each candidate's row number in X, or in the whole stream.
     selected_indices_ : ndarray of shape (n_components,)
         Distinct indices into `candidates_`. Duplicates of a chosen atom come last.
     selected_labels_ : ndarray of shape (n_components,)
@@ -265,6 +270,7 @@ class SparseDictionarySelection(BaseSelection):
         method: str = "replacement_omp",
         n_nonzero_coefs: int | None = None,
         candidates: ArrayLike | str | Callable[[Any], ArrayLike] = "auto",
+        max_candidates: int | None = None,
         refine: bool | str = "auto",
         smoothness: float | str = "auto",
         constraint: Constraint | None = None,

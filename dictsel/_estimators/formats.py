@@ -28,6 +28,7 @@ _SINCE_FORMAT_1: State = {
     "penalty": "l0",
     "exchange": False,
     "keep": None,
+    "max_candidates": None,
     "min_gain": 0.0,
     "normalize_atoms": True,
     "sum_to_one": False,
@@ -37,6 +38,7 @@ _FIXED_SINCE_FORMAT_1: State = {
     "sum_to_one": False,
     "normalize_atoms": True,
     "keep": (),
+    "max_candidates": None,
 }
 
 
@@ -190,7 +192,7 @@ def _from_format_1(state: State, kind: type) -> State:
                 "weights": np.ones(len(reservoir["rows"]))
             }
         state["_fixed"] = state["_fixed"] | _FIXED_SINCE_FORMAT_1
-        state["_labels"] = None
+        state["_labels"] = state["_candidate_rows"] = None
     return state
 
 

@@ -44,6 +44,7 @@ ALLOWED = {
     "online_rate": one_of("auto") | POSITIVE,
     "forgetting": number("a number in (0, 1]", lambda v: 0 < v <= 1),
     "penalty": one_of("auto", "l0", "l1"),
+    "max_candidates": COUNT | NONE,
     "min_gain": number("a number in [0, 1)", lambda v: 0 <= v < 1),
     "fit_algorithm": one_of("lars", "cd"),
     "batch_size": COUNT,

@@ -47,7 +47,9 @@ class Stream:
 
     Rows are `waiting` until there are enough to learn from. `n_learnt` counts the rows
     behind a stopgap, a fit or the experts' scores, less those forgotten. `recent` rows set
-    the price of an atom. `first` holds the rows of a young stream.
+    the price of an atom. `first` holds the rows of a young stream. Under
+    ``max_candidates``, `waiting` is a draw from all rows, and `n_learnt` the rows seen at
+    the last selection.
     """
 
     seed: int
@@ -68,11 +70,9 @@ class Stream:
 
     @classmethod
     def after_fit(cls, samples: Samples, config: Config, seed: int) -> Stream:
-        """Carry on from a fit to these rows."""
+        """Carry on from a fit to these rows, without holding them."""
         stream = cls.start(samples, config, seed).matured(config)
-        return replace(stream, n_learnt=n_repeated(samples.counts)).remembering(
-            samples, config
-        )
+        return replace(stream, n_learnt=n_repeated(samples.counts))
 
     def matured(self, config: Config) -> Stream:
         """Enter the phase in which the stream stays."""
@@ -108,6 +108,7 @@ def fixed_for_stream(config: Config) -> dict[str, Any]:
         "sum_to_one": config.problem.fractions,
         "normalize_atoms": not config.own_units,
         "keep": config.kept,
+        "max_candidates": config.max_candidates,
     }
 
 
@@ -121,6 +122,11 @@ def check_unchanged(
             raise ValueError(
                 f"{name} changed in mid-stream, from {fixed[name]!r} to {value!r}. {way_out}"
             )
+    if np.shape(model.components) != (len(model.indices), samples.shape[1]):
+        raise ValueError(
+            f"components_ was set to the shape {np.shape(model.components)}, but the stream "
+            f"has {len(model.indices)} atoms of {samples.shape[1]} features. {way_out}"
+        )
     if config.kind == "array":
         pool, old = named_candidates(samples, config), model.candidates
         sizes = np.linalg.norm(pool, axis=1, keepdims=True)

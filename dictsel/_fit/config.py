@@ -20,7 +20,9 @@ from .._selection.methods import METHODS
 from .._selection.plan import Plan
 from .._utils.arrays import check_atoms
 from .._utils.atoms import unit_rows
+from .._utils.checks import at_least, check, one_of
 from .._utils.memory import check_memory
+from ..constraints import MatroidSparsity
 from ..losses import Huber, Logistic, Loss, SquaredError
 from .penalties import Penalty, penalty_of
 
@@ -35,6 +37,22 @@ MAX_ATOMS = 2**48  # More fit in no memory, and would overflow the estimates.
 def loss_of(parameter: str | Loss) -> Loss:
     """Give the object that the parameter ``loss`` stands for."""
     return LOSSES[parameter]() if isinstance(parameter, str) else parameter
+
+
+def _pool_size(estimator: Any, n_components: int) -> int | None:
+    """Read ``max_candidates``."""
+    e = estimator
+    if e.max_candidates is None:
+        return None
+    check(e.max_candidates, "max_candidates", at_least(n_components))
+    if not one_of("data").test(e.candidates) or isinstance(
+        e.constraint, MatroidSparsity
+    ):
+        raise ValueError(
+            'max_candidates draws rows of X, so it needs candidates="data", and does not go '
+            "with MatroidSparsity, which knows candidates by their index."
+        )
+    return int(e.max_candidates)
 
 
 @dataclass(frozen=True)
@@ -57,6 +75,7 @@ class Config:
     own_units: bool  # Whether candidates and atoms keep the norms that they were given.
     min_gain: float
     exchange: bool
+    max_candidates: int | None
     labels: NDArray[Any] | None = None  # Those of the user's atoms, if a data frame.
     kept: tuple[int, ...] = ()  # The candidates that come first and stay.
 
@@ -139,6 +158,7 @@ class Config:
             own_units,
             float(e.min_gain),
             bool(e.exchange),
+            _pool_size(e, k),
         )
 
     @property
@@ -165,10 +185,11 @@ class Config:
         if not (self.kind == "auto" and self.refine):
             needed += float(n_rows) * d * itemsize  # The residuals.
         if self.kind == "data":
-            needed += 8.0 * n_rows * (3 * d + min(k, n_rows))
+            n_candidates = min(n_rows, self.max_candidates or n_rows)
+            needed += 8.0 * n_candidates * (3 * d + min(k, n_rows))
             remedy = (
-                'With candidates="data" every row is a candidate. Pass a sample of the '
-                "rows as candidates, or lower n_components."
+                'With candidates="data" every row is a candidate. Set max_candidates, '
+                "pass a sample of the rows as candidates, or lower n_components."
             )
         check_memory(needed, remedy)
 
@@ -179,6 +200,12 @@ class Config:
 
     def check_streamable(self) -> None:
         """Refuse the options that need all rows at once."""
+        ties = self.problem.coupling.blocks(np.zeros(0, np.intp)) is not None
+        if self.max_candidates and (self.refine or ties):
+            raise ValueError(
+                "In partial_fit, max_candidates does not go with refinement or with "
+                "BlockSparsity. Use fit, or leave max_candidates as None."
+            )
         for name, value in ("exchange", self.exchange), ("min_gain", self.min_gain):
             if value:
                 raise ValueError(

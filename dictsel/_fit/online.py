@@ -14,6 +14,7 @@ from .._selection.experts import Experts, follow_leaders, hedge, margins
 from .._utils.rows import Blocks, slabs, take
 from .buffer import Phase, Stream
 from .config import Config
+from .exemplars import advance_pooled
 from .model import Model
 from .offline import fit_model, typical_size
 from .pool import named_candidates
@@ -39,6 +40,8 @@ def advance(
     extent = samples.extent()
     extent.check(config.problem)
     stream = stream.remembering(samples, config)
+    if config.max_candidates:
+        return advance_pooled(model, stream, samples, config, n_seen)
     if stream.phase in (Phase.YOUNG, Phase.SELECTING):
         return _gather_and_select(model, stream, samples, config, n_seen)
 

@@ -97,6 +97,11 @@ class Plan:
 
     def shard(self, samples: Samples) -> Any:
         """Set up empty supports for some rows."""
+        n_features = self.candidates.shape[1] - self.problem.fractions
+        if n_features != samples.shape[1]:  # The kernels trust their shapes.
+            raise ValueError(
+                f"The candidates have {n_features} features, but X has {samples.shape[1]}."
+            )
         return self.method.shard(self.problem)(samples, self)
 
     def read(self, X: Any, rows: Any) -> NDArray[np.floating]:

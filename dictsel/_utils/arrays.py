@@ -172,3 +172,24 @@ def check_shape(value: Any, name: str, shape: tuple[int, int], axes: str) -> Any
     if array.shape != shape:
         raise ValueError(f"{name} must have shape {axes} = {shape}, got {array.shape}.")
     return array
+
+
+def check_columns(atoms: Any, name: str, X: Any) -> None:
+    """Refuse data frames that hold a column of one name in different places."""
+    if not (hasattr(atoms, "columns") and hasattr(X, "columns")):
+        return
+    theirs, ours = list(atoms.columns), list(X.columns)
+    shared = set(theirs) & set(ours)
+    pairs = zip(theirs, ours, strict=False)
+    moved = [
+        column
+        for pair in pairs
+        if pair[0] != pair[1]
+        for column in pair
+        if column in shared
+    ]
+    if moved:
+        raise ValueError(
+            f"{name} and X have the columns {list(dict.fromkeys(moved))[:10]} in different "
+            f"places, but features are matched by position. Reorder them: {name}[X.columns]."
+        )

@@ -1,0 +1,98 @@
+"""What users hand over is checked before a kernel sees it, and nothing is held in silence."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from measures import leaves
+from numpy.testing import assert_allclose, assert_array_equal
+from problems import Case
+
+from dictsel import ReplacementOMPDictionary, SparseCoder, image, metrics, sparse_encode
+
+CASE = Case(d=16)
+NAMES = [f"band {i}" for i in range(16)]
+USES = {
+    "fit": lambda X, A: ReplacementOMPDictionary(3, candidates=A).fit_transform(X),
+    "stream": lambda X, A: (
+        ReplacementOMPDictionary(3, candidates=A).partial_fit(X).error_
+    ),
+    "dict_init": lambda X, A: ReplacementOMPDictionary(
+        3, dict_init=A, max_iter=1, random_state=0
+    ).fit_transform(X),
+    "coder": lambda X, A: SparseCoder(A).transform(X),
+    "function": sparse_encode,
+    "metric": lambda X, A: metrics.explained_energy(SparseCoder(A), X),
+}
+
+
+@pytest.mark.filterwarnings("ignore:X has feature names")
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+def test_frames_whose_columns_are_in_different_orders_are_refused(use, library):
+    X, atoms = (
+        library.DataFrame(dict(zip(NAMES, rows.T, strict=True)))
+        for rows in (CASE.X, CASE.atoms)
+    )
+    assert_allclose(use(X, atoms), use(CASE.X, CASE.atoms), atol=1e-6)
+    swapped = atoms[[NAMES[2], NAMES[1], NAMES[0], *NAMES[3:]]]
+    with pytest.raises(ValueError, match=r"\['band 2', 'band 0'\] in different places"):
+        use(X, swapped)
+
+
+@pytest.mark.parametrize("shape", [(9, 4), (9, 400), (16,), (0, 16)])
+@pytest.mark.parametrize("refine", [False, True])
+def test_components_of_another_shape_are_refused_everywhere(refine, shape):
+    model = CASE.fit(refine=refine, max_iter=1)
+    model.components_ = np.ones(shape)
+    for call in (
+        model.transform,
+        model.score,
+        model.partial_fit,
+        lambda X: metrics.explained_energy(model, X),
+        lambda X: metrics.neg_hidden_error(model, X),
+        lambda X: image.denoise(model, X, 4),
+        lambda X: image.inpaint(model, X, X > 1, 4),
+    ):
+        with pytest.raises(ValueError, match="components_|features"):
+            call(CASE.X)
+
+
+def test_more_components_work_unless_groups_would_not_know_them():
+    model = CASE.fit()
+    model.components_ = CASE.atoms
+    expected = sparse_encode(CASE.X, CASE.atoms, algorithm="omp", n_nonzero_coefs=3)
+    assert_array_equal(model.transform(CASE.X), expected)
+    grouped = Case(d=16, family="groups").fit()
+    grouped.components_ = CASE.atoms
+    with pytest.raises(ValueError, match="selected_indices_"):
+        grouped.transform(CASE.X)
+
+
+def test_a_stream_refuses_candidates_that_were_set_to_another_width():
+    model = CASE.fit(candidates="data")
+    model.candidates_ = np.ones((CASE.T, 300))
+    with pytest.raises(ValueError, match="candidates have 300 features"):
+        model.partial_fit(CASE.X)
+
+
+def test_a_custom_constraint_says_that_it_rules_out_refinement(recwarn):
+    case = Case(family="custom")
+    case.fit(candidates="auto", refine=False)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="rules out refinement"):
+        case.fit(candidates="auto")
+
+
+def test_a_fit_under_a_budget_holds_no_rows_and_its_price_outlasts_a_small_batch():
+    case = Case(family="average", T=500)
+    model = pickle.loads(pickle.dumps(case.fit()))
+    arrays = [
+        leaf for leaf in leaves(model.__getstate__()) if isinstance(leaf, np.ndarray)
+    ]
+    assert max(map(len, arrays)) == case.n
+    model.partial_fit(case.X[:1] / 10)
+    sizes = np.count_nonzero(model.transform(case.X), axis=1)
+    assert sizes.mean() == pytest.approx(case.s, abs=0.1)

@@ -128,6 +128,11 @@ class Problem:
         """Whether the weights on a support are those of plain least squares."""
         return self.loss._quadratic and not (self.missing or self.positive)
 
+    @property
+    def shares_gram(self) -> bool:
+        """Whether one Gram matrix of the atoms decides the weights of every row."""
+        return self.loss._quadratic and not (self.missing or self.fractions)
+
     def capacity(self, n_atoms: int, n_features: int) -> int:
         """Give the most atoms that one sample can have."""
         n_features += self.fractions  # Their sum is one more equation.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn import get_config
 
+from .._core.team import Team
 from .._problem import Problem
 from .._samples import Samples
 from .._utils.memory import check_memory
@@ -37,6 +39,12 @@ class Encoder(ABC):
             )
         self.dictionary, self.coding, self.problem = atoms, coding, coding.problem
         self.dtype, self.team = samples.dtype, samples.team
+
+    def on(self, team: Team) -> Any:
+        """Give an encoder for other threads, which shares only what never changes."""
+        other = copy(self)
+        other.team = team
+        return other
 
     @abstractmethod
     def encode(self, samples: Samples, sparse_output: bool = True) -> Encoding:
@@ -73,6 +81,10 @@ class Algorithm(ABC):
         sparse_output: bool,
     ) -> Encoding:
         """Check the values of the samples, start any threads, and code them."""
+
+    def is_direct(self, problem: Problem) -> bool:
+        """Tell whether the encoder's ``code`` alone does all that `encode` does."""
+        return False
 
     def refuse(self, clash: list[str]) -> None:
         """Raise an error that names what the algorithm does not go with, if anything."""
@@ -111,6 +123,10 @@ class Coding:
         """Check the values of the samples, and code them."""
         return self.algorithm.encode(atoms, self, samples, sparse_output)
 
+    def n_rows(self, samples: Samples) -> float:
+        """Give how many rows an encoder made for these will code, to repay its set-up."""
+        return samples.shape[0]
+
     def posing(self, **changes: Any) -> Coding:
         """Give the same coding for a changed problem."""
         return replace(self, problem=replace(self.problem, **changes))
@@ -130,6 +146,13 @@ class Coding:
         return replace(
             self, price=self.problem.coupling.price(prices, self.problem.n_nonzero)
         )
+
+
+def n_gram_rows(n_atoms: int, itemsize: int) -> int:
+    """Give how many rows of a Gram matrix ``working_memory`` has room for."""
+    return int(
+        min(n_atoms, get_config()["working_memory"] * 2**20 / (n_atoms * itemsize))
+    )
 
 
 def coding_work(atoms: NDArray[np.floating], samples: Samples) -> float:

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn import get_config
 from sklearn.exceptions import ConvergenceWarning
 
 from .._core.atoms import Atoms
 from .._core.coding.codes import Codes
 from .._core.coding.lasso import LassoCoder
 from .._core.passes import BATCH_ROWS
+from .._core.team import Team
 from .._problem import Problem
 from .._samples import Samples
 from .._utils.arrays import check_shape, explained
@@ -24,7 +24,7 @@ from .._utils.memory import check_memory
 from .._utils.rows import SLAB_ENTRIES, slabs, take
 from .borrowed import Borrowed
 from .compiled import NotFiniteError
-from .encoder import Algorithm, Coding, Encoder, Encoding, coding_work
+from .encoder import Algorithm, Coding, Encoder, Encoding, coding_work, n_gram_rows
 from .pursuit import LONE_ROW_COST, OMP
 
 # What a row costs however few the atoms, in multiply-adds.
@@ -77,7 +77,7 @@ class Lasso(Algorithm):
         work = coding_work(atoms, samples) + ROW_WORK * samples.shape[0]
         with samples.at_work(work) as busy:
             try:
-                return self.encoder(atoms, coding, busy).encode(busy, sparse_output)
+                return coding.encoder(atoms, busy).encode(busy, sparse_output)
             except NotFiniteError as error:
                 failure = error
         samples.extent().check(coding.problem, any_size=True)
@@ -113,11 +113,17 @@ class LassoEncoder(Encoder):
         self.penalties /= self.level or 1
 
         # Otherwise each step computes the Gram row that it needs, with the same result.
-        worth_it = LONE_ROW_COST * samples.shape[0] * self.capacity**0.5 > k
-        fits = 4 * k * k <= get_config()["working_memory"] * 2**20
+        worth_it = LONE_ROW_COST * coding.n_rows(samples) * self.capacity**0.5 > k
+        fits = n_gram_rows(k, 4) == k
         wanted = worth_it and fits and not self.problem.missing
         self.gram = self.atoms.full_gram(team) if wanted else None
         self.tasks: list[Any] = []
+
+    def on(self, team: Team) -> Any:
+        """Give an encoder for other threads, with scratch space of its own."""
+        other = super().on(team)
+        other.tasks = []
+        return other
 
     def code(
         self,

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import get_config
 
 from .._core.atoms import Atoms
+from .._core.coding.batches import PursuitCoder
 from .._core.coding.codes import Codes
-from .._core.coding.pursuit import PursuitCoder
 from .._core.coding.stepwise import StepwiseCoder
 from .._core.passes import BATCH_ROWS
+from .._core.team import Team
 from .._problem import Problem
 from .._samples import Samples
 from .._utils.rows import Blocks
 from .compiled import CompiledEncoder, NotFiniteError
-from .encoder import Algorithm, Coding, Encoding, coding_work
+from .encoder import Algorithm, Coding, Encoding, coding_work, n_gram_rows
 from .swapping import SwapEncoder
 
 # A Gram row computed alone costs about this many times its share of the whole matrix.
@@ -44,6 +44,10 @@ class MatchingPursuit(Algorithm):
                 f"An error bound does not go with {problem.coupling.names[0]}. Leave the "
                 "bound as None, or use a constraint from dictsel.constraints."
             )
+
+    def is_direct(self, problem: Problem) -> bool:
+        """Tell whether the kernel checks the values, and nothing ties the rows."""
+        return _is_plain(problem)
 
     def encoder(
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
@@ -78,7 +82,7 @@ class MatchingPursuit(Algorithm):
 
 
 def _is_plain(problem: Problem) -> bool:
-    return problem.constraint is None and problem.least_squares
+    return problem.constraint is None and problem.shares_gram
 
 
 class SwappingPursuit(MatchingPursuit):
@@ -88,11 +92,21 @@ class SwappingPursuit(MatchingPursuit):
         """Refuse what the kernel lacks."""
         problem.check_swappable(f"The coding algorithm {self.name!r}")
 
+    def is_direct(self, problem: Problem) -> bool:
+        """Say no, since the range of the values needs a check."""
+        return False
+
     def encoder(
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
     ) -> Any:
         """Make the encoder."""
-        return SwapEncoder(atoms, coding, samples, swaps=True)
+        encoder = SwapEncoder(atoms, coding, samples, swaps=True)
+        if coding.problem.positive and _is_plain(coding.problem):
+            # ORMP has a kernel of its own here, which may drop other atoms than the search.
+            encoder.opening = GramEncoder(
+                atoms, replace(coding, algorithm=ORMP), samples
+            )
+        return encoder
 
     def encode(
         self,
@@ -110,17 +124,27 @@ OMP, ORMP = MatchingPursuit("omp", False), MatchingPursuit("ormp", True)
 
 
 class GramEncoder(CompiledEncoder):
-    """Least squares on any s atoms, from correlations and the Gram matrix alone."""
+    """Least squares on any s atoms, signed or not, from correlations and Gram rows alone."""
 
     def __init__(
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
     ) -> None:
         super().__init__(atoms, coding, samples)
         self.atoms, k = Atoms(self.unit, self.dtype), len(atoms)
-        # Otherwise each step computes the Gram row that it needs, with the same result.
-        worth_it = LONE_ROW_COST * samples.shape[0] * (self.capacity - 1) > k
-        fits = k * k * self.dtype.itemsize <= get_config()["working_memory"] * 2**20
-        self.gram = self.atoms.full_gram(self.team) if worth_it and fits else None
+        # A step computes any Gram row that is not stored, with the same result.
+        n_steps = self.capacity - 1
+        worth_it = n_steps and LONE_ROW_COST * coding.n_rows(samples) * n_steps > k
+        n_stored = n_gram_rows(k, self.dtype.itemsize) if worth_it else 0
+        self.gram = self.atoms.full_gram(self.team, n_stored) if n_stored else None
+        # Without the whole matrix, a task's scratch space suits only its number of rows.
+        self.keeps_tasks = n_stored == k or not n_steps
+        self.tasks: list[PursuitCoder] = []
+
+    def on(self, team: Team) -> Any:
+        """Give an encoder for other threads, with scratch space of its own."""
+        other = super().on(team)
+        other.tasks = []
+        return other
 
     def fill(
         self,
@@ -130,16 +154,28 @@ class GramEncoder(CompiledEncoder):
         **stops: Any,
     ) -> None:
         """Run the kernel."""
-        ormp = self.coding.algorithm == ORMP
-        tasks = [
+        for task in self.tasks:
+            task.take(X, codes, **stops)
+        tasks = self.tasks or [
             PursuitCoder(
-                self.atoms, self.gram, X, codes, BATCH_ROWS, ormp=ormp, **stops
+                self.atoms,
+                self.gram,
+                X,
+                codes,
+                BATCH_ROWS,
+                ormp=self.coding.algorithm == ORMP,
+                positive=self.problem.positive,
+                **stops,
             )
             for _ in range(self.team.size)
         ]
         self.team.run(tasks, -(-len(X) // BATCH_ROWS))
-        if not all(task.finite for task in tasks):
-            raise NotFiniteError("X contains NaN or infinity.")
+        if self.keeps_tasks:
+            self.tasks = tasks
+        for task in tasks:
+            task.release()
+            if not task.finite:
+                raise NotFiniteError("X contains NaN or infinity.")
 
 
 class StepwiseEncoder(CompiledEncoder):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import get_config
 
 from .._core.atoms import Atoms
 from .._core.coding.codes import Codes
@@ -18,7 +17,7 @@ from .._problem import Problem
 from .._samples import FLOAT64_RANGE, Samples
 from .._utils.atoms import unit_rows
 from .compiled import CompiledEncoder, NotFiniteError
-from .encoder import Coding
+from .encoder import Coding, n_gram_rows
 
 
 class Searchable:
@@ -67,10 +66,12 @@ class SwapEncoder(CompiledEncoder):
     """Searches each row's supports in float64, under any mask, sign rule, sum rule or caps.
 
     Without `swaps` it is ORMP. `supports`, if set, are where the rows' swaps start, and
-    unless `afresh` they start nowhere else. They are for `code` alone.
+    unless `afresh` they start nowhere else. They are for `code` alone. Without them, the
+    supports of an `opening` encoder are a second start, so that it is never better.
     """
 
     supports: NDArray[np.intc] | None = None
+    opening: CompiledEncoder | None = None
     afresh = True
 
     def __init__(
@@ -80,13 +81,13 @@ class SwapEncoder(CompiledEncoder):
         self.swaps = swaps
         self.searchable = Searchable(atoms, self.problem, self.ids)
         self.scales, k = self.searchable.scales, len(atoms)
-        fits = 8 * k * k <= get_config()["working_memory"] * 2**20
         self.gram = self.searchable.gram(np.arange(0))
-        if (
-            fits
-        ):  # The same product as the kernel's own, so that the codes are the same.
-            gram = self.searchable.atoms.full_gram(self.team).view(np.float64)
-            self.gram = gram, np.arange(k, dtype=np.intc)
+        if n_stored := n_gram_rows(k, 8):
+            # The same product as the kernel's own, so that the codes are the same.
+            gram = self.searchable.atoms.full_gram(self.team, n_stored).view(np.float64)
+            slots = np.arange(k, dtype=np.intc)
+            slots[n_stored:] = -1
+            self.gram = gram, slots
 
     def fill(
         self,
@@ -96,6 +97,11 @@ class SwapEncoder(CompiledEncoder):
         **stops: Any,
     ) -> None:
         """Run the kernel."""
+        supports = self.supports
+        if supports is None and self.opening is not None:
+            opened = self.opening.on(self.team).code(X)
+            held = np.arange(self.capacity) < np.asarray(opened.counts)[:, None]
+            supports = np.where(held, opened.indices, -1).astype(np.intc)
         tasks = [
             SwapCoder(
                 self.searchable.search(self.gram, self.capacity),
@@ -103,7 +109,7 @@ class SwapEncoder(CompiledEncoder):
                 codes,
                 swaps=self.swaps,
                 max_error=stops["max_error"],
-                supports=self.supports,
+                supports=supports,
                 afresh=self.afresh,
             )
             for _ in range(self.team.size)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
+from cython cimport floating
 from libcpp.vector cimport vector
 
 from .passes cimport PRODUCT_ROWS, WIDTH_STEP, padded, passes_for, put
@@ -53,10 +54,11 @@ cdef class Atoms:
         packed.reshape(-1, self.n_features, panel)[...] = panels.transpose(0, 2, 1)
         return packed.view(np.uint8)
 
-    def full_gram(self, Team team):
-        """Compute the Gram matrix, as rows of bytes."""
-        gram = byte_rows(self.count, self.stride, self.dtype)
-        n_chunks = padded(self.count, PRODUCT_ROWS) // PRODUCT_ROWS
+    def full_gram(self, Team team, n_rows=None):
+        """Compute the Gram matrix, or its first `n_rows`, as rows of bytes."""
+        n_rows = self.count if n_rows is None else n_rows
+        gram = byte_rows(n_rows, self.stride, self.dtype)
+        n_chunks = padded(n_rows, PRODUCT_ROWS) // PRODUCT_ROWS
         team.run([GramRows(self, gram) for _ in range(team.size)], n_chunks)
         return gram
 
@@ -88,7 +90,10 @@ cdef class Atoms:
 
 
 cdef class GramRows(Task):
-    """Fills some rows of the Gram matrix."""
+    """Fills some rows of the Gram matrix: if it is whole, up to the diagonal, and mirrored.
+
+    An entry is the same sum either way, so the rows equal those of `correlate` to the bit.
+    """
 
     cdef Atoms atoms
     cdef Byte[:, ::1] gram
@@ -100,12 +105,34 @@ cdef class GramRows(Task):
     cdef void run(self, Index chunk) noexcept nogil:
         cdef void* rows[PRODUCT_ROWS]
         cdef void* out[PRODUCT_ROWS]
-        cdef Index i, first = PRODUCT_ROWS * chunk
-        cdef Index n_rows = min(<Index>PRODUCT_ROWS, self.atoms.count - first)
+        cdef Index i, above, skipped, first = PRODUCT_ROWS * chunk
+        cdef Index n_rows = min(<Index>PRODUCT_ROWS, self.gram.shape[0] - first)
+        cdef bint whole = self.gram.shape[0] == self.atoms.count
         for i in range(n_rows):
             rows[i] = &self.atoms.rows[first + i, 0]
             out[i] = &self.gram[first + i, 0]
-        self.atoms.correlate(rows, out, n_rows)
+        self.atoms.passes.product(
+            rows, out, n_rows, &self.atoms.packed[0, 0], self.atoms.n_features,
+            self.reach(first) if whole else self.atoms.width,
+        )
+        for above in range(first if whole else 0):
+            skipped = max(0, self.reach(above) - first)
+            if self.atoms.single:
+                mirror(<float*>&self.gram[above, 0] + first, out, above, skipped, n_rows)
+            else:
+                mirror(<double*>&self.gram[above, 0] + first, out, above, skipped, n_rows)
+
+    cdef inline Index reach(self, Index row) noexcept nogil:
+        """Give how many columns of a row are computed by its own chunk."""
+        return min(padded(padded(row + 1, PRODUCT_ROWS), WIDTH_STEP), self.atoms.width)
+
+
+cdef inline void mirror(
+    floating* out, void** rows, Index column, Index start, Index stop
+) noexcept nogil:
+    cdef Index i
+    for i in range(start, stop):
+        out[i] = (<floating*>rows[i])[column]
 
 
 cdef class Chosen(Atoms):

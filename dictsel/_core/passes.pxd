@@ -6,7 +6,7 @@ cdef extern from "vector/passes.hpp" nogil:
     ctypedef Py_ssize_t Index
 
     enum:
-        CACHE_LINE, LENGTH_STEP, WIDTH_STEP, PITCH_STEP
+        CACHE_LINE, LENGTH_STEP, WIDTH_STEP, PITCH_STEP, GUESSES, SHORTLIST
 
     void fetch(const void*, Index)
     Index swap_scratch_size(Index, Index)
@@ -79,12 +79,31 @@ cdef extern from "vector/passes.hpp" nogil:
         Index stride
         double* best
 
+    cdef struct Foresight:
+        const void* c
+        const void* norms
+        const void* gram
+        const void* basis
+        const double* reciprocals
+        Index size, stride, width
+        bint positive
+        double tolerance
+        int guesses[GUESSES]
+        void* rows
+        void* scratch
+
+    ctypedef Index (*StrongestPass)(const void*, const void*, double, Index) noexcept
+    ctypedef Index (*ProjectPass)(
+        void*, void*, const void*, void*, Index, const void*, Index, double, double, double,
+        Index) noexcept
     ctypedef double (*LossPass)(
         const double*, const double*, const double*, double, double, double*, double*,
         Index) noexcept
 
     cdef cppclass Passes:
         Index panel
+        StrongestPass strongest, strongest_positive
+        ProjectPass project, project_positive
         LossPass squared_error
         LossPass huber
         LossPass logistic
@@ -112,10 +131,10 @@ cdef extern from "vector/passes.hpp" nogil:
         void moves(const MoveProblem*, Index) const
         void tally(double*, const double*, double, const double*, double, Index) const
         Index argmax(const void*, Index) const
-        Index strongest(const void*, const void*, double, Index) const
-        Index project(
-            void*, void*, const void*, void*, Index, const void*, Index, double, double,
-            double, Index) const
+        void rewind(
+            void*, void*, const void*, const void*, Index, const double*, const double*,
+            Index, Index) const
+        void foresee(Foresight*) const
 
 
 cdef enum:

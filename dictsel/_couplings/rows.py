@@ -25,8 +25,8 @@ class Free(Coupling):
     def encoder(
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
     ) -> Encoder:
-        """Work from the Gram matrix, if the weights are those of least squares."""
-        kind = GramEncoder if coding.problem.least_squares else StepwiseEncoder
+        """Work from the Gram matrix, if it decides the weights."""
+        kind = GramEncoder if coding.problem.shares_gram else StepwiseEncoder
         return kind(atoms, coding, samples)
 
 

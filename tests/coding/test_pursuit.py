@@ -6,12 +6,13 @@ from functools import cache
 import numpy as np
 import pytest
 import reference
-from problems import Case
+from problems import COHERENT, Case, blends
 from scipy import sparse
 from sklearn import config_context
 from sklearn.linear_model import orthogonal_mp
 
 from dictsel import SparseCoder, sparse_encode
+from dictsel._samples import Samples
 from dictsel.constraints import AverageSparsity
 
 ALGORITHMS = ["omp", "ormp"]
@@ -279,3 +280,94 @@ def test_a_custom_constraint_gives_feasible_best_weights(case):
     plain = encode(case, "omp", constraint=None)
     errors = [np.nansum((case.X - c @ case.atoms) ** 2) for c in (codes, plain)]
     assert errors[0] < errors[1]
+
+
+def alike(n_atoms, n_features, n_rows):
+    """Give atoms around a few centres, among which weights often turn negative, and rows."""
+    rng = np.random.default_rng(0)
+    centres = rng.standard_normal((3, n_features))
+    atoms = rng.random((n_atoms, 3)) @ centres + 0.4 * rng.standard_normal(
+        (n_atoms, n_features)
+    )
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+    X = rng.random((n_rows, n_atoms)) ** 12 @ atoms
+    return atoms, X + 0.02 * rng.standard_normal(X.shape)
+
+
+@cache
+def codes_among_alike(algorithm, price):
+    atoms, X = alike(40, 14, 30)
+    ormp = algorithm == "ormp"
+    return reference.pursuit(X, atoms, 9, ormp=ormp, positive=True, price=price)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("price", [0.0, 2e-3])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_atoms_leave_a_non_negative_code_as_in_the_reference(
+    algorithm, price, dtype, instruction_set
+):
+    atoms, X = alike(40, 14, 30)
+    coder = SparseCoder(
+        atoms,
+        transform_algorithm=algorithm,
+        transform_n_nonzero_coefs=9,
+        positive_code=True,
+    )
+    coding = replace(coder._coding(atoms.shape), price=price)
+    codes, losses = coding.encode(atoms, Samples(X.astype(dtype)), False)
+    assert_same_codes(codes, codes_among_alike(algorithm, price))
+    np.testing.assert_allclose(
+        2 * losses, np.sum((X - codes @ atoms) ** 2, axis=1), atol=1e-4
+    )
+    shorter = coder.set_params(transform_n_nonzero_coefs=3).transform(X)
+    assert ((shorter > 0) & (codes == 0)).any(axis=1).sum() > 3
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_long_codes_are_the_same_with_all_some_or_no_gram_rows(
+    algorithm, positive, dtype, instruction_set
+):
+    atoms, X = alike(1030, 70, 53)
+    X[5], X[7] = 0, atoms[3]
+    options = {"algorithm": algorithm, "n_nonzero_coefs": 24, "positive": positive}
+    codes = sparse_encode(X.astype(dtype), atoms, **options)
+    for n_mebibytes in (1e-6, 2):
+        with config_context(working_memory=n_mebibytes):
+            np.testing.assert_array_equal(
+                sparse_encode(X.astype(dtype), atoms, **options), codes
+            )
+    assert np.count_nonzero(codes, axis=1)[[0, 5, 7]].tolist() == [24, 0, 1]
+    for y, code in zip(X[:4], codes, strict=False):
+        best = reference.best_weights(y, atoms[code != 0], positive=positive)
+        np.testing.assert_allclose(
+            code[code != 0], best, atol=2e-3 if dtype is np.float32 else 1e-9
+        )
+
+
+@pytest.mark.parametrize("n_rows", [6, 7, 8, 11, 53])
+def test_omp_on_atoms_too_many_for_the_cache(n_rows, instruction_set):
+    rng = np.random.default_rng(0)
+    atoms, X = rng.standard_normal((700, 400)), rng.standard_normal((n_rows, 400))
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+    codes = sparse_encode(X, atoms, algorithm="omp", n_nonzero_coefs=6)
+    assert_same_codes(codes, orthogonal_mp(atoms.T, X.T, n_nonzero_coefs=6).T)
+    last = sparse_encode(X[-1:], atoms, algorithm="omp", n_nonzero_coefs=6)
+    np.testing.assert_array_equal(last, codes[-1:])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_swaps_are_never_worse_than_non_negative_ormp(dtype):
+    atoms = COHERENT["peaks"]
+    X = (4 * blends(atoms, 300, 4, 0.01)).astype(dtype)
+    options = {"n_nonzero_coefs": 6, "positive": True}
+    ormp, swapped = (
+        np.sum(
+            (X - sparse_encode(X, atoms, algorithm=name, **options) @ atoms) ** 2,
+            axis=1,
+        )
+        for name in ("ormp", "ormp_swap")
+    )
+    assert (swapped <= ormp * (1 + 1e-6)).all() and swapped.sum() < ormp.sum()

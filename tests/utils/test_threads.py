@@ -18,8 +18,8 @@ from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from dictsel import ReplacementOMPDictionary
 from dictsel._core.atoms import Atoms
+from dictsel._core.coding.batches import PursuitCoder
 from dictsel._core.coding.codes import Codes
-from dictsel._core.coding.pursuit import PursuitCoder
 from dictsel._core.team import Team
 from dictsel._utils import threads
 

@@ -1,28 +1,10 @@
 from typing import Any
 
-from numpy.typing import NDArray
-
 from ..atoms import Atoms
-from ..team import Task
-from .codes import Codes
 
 class Pursuit:
     def __init__(
         self, atoms: Atoms, width: int, capacity: int, ormp: bool, gram: Any
     ) -> None: ...
 
-class PursuitCoder(Task):
-    finite: bool
-    def __init__(
-        self,
-        atoms: Atoms,
-        gram: Any,
-        X: NDArray[Any],
-        codes: Codes,
-        chunk_size: int,
-        *,
-        ormp: bool,
-        max_error: float,
-        price: float,
-        limits: NDArray[Any] | None,
-    ) -> None: ...
+class PositivePursuit(Pursuit): ...

@@ -2,22 +2,22 @@
 
 import numpy as np
 
-from libc.math cimport INFINITY, fabs, frexp, isfinite, ldexp
-from libcpp.vector cimport vector
+from libc.math cimport INFINITY
+from libc.string cimport memcpy
 
-from .codes cimport Codes
-from ..passes cimport fetch, fill, get, is_independent, put
+from ..passes cimport GUESSES, SHORTLIST, fill, get, is_independent, put
 from ..team cimport Task
 
 from ..passes import aligned, byte_rows
 
 cdef enum:
-    # Rows correlated at a time: few enough to stay in the first-level cache.
-    BATCH = 12
     # Steps between looks for Ctrl-C: one long code can take seconds.
     STEPS_A_LOOK = 32
-    # With more entries in the atoms, even a batch of short codes is worth a look.
-    HEAVY_ENTRIES = 1 << 20
+    # Guessing the next picks pays from this many atoms, and this many rows of the basis.
+    FORESEEN_WIDTH = 1024
+    FORESEEN_SIZE = 8
+    # A sign rule can push atoms out again, so a pursuit may take this many steps for each.
+    STEPS_AN_ATOM = 4
 
 
 cdef class Pursuit:
@@ -25,90 +25,181 @@ cdef class Pursuit:
 
     Row j of ``basis`` holds every atom's inner product with the part of the j-th pick
     that is orthogonal to the earlier picks. Its entries at the picks are the factors
-    L D L' of their Gram matrix. Without ``gram``, each step computes its Gram row.
+    L D L' of their Gram matrix. `gram` has the Gram rows of the first atoms, or of all.
+    The pursuit pauses where it needs another, so that many can share one product.
     """
 
     def __init__(self, Atoms atoms, Index width, Index capacity, bint ormp, gram):
         self.atoms = atoms
         self.width = width
         self.stride = width + atoms.stride - atoms.width
-        self.ormp = ormp
         self.max_error = -INFINITY
+        self.strongest, self.project = atoms.passes.strongest, atoms.passes.project
         self.gram = byte_rows(0, 1, atoms.dtype) if gram is None else gram
-        self.basis = byte_rows(capacity, self.stride, atoms.dtype)
-        self.norms, self.gram_row = byte_rows(2, self.stride, atoms.dtype)
+        self.basis = byte_rows(capacity + 1, self.stride, atoms.dtype)
+        self.norm_row = self.basis[capacity]
+        self.norms = &self.norm_row[0] if ormp else NULL
         self.coefs = byte_rows(1, capacity, atoms.dtype)[0]
         self.support = aligned(1, capacity, np.intc)[0]
         self.lower = aligned(capacity, capacity, np.float64)
-        self.steps, self.reciprocals, self.gains, self.weights = aligned(
-            4, capacity, np.float64
+        self.steps, self.reciprocals, self.gains, self.weights, self.bids = aligned(
+            5, capacity, np.float64
         )
+        self.first_foreseen = capacity
+        if (
+            width == atoms.width >= FORESEEN_WIDTH and self.gram.shape[0] == atoms.count
+            and self.gram.shape[1] == self.basis.shape[1] and capacity > FORESEEN_SIZE + GUESSES
+        ):
+            self.first_foreseen = FORESEEN_SIZE
+            self.foreseen = byte_rows(GUESSES, self.stride, atoms.dtype)
+            self.scratch = byte_rows(
+                1, (capacity + GUESSES) * (SHORTLIST + GUESSES), atoms.dtype
+            )[0]
+            self.foresight.gram, self.foresight.basis = &self.gram[0, 0], &self.basis[0, 0]
+            self.foresight.rows, self.foresight.scratch = &self.foreseen[0, 0], &self.scratch[0]
+            self.foresight.norms, self.foresight.tolerance = self.norms, atoms.tolerance
+            self.foresight.reciprocals = &self.reciprocals[0]
+            self.foresight.stride, self.foresight.width = self.stride, width
 
     cdef Index run(self, void* c, double energy, Index limit) noexcept nogil:
-        """Pick up to `limit` atoms, using up `c`. Return how many."""
-        cdef Index i, pick, size = 0, width = self.width, stride = self.stride
-        cdef bint single = self.atoms.single, repeated
-        cdef double entry, pivot, reciprocal, step, correlation, volume = 1
-        cdef double tolerance = self.atoms.tolerance, floor = self.atoms.noise * energy
-        cdef double* lower
-        cdef void* basis = &self.basis[0, 0]
-        cdef void* coefs = &self.coefs[0]
-        cdef void* norms = NULL
-        cdef void* atom
-        cdef void* gram
-        if self.ormp:
-            norms = &self.norms[0]
-            fill(norms, width, 1, single)
+        """Pick up to `limit` atoms whose Gram rows are stored. Return how many."""
+        self.begin(c, energy, limit)
+        self.advance()
+        return self.size
 
-        pick = self.atoms.passes.strongest(c, NULL, tolerance, width)
-        while size < limit and energy > self.max_error:
-            correlation = get(c, pick, single)
-            if not correlation * correlation > floor:
-                break
-            pivot, repeated, lower = 1, False, &self.lower[size, 0]
-            for i in range(size):
-                entry = get(basis, i * stride + pick, single)
-                lower[i] = entry * self.reciprocals[i]
-                pivot -= entry * lower[i]
-                put(coefs, i, lower[i], single)
-                repeated |= self.support[i] == pick
-            # The product of the pivots bounds the spread, and most often spares its sum.
-            if repeated or not (
-                volume * pivot > tolerance
-                or is_independent(pivot, self.spread(size), tolerance)
-            ):
-                put(c, pick, 0, single)
-                pick = self.atoms.passes.strongest(c, norms, tolerance, width)
-                continue
-            reciprocal = 1 / pivot
-            step = correlation * reciprocal
-            if step * correlation < self.price:
-                break
-            volume *= pivot
-            self.support[size] = pick
-            self.reciprocals[size] = reciprocal
-            self.steps[size] = step
-            self.gains[size] = step * correlation
-            energy -= step * correlation
-            size += 1
-            if size == limit or energy <= self.max_error:
-                break
-            if size % STEPS_A_LOOK == 0 and self.task != NULL:
+    cdef void begin(self, void* c, double energy, Index limit) noexcept nogil:
+        """Turn to a sample, whose correlations `c` will be used up."""
+        self.c, self.remainder, self.limit = c, energy, limit
+        self.floor, self.volume = self.atoms.noise * energy, 1
+        self.size = self.n_absorbed = self.foresight.size = 0
+        self.abandoned = False
+        if self.norms != NULL:
+            fill(self.norms, self.width, 1, self.atoms.single)
+        self.pick = self.strongest(c, NULL, self.atoms.tolerance, self.width)
+
+    cdef Index advance(self) noexcept nogil:
+        """Go on to the end and return -1, or to an atom whose row `supply` must be given."""
+        cdef Index atom
+        while self.choose():
+            atom = self.support[self.size - 1]
+            if self.size % STEPS_A_LOOK == 0 and self.task != NULL:
                 self.abandoned = (<Task>self.task).interrupted()
                 if self.abandoned:
                     break
-
-            if self.gram.shape[0]:
-                gram = &self.gram[pick, 0]
+            if atom >= self.gram.shape[0]:
+                return atom
+            if self.n_absorbed < self.first_foreseen:
+                self.absorb(&self.gram[atom, 0], 0)
             else:
-                atom, gram = &self.atoms.rows[pick, 0], &self.gram_row[0]
-                self.atoms.correlate(&atom, &gram, 1)
-            pick = self.atoms.passes.project(
-                c, norms, gram, basis, stride, coefs, size - 1, step, reciprocal,
-                tolerance, width,
-            )
-        self.remainder = max(energy, 0.0)
-        return size
+                self.absorb_foreseen(atom)
+        self.remainder = max(self.remainder, 0.0)
+        return -1
+
+    cdef void supply(self, const void* gram) noexcept nogil:
+        """Take the Gram row that `advance` paused for."""
+        self.absorb(gram, 0)
+
+    cdef bint choose(self) noexcept nogil:
+        """Add an atom, and tell whether to absorb it and go on."""
+        return (
+            self.size < self.limit and self.remainder > self.max_error and self.take_strongest()
+            and self.size < self.limit and self.remainder > self.max_error
+        )
+
+    cdef void finish(self) noexcept nogil:
+        """Set ``weights``, and ``bids``: the highest price at which each atom is taken."""
+        cdef double least = INFINITY
+        cdef Index j
+        self.solve()
+        self.n_bids = self.size
+        for j in range(self.size):
+            self.bids[j] = least = min(least, self.gains[j])
+
+    cdef inline bint take_strongest(self) noexcept nogil:
+        """Add the best atom that is independent of the others, if it is worth its price."""
+        cdef double correlation, pivot
+        while True:
+            correlation = get(self.c, self.pick, self.atoms.single)
+            if not correlation * correlation > self.floor or (
+                self.foresight.positive and correlation < 0
+            ):
+                return False
+            pivot = self.outside(self.pick)
+            if pivot > 0:
+                break
+            put(self.c, self.pick, 0, self.atoms.single)
+            self.pick = self.strongest(self.c, self.norms, self.atoms.tolerance, self.width)
+        if correlation * (1 / pivot) * correlation < self.price:
+            return False
+        self.push(self.pick, pivot)
+        return True
+
+    cdef inline double outside(self, Index atom) noexcept nogil:
+        """Factor an atom in. Give its squared norm outside the span, or 0 if too little."""
+        cdef Index i, size = self.size, stride = self.stride
+        cdef bint single = self.atoms.single, repeated = False
+        cdef double entry, pivot = 1, tolerance = self.atoms.tolerance
+        cdef double* lower = &self.lower[size, 0]
+        cdef void* basis = &self.basis[0, 0]
+        cdef void* coefs = &self.coefs[0]
+        for i in range(size):
+            entry = get(basis, i * stride + atom, single)
+            lower[i] = entry * self.reciprocals[i]
+            pivot -= entry * lower[i]
+            put(coefs, i, lower[i], single)
+            repeated |= self.support[i] == atom
+        # The product of the pivots bounds the spread, and most often spares its sum.
+        if not repeated and (
+            self.volume * pivot > tolerance or is_independent(pivot, self.spread(size), tolerance)
+        ):
+            return pivot
+        return 0
+
+    cdef inline void push(self, Index atom, double pivot) noexcept nogil:
+        """Add the atom that was factored in last."""
+        cdef Index size = self.size
+        cdef double correlation = get(self.c, atom, self.atoms.single), reciprocal = 1 / pivot
+        cdef double step = correlation * reciprocal
+        self.volume *= pivot
+        self.support[size] = atom
+        self.reciprocals[size] = reciprocal
+        self.steps[size] = step
+        self.gains[size] = step * correlation
+        self.remainder -= step * correlation
+        self.size += 1
+
+    cdef inline void absorb(self, const void* gram, Index first) noexcept nogil:
+        """Take the newest atom out of the correlations, and find the next pick.
+
+        `gram` is its Gram row, less its parts along the `first` rows of the basis.
+        """
+        cdef Index last = self.n_absorbed
+        self.pick = self.project(
+            self.c, self.norms, gram, &self.basis[first, 0], self.stride,
+            &self.coefs[0] + first * (4 if self.atoms.single else 8), last - first,
+            self.steps[last], self.reciprocals[last], self.atoms.tolerance, self.width,
+        )
+        self.n_absorbed += 1
+
+    cdef void absorb_foreseen(self, Index atom) noexcept nogil:
+        """Do that from a row that is ready, or first make ready those of the next picks."""
+        cdef Index g
+        for g in range(GUESSES if self.foresight.size else 0):
+            if self.foresight.guesses[g] == atom:
+                self.n_spare -= 1
+                self.absorb(&self.foreseen[g, 0], self.foresight.size)
+                return
+        # A lone step is cheaper near the end, and after one surprise the other guesses stand.
+        if self.limit - self.size < GUESSES // 2 or (
+            self.foresight.size and self.n_spare >= GUESSES // 2
+        ):
+            self.n_spare -= 1
+            self.absorb(&self.gram[atom, 0], 0)
+            return
+        self.foresight.c, self.foresight.size = self.c, self.n_absorbed
+        self.foresight.guesses[0], self.n_spare = atom, GUESSES - 1
+        self.atoms.passes.foresee(&self.foresight)
+        self.absorb(&self.foreseen[0, 0], self.foresight.size)
 
     cdef double spread(self, Index size) noexcept nogil:
         """Sum the squared weights that give the next pick's part outside the span."""
@@ -123,113 +214,153 @@ cdef class Pursuit:
             total += weight * weight
         return total
 
-    cdef void solve(self, Index size) noexcept nogil:
+    cdef inline void solve(self) noexcept nogil:
         """Turn the steps into least-squares weights, by back-substitution."""
         cdef Index i, j
         cdef double weight
-        for j in range(size - 1, -1, -1):
+        for j in range(self.size - 1, -1, -1):
             weight = self.steps[j]
-            for i in range(size - 1, j, -1):
+            for i in range(self.size - 1, j, -1):
                 weight -= self.lower[i, j] * self.weights[i]
             self.weights[j] = weight
 
 
-cdef class PursuitCoder(Task):
-    """Codes chunks of rows. ``finite`` turns False at a row with NaN or infinity."""
+cdef class PositivePursuit(Pursuit):
+    """The same for non-negative weights: the plain pursuit, until a weight turns negative.
 
-    cdef Atoms atoms
-    cdef Pursuit pursuit
-    cdef Codes codes
-    cdef const Byte[:, ::1] X
-    cdef const int[::1] limits
-    cdef Index chunk_size
-    cdef double max_error, price
-    cdef Byte[:, ::1] correlations, rescaled
-    cdef vector[void*] rows, out
-    cdef bint heavy
-    cdef readonly bint finite
+    A *move* adds an atom and finds the best non-negative weights, as Lawson and Hanson do.
+    The ``feasible`` weights go toward those of least squares until one is zero. Its atom is
+    dropped, and the atoms that came after it wait in ``queue`` to be added again.
+    """
 
-    def __init__(
-        self, Atoms atoms, gram, X, Codes codes, Index chunk_size, *,
-        bint ormp, double max_error, double price, limits,
-    ):
-        self.atoms = atoms
-        self.pursuit = Pursuit(atoms, atoms.width, codes.capacity, ormp, gram)
-        self.pursuit.task = <void*>self
-        self.codes = codes
-        self.X = X.view(np.uint8)
-        self.limits = limits
-        self.chunk_size = chunk_size
-        self.max_error = max_error
-        self.price = price
-        self.correlations = byte_rows(BATCH, atoms.stride, atoms.dtype)
-        self.rescaled = byte_rows(BATCH, atoms.n_features, atoms.dtype)
-        self.rows.resize(BATCH)
-        for i in range(BATCH):
-            self.out.push_back(&self.correlations[i, 0])
-        self.heavy = atoms.count * atoms.n_features > HEAVY_ENTRIES
-        self.finite = True
+    def __init__(self, Atoms atoms, Index width, Index capacity, bint ormp, gram):
+        Pursuit.__init__(self, atoms, width, capacity, ormp, gram)
+        self.strongest = atoms.passes.strongest_positive
+        self.project = atoms.passes.project_positive
+        self.foresight.positive = True
+        self.start = byte_rows(1, width, atoms.dtype)[0]
+        self.queue, self.dropped, self.earlier = aligned(3, capacity, np.intc)
+        self.feasible, self.earlier_weights = aligned(2, capacity, np.float64)
 
-    cdef void run(self, Index chunk) noexcept nogil:
-        cdef Index i, n_rows, first = chunk * self.chunk_size
-        cdef Index stop = min(first + self.chunk_size, self.X.shape[0])
-        cdef double energies[BATCH]
-        cdef double scales[BATCH]
-        cdef double limit = 1e18 if self.atoms.single else 1e200
-        while first < stop:
-            n_rows = min(<Index>BATCH, stop - first)
-            for i in range(n_rows):
-                self.rows[i] = <void*>&self.X[first + i, 0]
-                energies[i] = self.atoms.passes.energy(self.rows[i], self.atoms.n_features)
-                scales[i] = 1
-                if not 1 / limit < energies[i] < limit:
-                    scales[i] = self.rescale(i)
-                    energies[i] = self.atoms.passes.energy(
-                        self.rows[i], self.atoms.n_features
-                    )
-            self.atoms.correlate(self.rows.data(), self.out.data(), n_rows)
-            for i in range(n_rows):
-                if first + BATCH + i < stop:
-                    fetch(&self.X[first + BATCH + i, 0], min(self.X.shape[1], 1024))
-                self.code(first + i, self.out[i], energies[i], scales[i])
-                if self.pursuit.abandoned:
-                    return
-            if self.heavy and self.interrupted():
-                return
-            first += n_rows
+    cdef void begin(self, void* c, double energy, Index limit) noexcept nogil:
+        memcpy(&self.start[0], c, self.start.shape[0])
+        self.energy, self.least_gain, self.moving = energy, INFINITY, False
+        self.next = self.n_queued = self.n_dropped = self.n_moves = self.n_bids = 0
+        Pursuit.begin(self, c, energy, limit)
 
-    cdef double rescale(self, Index i) noexcept nogil:
-        """Swap a row whose squares are out of range for a copy of about unit size."""
-        cdef Index f
-        cdef int exponent = 0
-        cdef double largest = 0
-        cdef bint single = self.atoms.single
-        for f in range(self.atoms.n_features):
-            self.finite &= isfinite(get(self.rows[i], f, single))
-            largest = max(largest, fabs(get(self.rows[i], f, single)))
-        frexp(largest, &exponent)
-        for f in range(self.atoms.n_features):
-            put(
-                &self.rescaled[i, 0], f,
-                ldexp(get(self.rows[i], f, single), 1 - exponent), single,
-            )
-        self.rows[i] = &self.rescaled[i, 0]
-        return ldexp(1, exponent - 1)
+    cdef bint choose(self) noexcept nogil:
+        cdef Index atom
+        cdef double pivot
+        while True:
+            if not self.moving:
+                if not (
+                    self.size < self.limit and self.remainder > self.max_error
+                    and self.n_moves < STEPS_AN_ATOM * self.support.shape[0]
+                ):
+                    return False
+                if self.n_absorbed < self.size:
+                    return True
+                self.before = self.remainder
+                if not self.take_strongest():
+                    return False
+                self.feasible[self.size - 1] = 0
+                self.moving, self.solved, self.shrunk = True, False, False
+            elif self.next < self.n_queued:
+                if self.n_absorbed < self.size:
+                    return True
+                atom = self.queue[self.next]
+                pivot = self.outside(atom)
+                if pivot > 0:
+                    self.feasible[self.size] = self.feasible[self.next]
+                    self.push(atom, pivot)
+                self.next += 1
+            elif not self.solved:
+                self.solved = not self.step_back()
+            elif self.n_dropped:
+                if self.n_absorbed < self.size:
+                    return True
+                self.solved = not self.take_back()
+            elif not self.end_move():
+                return False
 
-    cdef void code(self, Index row, void* c, double energy, double scale) noexcept nogil:
-        cdef Index j, size, limit = self.codes.capacity
-        cdef double least = INFINITY
-        if self.limits is not None:
-            limit = self.limits[row]
-        self.pursuit.max_error = self.max_error / scale / scale
-        self.pursuit.price = self.price / scale / scale
-        size = self.pursuit.run(c, energy, limit)
-        self.pursuit.solve(size)
-        self.codes.write(
-            row, &self.pursuit.support[0], &self.pursuit.weights[0], size, scale
-        )
-        self.codes.losses[row] = self.pursuit.remainder * scale * scale / 2
-        if self.codes.gains.shape[0]:
+    cdef void finish(self) noexcept nogil:
+        memcpy(&self.weights[0], &self.feasible[0], self.size * sizeof(double))
+
+    cdef bint step_back(self) noexcept nogil:
+        """Move toward the weights of least squares. Tell whether an atom had to go."""
+        cdef Index j, blocked = -1, size = self.size
+        cdef double share, least = INFINITY
+        cdef double* x = &self.feasible[0]
+        cdef double* weights = &self.weights[0]
+        self.solve()
+        for j in range(size):
+            if not weights[j] > 0:
+                share = x[j] / (x[j] - weights[j]) if x[j] > 0 else 0
+                if share < least:
+                    least, blocked = share, j
+        if blocked < 0:
             for j in range(size):
-                least = min(least, self.pursuit.gains[j] * scale * scale)
-                self.codes.gains[row, j] = least
+                x[j] = weights[j]
+            return False
+        if not self.shrunk:
+            self.shrunk, self.n_earlier, self.n_returns = True, size - 1, 0
+            memcpy(&self.earlier[0], &self.support[0], size * sizeof(int))
+            memcpy(&self.earlier_weights[0], x, size * sizeof(double))
+        for j in range(size):
+            x[j] += least * (weights[j] - x[j])
+            self.queue[j] = self.support[j]
+        self.dropped[self.n_dropped] = self.support[blocked]
+        self.n_dropped += 1
+        self.next, self.n_queued = blocked + 1, size
+        self.size = self.n_absorbed = blocked
+        self.remainder, self.volume, self.foresight.size = self.energy, 1, 0
+        for j in range(blocked):
+            self.remainder -= self.gains[j]
+            self.volume /= self.reciprocals[j]
+        self.atoms.passes.rewind(
+            self.c, self.norms, &self.start[0], &self.basis[0, 0], self.stride, &self.steps[0],
+            &self.reciprocals[0], blocked, self.width,
+        )
+        if self.next == size:
+            self.pick = self.strongest(self.c, self.norms, self.atoms.tolerance, self.width)
+        return True
+
+    cdef bint take_back(self) noexcept nogil:
+        """Add again the dropped atom that would gain most steeply, or else forget them all."""
+        cdef Index j, atom, best = -1
+        cdef double correlation, pivot, steepest = 0
+        for j in range(self.n_dropped):
+            correlation = get(self.c, self.dropped[j], self.atoms.single)
+            if correlation > steepest:
+                steepest, best = correlation, j
+        # Only rounding can make atoms come and go for longer than that.
+        if not steepest * steepest > self.floor or self.n_returns > self.n_earlier:
+            self.n_dropped = 0
+            return False
+        atom = self.dropped[best]
+        self.n_dropped -= 1
+        self.n_returns += 1
+        self.dropped[best] = self.dropped[self.n_dropped]
+        pivot = self.outside(atom)
+        if pivot > 0:
+            self.feasible[self.size] = 0
+            self.push(atom, pivot)
+        return True
+
+    cdef bint end_move(self) noexcept nogil:
+        """Keep the move, unless its drops have left it short of the price."""
+        cdef double gain = self.before - self.remainder
+        self.moving = False
+        self.n_moves += 1
+        if not self.shrunk:
+            gain = self.gains[self.size - 1]
+        elif not gain > 0 or gain < self.price:
+            self.size, self.remainder = self.n_earlier, self.before
+            memcpy(&self.support[0], &self.earlier[0], self.size * sizeof(int))
+            memcpy(&self.feasible[0], &self.earlier_weights[0], self.size * sizeof(double))
+            return False
+        self.least_gain = min(self.least_gain, gain)
+        if self.size > self.n_bids:
+            self.bids[self.n_bids] = self.least_gain
+            self.n_bids += 1
+        return True

@@ -103,6 +103,26 @@ struct MoveProblem {
     double* best;  // out: each candidate's largest gain, or zero
 };
 
+constexpr int GUESSES = 6;     // the picks foreseen at once: their sums fill the registers
+constexpr int SHORTLIST = 64;  // the atoms among which they are sought
+
+// A pursuit that has projected out `size` atoms, and is about to do so with `guesses[0]`.
+struct Foresight {
+    const void *c, *norms;     // the last may be null
+    const void *gram, *basis;  // in rows of `stride`
+    const double* reciprocals;
+    Index size, stride, width;
+    bool positive;
+    double tolerance;
+    int guesses[GUESSES];  // out: its likely next picks
+    void* rows;            // out: their Gram rows, less their parts in the span
+    void* scratch;         // (size + GUESSES) x (SHORTLIST + GUESSES) floats
+};
+
+typedef Index (*StrongestPass)(const void* c, const void* norms, double tolerance, Index width);
+typedef Index (*ProjectPass)(void* c, void* norms, const void* gram, void* basis, Index stride,
+                             const void* coefs, Index step, double weight, double reciprocal,
+                             double tolerance, Index width);
 typedef double (*LossPass)(const double* y, const double* mask, const double* z,
                            double threshold, double damping, double* gradient,
                            double* curvature, Index length);
@@ -143,10 +163,13 @@ struct Passes {
 
     // pursuit.hpp
     Index (*argmax)(const void* x, Index width);
-    Index (*strongest)(const void* c, const void* norms, double tolerance, Index width);
-    Index (*project)(void* c, void* norms, const void* gram, void* basis, Index stride,
-                     const void* coefs, Index step, double weight, double reciprocal,
-                     double tolerance, Index width);
+    StrongestPass strongest, strongest_positive;
+    ProjectPass project, project_positive;
+    void (*rewind)(void* c, void* norms, const void* start, const void* basis, Index stride,
+                   const double* steps, const double* reciprocals, Index size, Index width);
+
+    // foresight.hpp
+    void (*foresee)(Foresight* pursuit);
 
     // lasso.hpp, the same whatever the table's type
     bool (*lasso)(LassoProblem* problem);

@@ -5,9 +5,10 @@ constexpr int PANEL_VECTORS = VECTOR_BYTES == 64 ? 4 : 2;
 template <class R>
 constexpr int PANEL = PANEL_VECTORS * LANES<R>;
 
-template <class R, int Rows>
+// Under `Fetches`, it asks for the memory at `ahead`, and `pace` bytes on for each feature.
+template <class R, int Rows, bool Fetches = false>
 void product_tile(RowList rows, void* const* out, const R* packed, Index n_features,
-                  Index start, Index stop) {
+                  Index start, Index stop, const char* ahead = nullptr, Index pace = 0) {
     const R* x[Rows];
     UNROLLED_FOR (int r = 0; r < Rows; r++) x[r] = (const R*)rows[r];
     for (Index column = start; column < stop; column += PANEL<R>) {
@@ -16,6 +17,7 @@ void product_tile(RowList rows, void* const* out, const R* packed, Index n_featu
         UNROLLED_FOR (int r = 0; r < Rows; r++)
             UNROLLED_FOR (int u = 0; u < PANEL_VECTORS; u++) sum[r][u] = Vec<R>{};
         for (Index f = 0; f < n_features; f++, panel += PANEL<R>) {
+            if (Fetches) prefetch(ahead += pace);
             Vec<R> atoms[PANEL_VECTORS];
             UNROLLED_FOR (int u = 0; u < PANEL_VECTORS; u++)
                 atoms[u] = load(panel + u * LANES<R>);
@@ -48,6 +50,27 @@ void product_row(const R* x, R* out, const R* packed, Index n_features, Index st
     }
 }
 
+// For atoms that come from far: all rows pass over one panel while the next one arrives.
+template <class R>
+void product_by_panels(RowList rows, void* const* out, Index n_rows, const R* atoms,
+                       Index n_features, Index width) {
+    const Index n_tiles = n_rows / 6, pace = (PANEL<R> * sizeof(R) + n_tiles - 1) / n_tiles;
+    for (Index start = 0; start < width; start += PANEL<R>) {
+        const Index stop = start + PANEL<R>;
+        const char* ahead = (const char*)(atoms + (stop < width ? stop : 0) * n_features);
+        Index r = 0;
+        for (; r + 6 <= n_rows; r += 6, ahead += pace * n_features)
+            product_tile<R, 6, true>(rows + r, out + r, atoms, n_features, start, stop, ahead,
+                                     pace);
+        for (; r + 3 <= n_rows; r += 3)
+            product_tile<R, 3>(rows + r, out + r, atoms, n_features, start, stop);
+        if (n_rows - r == 2)
+            product_tile<R, 2>(rows + r, out + r, atoms, n_features, start, stop);
+        if (n_rows - r == 1)
+            product_tile<R, 1>(rows + r, out + r, atoms, n_features, start, stop);
+    }
+}
+
 // out[r] = rows[r] times the atoms, which `packed` holds as (panels, features, PANEL).
 //
 // This stands in for BLAS because the atoms are packed once and not on every call, the
@@ -56,6 +79,9 @@ template <class R>
 void product(RowList rows, void* const* out, Index n_rows, const void* packed, Index n_features,
              Index width) {
     const R* atoms = (const R*)packed;
+    constexpr Index FAR_BYTES = 1 << 21;  // more than a second-level cache holds
+    if (n_rows >= 6 && width * n_features * Index(sizeof(R)) > FAR_BYTES)
+        return product_by_panels(rows, out, n_rows, atoms, n_features, width);
     // A band of atoms stays in the second-level cache while the rows pass over it.
     const Index band = (2048 / (n_features * Index(sizeof(R))) + 1) * WIDTH_STEP;
     for (Index start = 0; start < width; start += band) {

@@ -6,12 +6,13 @@ struct Entry {
     const R* x;
     INLINE Vec<R> at(Index i) const { return load(x + i); }
 };
-template <class R, bool Normalised>
+template <class R, bool Normalised, bool Positive>
 struct Strength {
     const R* c;
     const R* norms;
     R tolerance;
     INLINE Vec<R> of(Vec<R> value, Vec<R> norm) const {
+        if (Positive) value = larger(value, Vec<R>{});
         return Normalised ? value * value / larger(norm, splat(tolerance)) : value * value;
     }
     INLINE Vec<R> at(Index i) const {
@@ -63,23 +64,25 @@ Index argmax(const void* x, Index width) {
     return search<R>(Entry<R>{(const R*)x}, width);
 }
 
-// The lowest index of the largest c^2, divided by `norms` unless they are null.
-template <class R>
+// The lowest index of the largest c^2, divided by `norms` unless they are null. Under
+// `Positive`, a negative c counts as zero.
+template <class R, bool Positive>
 Index strongest(const void* c, const void* norms, double tolerance, Index width) {
     if (norms)
-        return search<R>(Strength<R, true>{(const R*)c, (const R*)norms, R(tolerance)}, width);
-    return search<R>(Strength<R, false>{(const R*)c, nullptr, 0}, width);
+        return search<R>(
+            Strength<R, true, Positive>{(const R*)c, (const R*)norms, R(tolerance)}, width);
+    return search<R>(Strength<R, false, Positive>{(const R*)c, nullptr, 0}, width);
 }
 
 // `Step` is the number of earlier rows where that is known when compiling, so that their
 // coefficients stay in registers, and otherwise -1.
-template <class R, bool Normalised, int Step>
+template <class R, bool Normalised, bool Positive, int Step>
 Index project_step(R* __restrict c, R* __restrict norms, const R* __restrict gram,
                    R* __restrict basis, Index stride, const R* __restrict coefs, Index step,
                    R weight, R reciprocal, R tolerance, Index width) {
     constexpr int L = LANES<R>;
     if (Step >= 0) step = Step;
-    const Strength<R, Normalised> score{c, norms, tolerance};
+    const Strength<R, Normalised, Positive> score{c, norms, tolerance};
     Leader<R> leader;
     for (Index at = 0; at < width; at += Leader<R>::STEP) {
         Vec<R> fresh[4], scores[4];
@@ -105,25 +108,51 @@ Index project_step(R* __restrict c, R* __restrict norms, const R* __restrict gra
     return leader.find(score);
 }
 
-template <class R, bool Normalised, int Step = 7, class... Arguments>
+template <class R, bool Normalised, bool Positive, int Step = 7, class... Arguments>
 INLINE Index project_unrolled(Index step, Arguments... arguments) {
     if constexpr (Step >= 0) {
-        if (step != Step) return project_unrolled<R, Normalised, Step - 1>(step, arguments...);
+        if (step != Step)
+            return project_unrolled<R, Normalised, Positive, Step - 1>(step, arguments...);
     }
-    return project_step<R, Normalised, Step>(arguments...);
+    return project_step<R, Normalised, Positive, Step>(arguments...);
 }
 
 // One step of Gram-Schmidt. Row `step` of `basis` becomes u = gram - sum of coefs[i] basis[i];
 // then c -= weight u and norms -= reciprocal u^2. Returns what `strongest` would.
-template <class R>
+template <class R, bool Positive>
 Index project(void* c, void* norms, const void* gram, void* basis, Index stride,
               const void* coefs, Index step, double weight, double reciprocal, double tolerance,
               Index width) {
     if (norms)
-        return project_unrolled<R, true>(step, (R*)c, (R*)norms, (const R*)gram, (R*)basis,
-                                         stride, (const R*)coefs, step, R(weight),
-                                         R(reciprocal), R(tolerance), width);
-    return project_unrolled<R, false>(step, (R*)c, (R*)norms, (const R*)gram, (R*)basis, stride,
-                                      (const R*)coefs, step, R(weight), R(reciprocal),
-                                      R(tolerance), width);
+        return project_unrolled<R, true, Positive>(
+            step, (R*)c, (R*)norms, (const R*)gram, (R*)basis, stride, (const R*)coefs, step,
+            R(weight), R(reciprocal), R(tolerance), width);
+    return project_unrolled<R, false, Positive>(step, (R*)c, (R*)norms, (const R*)gram,
+                                                (R*)basis, stride, (const R*)coefs, step,
+                                                R(weight), R(reciprocal), R(tolerance), width);
+}
+
+// Sets c and any `norms` to what they were after the first `size` steps from `start`.
+template <class R>
+void rewind(void* c, void* norms, const void* start, const void* basis, Index stride,
+            const double* steps, const double* reciprocals, Index size, Index width) {
+    constexpr int L = LANES<R>;
+    for (Index at = 0; at < width; at += 4 * L) {
+        Vec<R> value[4], norm[4];
+        UNROLLED_FOR (int u = 0; u < 4; u++) {
+            value[u] = load((const R*)start + at + u * L);
+            norm[u] = splat(R(1));
+        }
+        for (Index i = 0; i < size; i++) {
+            UNROLLED_FOR (int u = 0; u < 4; u++) {
+                const Vec<R> entry = load((const R*)basis + i * stride + at + u * L);
+                value[u] -= R(steps[i]) * entry;
+                norm[u] -= R(reciprocals[i]) * entry * entry;
+            }
+        }
+        UNROLLED_FOR (int u = 0; u < 4; u++) {
+            store((R*)c + at + u * L, value[u]);
+            if (norms) store((R*)norms + at + u * L, norm[u]);
+        }
+    }
 }

@@ -7,6 +7,7 @@ namespace {
 #include "gains.hpp"
 #include "spans.hpp"
 #include "pursuit.hpp"
+#include "foresight.hpp"
 #include "lasso.hpp"
 #include "moves.hpp"
 #include "losses.hpp"
@@ -18,7 +19,8 @@ constexpr Passes TABLE = {
     product<R>, scan<R>, dots<R>, column<R>, energy<R>, combine<R>, quadratic_form, multiply<R>,
     shift<R>, squares<R>, credit<R>, flush<R>, swaps<R>,
     outside<R>, exchange<R>,
-    argmax<R>, strongest<R>, project<R>,
+    argmax<R>, strongest<R, false>, strongest<R, true>, project<R, false>, project<R, true>,
+    rewind<R>, foresee<R>,
     lasso,
     moves, tally,
     squared_error, huber, logistic,

@@ -26,10 +26,12 @@ from ._estimators.learning import (  # noqa: E402
     dict_learning,
     dict_learning_online,
 )
+from ._estimators.prepared import PreparedCoder  # noqa: E402
 
 __all__ = [
     "DictionaryLearning",
     "MiniBatchDictionaryLearning",
+    "PreparedCoder",
     "ReplacementGreedyDictionary",
     "ReplacementOMPDictionary",
     "SparseCoder",

@@ -308,6 +308,7 @@ def score_path(
         )
     check(scoring, "scoring", NONE | CALLABLE)
     check_is_fitted(estimator, "components_")
+    estimator._check_training_state("score_path")
     atoms, indices = estimator.components_, estimator.selected_indices_
     if not np.array_equal(atoms, estimator.candidates_[indices]):
         raise ValueError(

@@ -30,16 +30,17 @@ from .._utils.arrays import check_atoms, check_columns, check_rows, check_sample
 from .._utils.checks import one_of
 from ..constraints import Constraint, MatroidSparsity
 from ..losses import Loss
-from .labels import labels_of, read_keep
+from .labels import columns_of, labels_of, read_keep
 from .mixin import CodingMixin
 from .parameters import check_parameters
 from .score import mean_log_likelihood
 from .state import VersionedMixin, transaction
+from .training import TrainingStateMixin
 
 Self = TypeVar("Self", bound="BaseSelection")
 
 
-class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
+class BaseSelection(VersionedMixin, TrainingStateMixin, CodingMixin, BaseEstimator):
     """Dictionary selection by the ``method`` that a subclass gives."""
 
     method: str
@@ -277,6 +278,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         self
         """
         with transaction(self):
+            self._check_training_state("partial_fit")
             first = not hasattr(self, "_stream")
             samples, config = self._read(X, blocks, sample_weight, reset=first)
             config.check_streamable()
@@ -356,7 +358,7 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
         if self._fixed["candidates"] != "data":
             raise AttributeError('candidate_rows_ needs candidates="data".')
         rows = self._candidate_rows
-        return np.arange(len(self.candidates_)) if rows is None else rows
+        return np.arange(self._count_candidates()) if rows is None else rows
 
     @property
     def loss_(self) -> Loss:
@@ -380,10 +382,11 @@ class BaseSelection(VersionedMixin, CodingMixin, BaseEstimator):
                 )
             ids = None
         coding = self._read_coding(shape, self.loss_, alpha, self.n_nonzero_coefs, ids)
-        coding.problem.check_candidates(
-            len(getattr(self, "candidates_", self.components_))
-        )
+        coding.problem.check_candidates(self._count_candidates(shape[0]))
         return coding
+
+    def _feature_names(self) -> list[Any] | None:
+        return super()._feature_names() or columns_of(self.candidates)
 
     def _check_fitted_samples(self, X: Any) -> Any:
         check_is_fitted(self, "components_")

@@ -14,6 +14,12 @@ def labels_of(candidates: Any) -> NDArray[Any] | None:
     return np.array(candidates.index) if framed else None
 
 
+def columns_of(rows: Any) -> list[Any] | None:
+    """Give the columns of a data frame, if it is one and they all have names."""
+    columns = list(getattr(rows, "columns", ()))
+    return columns if columns and all(isinstance(c, str) for c in columns) else None
+
+
 def read_keep(
     keep: Any, labels: NDArray[Any] | None, n_components: int
 ) -> tuple[int, ...]:

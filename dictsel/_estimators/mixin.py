@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from .._coding.algorithms import coding_of
-from .._coding.encoder import Coding, as_configured, check_room_for_codes
+from .._coding.encoder import Coding
 from .._couplings import coupling_of
 from .._fit.config import MAX_ATOMS
 from .._problem import Problem, sparsity_level
 from .._samples import Samples, check_weights
-from .._utils.arrays import check_rows, check_samples
-from .._utils.memory import check_memory
+from .._utils.arrays import check_samples
 from ..losses import Loss
+from .columns import as_columns, check_room_for_columns, from_columns
 from .parameters import check_parameters
+from .prepared import PreparedCoder, prepared
 from .state import transaction
 
 
@@ -69,14 +69,30 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         with transaction(self):
             return self.fit(X, y, **metadata, **weights).transform(X, **metadata)
 
+    def prepare(self) -> PreparedCoder:
+        """Give a frozen, thread-safe coder, which pays for its set-up only once.
+
+        Returns
+        -------
+        PreparedCoder
+            Its ``encode`` and ``decode`` do what `transform` and `inverse_transform` do now.
+        """
+        check_parameters(vars(self))
+        atoms = self._atoms()
+        return prepared(self, atoms, self._priced_coding(atoms))
+
+    def _feature_names(self) -> list[Any] | None:
+        """Give the columns that a data frame must have, if the model knows them."""
+        return list(getattr(self, "feature_names_in_", ())) or None
+
     def _n_atoms(self, n_features: int) -> int:
         """Give the number of atoms that there will be after `fit`."""
         raise NotImplementedError
 
     def _check_room(self, X: Any, n_atoms: int) -> None:
-        # Split codes are made from the signed ones, so both are held at once.
-        n_columns = min(n_atoms, MAX_ATOMS) * (3 if self.split_sign else 1)
-        check_room_for_codes(X, n_columns, self.sparse_output)
+        check_room_for_columns(
+            X, min(n_atoms, MAX_ATOMS), self.split_sign, self.sparse_output
+        )
 
     def _atoms(self) -> NDArray[np.floating]:
         """Give the atoms to code on."""
@@ -139,33 +155,11 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         k, coding = len(atoms), self._priced_coding(atoms)
         self._check_room(X, k)
         codes = coding.encode(atoms, self._samples(X, blocks), self.sparse_output).codes
-        if not self.split_sign:
-            return as_configured(codes)
-        if self.sparse_output:
-            codes = sparse.hstack([codes.maximum(0), (-codes).maximum(0)], format="csr")
-            codes.eliminate_zeros()
-            return as_configured(codes)
-        parts = np.empty((len(codes), 2 * k), codes.dtype)
-        np.maximum(codes, 0, out=parts[:, :k])
-        np.subtract(parts[:, :k], codes, out=parts[:, k:])
-        return parts
+        return as_columns(codes, self.split_sign)
 
     def _rebuild(self, codes: Any, dictionary: NDArray[np.floating]) -> NDArray[Any]:
         """Give the weighted sums of atoms that codes stand for."""
-        codes = check_rows(codes, "X")
-        k = len(dictionary)
-        if codes.shape[1] != k * (1 + self.split_sign):
-            raise ValueError(
-                "X must hold codes as transform gives them: a column for each atom, or "
-                f"two under split_sign. Expected {k * (1 + self.split_sign)}, "
-                f"got {codes.shape[1]}."
-            )
-        if self.split_sign:
-            codes = codes[:, :k] - codes[:, k:]
-        check_memory(
-            float(codes.shape[0]) * dictionary.shape[1] * codes.dtype.itemsize,
-            "Rebuild fewer rows at a time.",
-        )
+        codes = from_columns(codes, "X", dictionary.shape, self.split_sign)
         return codes @ dictionary.astype(codes.dtype, copy=False)
 
     def __sklearn_tags__(self) -> Any:

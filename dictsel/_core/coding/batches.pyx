@@ -148,7 +148,7 @@ cdef class PursuitCoder(Task):
                     self.write(<Pursuit>lane, i, rows[i])
 
     cdef inline void* load(self, Index i, Index row) noexcept nogil:
-        """Give a row for the i-th place: a copy of unit size if its squares are out of range."""
+        """Give a row for the i-th place, rescaled if its squares are out of range."""
         cdef Index f, n_features = self.atoms.n_features
         cdef int exponent = 0
         cdef bint single = self.atoms.single

@@ -150,7 +150,8 @@ cdef class Pursuit:
             repeated |= self.support[i] == atom
         # The product of the pivots bounds the spread, and most often spares its sum.
         if not repeated and (
-            self.volume * pivot > tolerance or is_independent(pivot, self.spread(size), tolerance)
+            self.volume * pivot > tolerance
+            or is_independent(pivot, self.spread(size), tolerance)
         ):
             return pivot
         return 0

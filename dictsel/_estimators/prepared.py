@@ -1,0 +1,188 @@
+"""A frozen coder, for servers, hooks and loops."""
+
+from __future__ import annotations
+
+from copy import deepcopy
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._coding.algorithms import ALGORITHMS
+from .._coding.encoder import Coding, coding_work
+from .._coding.kept import FewRows, KeptCoding
+from .._couplings import coupling_of
+from .._problem import Problem
+from .._samples import Samples
+from .._utils.arrays import check_samples
+from .._utils.rows import read_only
+from .columns import as_columns, check_room_for_columns, from_columns
+from .formats import State, restored_state, stored_state
+from .labels import columns_of
+from .state import public
+
+
+@public
+class PreparedCoder:
+    """A frozen copy of a model's atoms and transform parameters, ready to code.
+
+    Get one from ``prepare()`` of a fitted estimator or a :class:`SparseCoder`. It gives the
+    same codes as `transform`, but lays out the atoms and computes their Gram matrix only once
+    for each float type: at once for that of the atoms, and at the first call for the other.
+    Any number of threads may call it together. Later changes to the model do not reach it.
+
+    Its pickle holds the atoms and the parameters, and loading it repeats the set-up.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dictsel import SparseCoder
+    >>> coder = SparseCoder(2 * np.eye(3), transform_n_nonzero_coefs=2).prepare()
+    >>> codes = coder.encode([[3.0, 0.1, -2.0]])
+    >>> codes
+    array([[ 1.5,  0. , -1. ]])
+    >>> coder.decode(codes)
+    array([[ 3.,  0., -2.]])
+    """
+
+    _state: State
+    _coding: KeptCoding
+    _few: FewRows
+    _typed_atoms: dict[Any, NDArray[np.floating]]
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        raise TypeError(
+            "A PreparedCoder comes from prepare(), as in SparseCoder(atoms).prepare()."
+        )
+
+    @property
+    def components_(self) -> NDArray[np.floating]:
+        """The atoms, of shape (n_components, n_features). They cannot be written to."""
+        return read_only(self._state["atoms"])
+
+    def encode(self, X: ArrayLike, *, blocks: Any = None) -> Any:
+        """Code the samples, as the model's `transform` does.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples. If the model knew the features' names, a data frame must have them.
+        blocks : array-like of shape (n_samples,), default=None
+            Each row's block, under :class:`~dictsel.constraints.BlockSparsity`.
+
+        Returns
+        -------
+        {ndarray, sparse matrix} of shape (n_samples, n_components)
+            The codes, whatever ``set_output`` says. There are twice as many columns under
+            `split_sign`.
+        """
+        state, coding = self._state, self._coding
+        split_sign, sparse_output = state["split_sign"], state["sparse_output"]
+        codes = self._few.encode(X, sparse_output) if blocks is None else None
+        if codes is None:
+            rows, atoms = self._check(X), state["atoms"]
+            check_room_for_columns(rows, len(atoms), split_sign, sparse_output)
+            numbers = coding.problem.coupling.read_blocks(blocks, rows.shape[0])
+            samples = Samples(rows, numbers, state["n_jobs"])
+            codes = coding.encode(atoms, samples, sparse_output).codes
+        return as_columns(codes, split_sign)
+
+    def decode(self, codes: ArrayLike) -> NDArray[np.floating]:
+        """Rebuild samples from their codes, as the model's `inverse_transform` does.
+
+        Parameters
+        ----------
+        codes : {array-like, sparse matrix} of shape (n_samples, n_components)
+            Codes, as `encode` gives them.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            The reconstructions: under the logistic loss, probabilities.
+        """
+        atoms, typed = self._state["atoms"], self._typed_atoms
+        weights = from_columns(codes, "codes", atoms.shape, self._state["split_sign"])
+        if weights.dtype not in typed:
+            typed[weights.dtype] = atoms.astype(weights.dtype, copy=False)
+        return self._coding.problem.loss.predict(weights @ typed[weights.dtype])
+
+    def _check(self, X: Any) -> Any:
+        rows, d = check_samples(X), self._state["atoms"].shape[1]
+        if rows.shape[1] != d:
+            raise ValueError(
+                f"X has {rows.shape[1]} features, but this coder's atoms have {d}."
+            )
+        names, columns = self._state["feature_names"], columns_of(X)
+        if names is not None and columns is not None and columns != names:
+            raise ValueError(
+                "The columns of X must be those that the model knew, in the same order. "
+                "Reorder them, or pass X.to_numpy()."
+            )
+        return rows
+
+    def __getstate__(self) -> State:
+        return stored_state(self._state)
+
+    def __setstate__(self, state: State) -> None:
+        self._set_up(restored_state(state, self))
+
+    def _set_up(self, state: State) -> None:
+        problem = Problem(
+            state["n_nonzero"],
+            coupling_of(state["constraint"]),
+            state["loss"],
+            state["allow_missing"],
+            state["positive_code"],
+            state["sum_to_one"],
+        )
+        coding = KeptCoding(
+            problem,
+            ALGORITHMS[state["algorithm"]],
+            state["max_error"],
+            state["price"],
+            state["atom_ids"],
+            state["options"],
+        )
+        atoms = state["atoms"]
+        gram_work = coding_work(atoms, Samples(atoms))
+        with Samples(atoms[:1], n_jobs=state["n_jobs"]).at_work(gram_work) as samples:
+            coding.encoder(atoms, samples)
+        few = FewRows(atoms, coding)
+        vars(self).update(_state=state, _coding=coding, _few=few, _typed_atoms={})
+
+    def __setattr__(self, name: str, value: Any = None) -> NoReturn:
+        raise AttributeError(
+            f"A PreparedCoder is frozen. Set {name} on the model, and call prepare() again."
+        )
+
+    __delattr__ = __setattr__
+
+    def __repr__(self) -> str:
+        k, d = self._state["atoms"].shape
+        return f"<PreparedCoder: {self._state['algorithm']!r} on {k} atoms of {d} features>"
+
+
+def prepared(model: Any, atoms: NDArray[np.floating], coding: Coding) -> PreparedCoder:
+    """Freeze a copy of a model's atoms and coding. These names are the stored format."""
+    problem = coding.problem
+    state = {
+        "atoms": atoms,
+        "algorithm": coding.algorithm.name,
+        "n_nonzero": problem.n_nonzero,
+        "constraint": problem.constraint,
+        "loss": problem.loss,
+        "allow_missing": problem.missing,
+        "positive_code": problem.positive,
+        "sum_to_one": problem.fractions,
+        "max_error": coding.max_error,
+        "price": coding.price,
+        "atom_ids": coding.atom_ids,
+        "options": dict(coding.options),
+        "split_sign": model.split_sign,
+        "sparse_output": model.sparse_output,
+        "n_jobs": model.n_jobs,
+        "feature_names": model._feature_names(),
+    }
+    coder = object.__new__(PreparedCoder)
+    coder._set_up(deepcopy(state))
+    return coder

@@ -45,6 +45,13 @@ class Samples:
         self.dtype = float_type(X)
         self._team: Team | None = None
 
+    @staticmethod
+    def on(team: Team, X: Any) -> Samples:
+        """Give rows with threads that are at work already."""
+        samples = Samples(X)
+        samples._team = team
+        return samples
+
     @property
     def team(self) -> Team:
         """The threads at work, or else the caller alone."""

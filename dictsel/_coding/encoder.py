@@ -83,7 +83,7 @@ class Algorithm(ABC):
         """Check the values of the samples, start any threads, and code them."""
 
     def is_direct(self, problem: Problem) -> bool:
-        """Tell whether the encoder's ``code`` alone does all that `encode` does."""
+        """Tell whether the encoder's ``fill`` alone does all that `encode` does."""
         return False
 
     def refuse(self, clash: list[str]) -> None:
@@ -181,7 +181,10 @@ def _usage_and_loss(
 
 def as_configured(codes: Any) -> Any:
     """Give sparse codes the type that scikit-learn's ``sparse_interface`` names."""
-    if sparse.issparse(codes) and get_config().get("sparse_interface") == "sparray":
+    if (
+        not isinstance(codes, np.ndarray)
+        and get_config().get("sparse_interface") == "sparray"
+    ):
         return sparse.csr_array(codes)
     return codes
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from .._core.coding.codes import Codes
 from .._core.team import Team
 from .._samples import Samples
 from .._utils.arrays import is_float_matrix
@@ -48,13 +48,14 @@ class KeptCoding(Coding):
 class FewRows:
     """Takes small float arrays straight to the kernel, where the algorithm allows that.
 
-    For a few rows, the usual way there takes far longer than the coding. Encoders with their
-    scratch space wait in lists, from which each call takes one for itself.
+    For a few rows, the usual way there takes far longer than the coding. Encoders with room for
+    their codes wait in lists, from which each call takes one for itself.
     """
 
     def __init__(self, atoms: NDArray[np.floating], coding: KeptCoding) -> None:
         self.atoms, self.coding = atoms, coding
         self.idle: dict[Any, list[Any]] = {np.dtype(kind): [] for kind in "fd"}
+        self.max_error = -np.inf if coding.max_error is None else coding.max_error
         self.most = 0.0
         if coding.algorithm.is_direct(coding.problem):
             # Up to here a call starts no threads, and does not ask about memory.
@@ -66,26 +67,33 @@ class FewRows:
         k, d = self.atoms.shape
         if not (is_float_matrix(X) and len(X) <= self.most and X.shape[1] == d):
             return None
-        if not (X.flags.c_contiguous and X.flags.aligned):
+        if not X.flags.carray:
             X = X.copy()
-        idle = self.idle[X.dtype]
+        idle, n_rows = self.idle[X.dtype], len(X)
         try:
-            encoder = idle.pop()
+            encoder, codes, room = idle.pop()
         except IndexError:
-            encoder = self.coding.encoder(self.atoms, Samples(X))
-        dense = None if sparse_output else np.zeros((len(X), k), X.dtype)
+            encoder, room = self.coding.encoder(self.atoms, Samples(X)), 0
+        if n_rows > room:
+            codes, room = (
+                Codes(n_rows, encoder.capacity, X.dtype, encoder.scales),
+                n_rows,
+            )
         try:
-            codes = encoder.code(X, dense=dense)
+            encoder.fill(
+                codes, X, None, max_error=self.max_error, price=0.0, limits=None
+            )
         except NotFiniteError:
             return None
-        idle.append(encoder)
-        if dense is not None:
-            return dense
-        matrix = copy(_empty_codes(len(X), k))
-        matrix.indptr = np.zeros(len(X) + 1, np.intc)
-        np.add.accumulate(codes.counts, out=matrix.indptr[1:])
-        matrix.data, matrix.indices = codes.compress()
-        return matrix
+        if sparse_output:
+            # SciPy's constructor checks for longer than the coding takes.
+            result = object.__new__(sparse.csr_matrix)
+            vars(result).update(vars(_empty_codes(n_rows, k)))
+            result.data, result.indices, result.indptr = codes.copy_sparse(n_rows)
+        else:
+            result = codes.copy_dense(n_rows)
+        idle.append((encoder, codes, room))
+        return result
 
 
 @lru_cache(KNOWN_SHAPES)

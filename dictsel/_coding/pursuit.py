@@ -139,6 +139,8 @@ class GramEncoder(CompiledEncoder):
         # Without the whole matrix, a task's scratch space suits only its number of rows.
         self.keeps_tasks = n_stored == k or not n_steps
         self.tasks: list[PursuitCoder] = []
+        # Its float64 twin, once a row needs that. Copies share the list.
+        self.precise: list[GramEncoder] = []
 
     def on(self, team: Team) -> Any:
         """Give an encoder for other threads, with scratch space of its own."""
@@ -156,19 +158,7 @@ class GramEncoder(CompiledEncoder):
         """Run the kernel."""
         for task in self.tasks:
             task.take(X, codes, **stops)
-        tasks = self.tasks or [
-            PursuitCoder(
-                self.atoms,
-                self.gram,
-                X,
-                codes,
-                BATCH_ROWS,
-                ormp=self.coding.algorithm == ORMP,
-                positive=self.problem.positive,
-                **stops,
-            )
-            for _ in range(self.team.size)
-        ]
+        tasks = self.tasks or self._tasks(codes, X, self.team, **stops)
         self.team.run(tasks, -(-len(X) // BATCH_ROWS))
         if self.keeps_tasks:
             self.tasks = tasks
@@ -176,6 +166,32 @@ class GramEncoder(CompiledEncoder):
             task.release()
             if not task.finite:
                 raise NotFiniteError("X contains NaN or infinity.")
+        if any(task.doubtful for task in tasks):
+            self._settle(codes, X, **stops)
+
+    def _tasks(
+        self, codes: Codes, X: NDArray[np.floating], team: Team, **options: Any
+    ) -> list[PursuitCoder]:
+        options |= {
+            "ormp": self.coding.algorithm == ORMP,
+            "positive": self.problem.positive,
+        }
+        return [
+            PursuitCoder(self.atoms, self.gram, X, codes, BATCH_ROWS, **options)
+            for _ in range(team.size)
+        ]
+
+    def _settle(self, codes: Codes, X: NDArray[np.floating], **stops: Any) -> None:
+        """Code in float64 the rows whose atoms are too nearly dependent for float32."""
+        places = np.flatnonzero(np.asarray(codes.counts)[: len(X)] < 0)
+        rows = X[places].astype(np.float64)
+        if not self.precise:
+            samples = Samples.on(self.team, rows)
+            self.precise.append(
+                GramEncoder(self.dictionary, self.coding, samples).on(Team())
+            )
+        tasks = self.precise[0]._tasks(codes, rows, self.team, places=places, **stops)
+        self.team.run(tasks, -(-len(rows) // BATCH_ROWS))
 
 
 class StepwiseEncoder(CompiledEncoder):

@@ -30,7 +30,7 @@ from .._utils.arrays import check_atoms, check_columns, check_rows, check_sample
 from .._utils.checks import one_of
 from ..constraints import Constraint, MatroidSparsity
 from ..losses import Loss
-from .labels import columns_of, labels_of, read_keep
+from .labels import labels_of, read_keep
 from .mixin import CodingMixin
 from .parameters import check_parameters
 from .score import mean_log_likelihood
@@ -385,8 +385,8 @@ class BaseSelection(VersionedMixin, TrainingStateMixin, CodingMixin, BaseEstimat
         coding.problem.check_candidates(self._count_candidates(shape[0]))
         return coding
 
-    def _feature_names(self) -> list[Any] | None:
-        return super()._feature_names() or columns_of(self.candidates)
+    def _given_atoms(self) -> Any:
+        return self.candidates
 
     def _check_fitted_samples(self, X: Any) -> Any:
         check_is_fitted(self, "components_")

@@ -17,7 +17,6 @@ from .._samples import Samples
 from .._utils.arrays import check_atoms, check_columns, check_rows, check_samples, dense
 from ..constraints import Constraint
 from ..losses import SquaredError
-from .labels import columns_of
 from .mixin import CodingMixin
 from .parameters import check_parameters
 from .state import VersionedMixin, public, transaction
@@ -249,8 +248,8 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         coding.problem.check_candidates(shape[0])
         return coding
 
-    def _feature_names(self) -> list[Any] | None:
-        return super()._feature_names() or columns_of(self.dictionary)
+    def _given_atoms(self) -> Any:
+        return self.dictionary
 
     def _read(self, X: Any, reset: bool) -> tuple[Any, NDArray[np.floating]]:
         check_parameters(vars(self))

@@ -15,9 +15,8 @@ def labels_of(candidates: Any) -> NDArray[Any] | None:
 
 
 def columns_of(rows: Any) -> list[Any] | None:
-    """Give the columns of a data frame, if it is one and they all have names."""
-    columns = list(getattr(rows, "columns", ()))
-    return columns if columns and all(isinstance(c, str) for c in columns) else None
+    """Give the columns of a data frame, if it is one."""
+    return list(rows.columns) if hasattr(rows, "columns") else None
 
 
 def read_keep(

@@ -81,9 +81,9 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         atoms = self._atoms()
         return prepared(self, atoms, self._priced_coding(atoms))
 
-    def _feature_names(self) -> list[Any] | None:
-        """Give the columns that a data frame must have, if the model knows them."""
-        return list(getattr(self, "feature_names_in_", ())) or None
+    def _given_atoms(self) -> Any:
+        """Give the parameter that may be a data frame of atoms, whose columns X must match."""
+        raise NotImplementedError
 
     def _n_atoms(self, n_features: int) -> int:
         """Give the number of atoms that there will be after `fit`."""

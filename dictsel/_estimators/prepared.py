@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from copy import deepcopy
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,7 +15,7 @@ from .._coding.kept import FewRows, KeptCoding
 from .._couplings import coupling_of
 from .._problem import Problem
 from .._samples import Samples
-from .._utils.arrays import check_samples
+from .._utils.arrays import check_columns, check_samples
 from .._utils.rows import read_only
 from .columns import as_columns, check_room_for_columns, from_columns
 from .formats import State, restored_state, stored_state
@@ -113,11 +114,14 @@ class PreparedCoder:
                 f"X has {rows.shape[1]} features, but this coder's atoms have {d}."
             )
         names, columns = self._state["feature_names"], columns_of(X)
-        if names is not None and columns is not None and columns != names:
+        named = columns and all(isinstance(column, str) for column in columns)
+        if names is not None and named and columns != list(names):
             raise ValueError(
                 "The columns of X must be those that the model knew, in the same order. "
                 "Reorder them, or pass X.to_numpy()."
             )
+        if (theirs := self._state["atom_columns"]) is not None:
+            check_columns(SimpleNamespace(columns=theirs), "dictionary", X)
         return rows
 
     def __getstate__(self) -> State:
@@ -181,7 +185,8 @@ def prepared(model: Any, atoms: NDArray[np.floating], coding: Coding) -> Prepare
         "split_sign": model.split_sign,
         "sparse_output": model.sparse_output,
         "n_jobs": model.n_jobs,
-        "feature_names": model._feature_names(),
+        "feature_names": getattr(model, "feature_names_in_", None),
+        "atom_columns": columns_of(model._given_atoms()),
     }
     coder = object.__new__(PreparedCoder)
     coder._set_up(deepcopy(state))

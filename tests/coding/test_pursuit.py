@@ -332,14 +332,14 @@ def test_long_codes_are_the_same_with_all_some_or_no_gram_rows(
 ):
     atoms, X = alike(1030, 70, 53)
     X[5], X[7] = 0, atoms[3]
-    options = {"algorithm": algorithm, "n_nonzero_coefs": 24, "positive": positive}
+    options = {"algorithm": algorithm, "n_nonzero_coefs": 32, "positive": positive}
     codes = sparse_encode(X.astype(dtype), atoms, **options)
     for n_mebibytes in (1e-6, 2):
         with config_context(working_memory=n_mebibytes):
             np.testing.assert_array_equal(
                 sparse_encode(X.astype(dtype), atoms, **options), codes
             )
-    assert np.count_nonzero(codes, axis=1)[[0, 5, 7]].tolist() == [24, 0, 1]
+    assert np.count_nonzero(codes, axis=1)[[0, 5, 7]].tolist() == [32, 0, 1]
     for y, code in zip(X[:4], codes, strict=False):
         best = reference.best_weights(y, atoms[code != 0], positive=positive)
         np.testing.assert_allclose(
@@ -371,3 +371,26 @@ def test_swaps_are_never_worse_than_non_negative_ormp(dtype):
         for name in ("ormp", "ormp_swap")
     )
     assert (swapped <= ormp * (1 + 1e-6)).all() and swapped.sum() < ormp.sum()
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("family", ["peaks", "decays"])
+def test_non_negative_float32_codes_lose_nothing_among_similar_atoms(family, algorithm):
+    atoms = COHERENT[family]
+    X = (4 * blends(atoms, 200, 4, 0.0025)).astype(np.float32)
+    X[::5] = atoms[np.arange(40) % len(atoms)]  # These need no float64.
+    model = SparseCoder(
+        atoms,
+        transform_algorithm=algorithm,
+        transform_n_nonzero_coefs=8,
+        positive_code=True,
+    )
+    single, double = model.transform(X), model.transform(X.astype(float))
+    assert np.sum((X - single @ atoms) ** 2) < 1.02 * np.sum((X - double @ atoms) ** 2)
+    coder = model.set_params(sparse_output=True).prepare()
+    for part in (slice(None), slice(3, 9), slice(5, 6)):
+        np.testing.assert_array_equal(coder.encode(X[part]).toarray(), single[part])
+    options = {"n_nonzero_coefs": 3, "positive": True, "constraint": AverageSparsity()}
+    assert (
+        np.count_nonzero(sparse_encode(X, atoms, algorithm=algorithm, **options)) <= 600
+    )

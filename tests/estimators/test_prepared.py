@@ -22,6 +22,7 @@ from dictsel import (
 )
 from dictsel._coding.algorithms import ALGORITHMS
 from dictsel._utils import atoms as atom_tools
+from dictsel.losses import SquaredError
 from dictsel.metrics import explained_variance, score_path
 
 RNG = np.random.default_rng(0)
@@ -169,7 +170,7 @@ def test_other_mistakes_are_named():
     assert_array_equal(coder.encode(frame), coder.encode(X))
     with pytest.raises(ValueError, match="same order"):
         coder.encode(frame.iloc[:, ::-1])
-    with pytest.raises(ValueError, match="same order"):
+    with pytest.raises(ValueError, match="different places"):
         SparseCoder(frame[:5]).prepare().encode(frame.iloc[:, ::-1])
     with pytest.raises(ValueError, match="Expected 30, got 12"):
         coder.decode(X)
@@ -187,6 +188,35 @@ def test_its_pickle_is_plain_and_versioned():
     assert b"dictsel._" not in stored and len(stored) < ATOMS.nbytes + 1000
     with pytest.raises(ValueError, match="Upgrade"):
         coder.__setstate__(coder.__getstate__() | {"_format_version": 10**6})
+
+
+def test_the_first_stored_format_still_loads():
+    state = {
+        "_format_version": 2,
+        "atoms": 2 * np.eye(3),
+        "algorithm": "omp",
+        "n_nonzero": 1,
+        "loss": SquaredError(),
+        "price": 0.0,
+        "options": {"alpha": None, "max_iter": 1000, "n_nonzero_coefs": 1},
+    }
+    state |= dict.fromkeys(
+        [
+            "constraint",
+            "max_error",
+            "atom_ids",
+            "n_jobs",
+            "feature_names",
+            "atom_columns",
+        ]
+    )
+    state |= dict.fromkeys(
+        ["allow_missing", "positive_code", "sum_to_one", "split_sign", "sparse_output"],
+        False,
+    )
+    coder = object.__new__(PreparedCoder)
+    coder.__setstate__(state)
+    assert_array_equal(coder.encode([[1.0, -4.0, 2.0]]), [[0, -2, 0]])
 
 
 @pytest.mark.parametrize(

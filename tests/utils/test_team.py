@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from problems import FAMILIES, Case
+from scipy import sparse
+from sklearn import config_context
 
 from dictsel import ReplacementOMPDictionary, SparseCoder
 from dictsel._coding.algorithms import ALGORITHMS
@@ -93,6 +95,25 @@ def test_learning_and_streams_side_by_side():
     with ThreadPoolExecutor(3) as pool:
         expected, *others = pool.map(learn, [1, 2, 3])
     assert_array_equal(others, [expected] * 2)
+
+
+@pytest.mark.parametrize("algorithm", ["omp", "ormp_swap", "lasso_lars"])
+@pytest.mark.parametrize("n_mebibytes", [0.1, 100])
+def test_callers_share_a_prepared_coder(algorithm, n_mebibytes):
+    rng = np.random.default_rng(0)
+    atoms, X = rng.standard_normal((200, 12)), rng.standard_normal((N_ROWS, 12))
+    model = SparseCoder(
+        atoms,
+        transform_algorithm=algorithm,
+        transform_n_nonzero_coefs=3,
+        positive_code=True,
+        n_jobs=2,
+    )
+    with config_context(working_memory=n_mebibytes):
+        coder = model.prepare()
+    with ThreadPoolExecutor(3) as pool:
+        parts = list(pool.map(coder.encode, [X, sparse.csr_matrix(X)] * 3))
+    assert_array_equal(parts, [model.transform(X)] * 6)
 
 
 def test_an_error_in_a_helper_stops_the_team():

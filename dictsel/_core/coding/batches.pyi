@@ -8,6 +8,7 @@ from .codes import Codes
 
 class PursuitCoder(Task):
     finite: bool
+    doubtful: bool
     def __init__(
         self,
         atoms: Atoms,
@@ -21,6 +22,7 @@ class PursuitCoder(Task):
         price: float,
         limits: NDArray[Any] | None,
         positive: bool = False,
+        places: NDArray[Any] | None = None,
     ) -> None: ...
     def take(
         self,

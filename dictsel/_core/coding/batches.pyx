@@ -6,12 +6,14 @@ from libc.math cimport fabs, frexp, isfinite, ldexp
 from libcpp.vector cimport vector
 
 from ..atoms cimport Atoms
-from ..passes cimport PRODUCT_ROWS, Byte, Index, fetch, get, put
+from ..passes cimport PRODUCT_ROWS, WIDTH_STEP, Byte, Index, fetch, get, padded, put
 from ..team cimport Task
 from .codes cimport Codes
 from .pursuit cimport PositivePursuit, Pursuit
 
 from ..passes import byte_rows
+
+cdef object BYTES = np.dtype(np.uint8)
 
 cdef enum:
     # Rows correlated at a time: few enough to stay in the first-level cache.
@@ -19,15 +21,20 @@ cdef enum:
     # With more entries in the atoms, reading them costs more than that saves, and even a
     # batch of short codes is worth a look for Ctrl-C.
     HEAVY_ENTRIES = 1 << 20
-    # Without Gram rows, up to this many pursuits advance in step and share each product,
-    ABREAST = 24
-    # if their bases fit in so many bytes, and each has enough multiply-adds to repay it.
+    # Without Gram rows, this many pursuits advance in step and share each product. More
+    # would push each other's bases out of the cache.
+    ABREAST = 12
+    # There are fewer if their bases exceed these bytes, or each has fewer multiply-adds.
     ABREAST_BYTES = 1 << 27
     ABREAST_WORK = 1 << 23
 
 
 cdef class PursuitCoder(Task):
-    """Codes chunks of rows. ``finite`` turns False at a row with NaN or infinity."""
+    """Codes chunks of rows. ``finite`` turns False at a row with NaN or infinity.
+
+    A row that needs float64 is not written, but gets the count -1. `places`, if
+    given, are the numbers that the rows have in the codes and the limits.
+    """
 
     cdef Atoms atoms
     cdef list pursuits
@@ -35,7 +42,7 @@ cdef class PursuitCoder(Task):
     cdef Codes codes
     cdef const Byte[:, ::1] X
     cdef const int[::1] limits
-    cdef Index chunk_size, batch
+    cdef Index chunk_size, batch, width
     cdef double max_error, price
     cdef Byte[:, ::1] correlations, rescaled
     cdef void* sources[PRODUCT_ROWS]
@@ -43,16 +50,21 @@ cdef class PursuitCoder(Task):
     cdef double energies[PRODUCT_ROWS]
     cdef double scales[PRODUCT_ROWS]
     cdef bint heavy, stored
-    cdef readonly bint finite
+    cdef readonly bint finite, doubtful
+    cdef const Index[::1] places
 
     def __init__(
         self, Atoms atoms, gram, X, Codes codes, Index chunk_size, *,
-        bint ormp, double max_error, double price, limits, bint positive=False,
+        bint ormp, double max_error, double price, limits, bint positive=False, places=None,
     ):
         cdef Index capacity = codes.capacity, entries = atoms.count * atoms.n_features
         cdef Index n_lanes = 1
         cdef Pursuit pursuit
         self.atoms, self.chunk_size = atoms, chunk_size
+        # The passes take whole pairs of panels, so a few atoms need not fill their padding.
+        self.width = atoms.width
+        if atoms.count < WIDTH_STEP:
+            self.width = min(self.width, padded(atoms.count, 2 * atoms.passes.panel))
         self.heavy = entries > HEAVY_ENTRIES
         self.stored = capacity == 1 or (gram is not None and len(gram) == atoms.count)
         self.batch = <Index>PRODUCT_ROWS if self.heavy else <Index>BATCH
@@ -64,16 +76,18 @@ cdef class PursuitCoder(Task):
         kind = PositivePursuit if positive else Pursuit
         self.pursuits = [kind(atoms, atoms.width, capacity, ormp, gram) for _ in range(n_lanes)]
         for pursuit in self.pursuits:
-            pursuit.task = <void*>self
+            pursuit.task, pursuit.width = <void*>self, self.width
             self.lanes.push_back(<void*>pursuit)
         self.correlations = byte_rows(self.batch * (2 - self.stored), atoms.stride, atoms.dtype)
         self.rescaled = byte_rows(self.batch, atoms.n_features, atoms.dtype)
+        self.places = places
         self.take(X, codes, max_error, price, limits)
 
     def take(self, X, Codes codes, double max_error, double price, limits):
         """Turn to other rows, for codes of the same capacity."""
-        self.X, self.codes, self.limits = X.view(np.uint8), codes, limits
+        self.X, self.codes, self.limits = X.view(BYTES), codes, limits
         self.max_error, self.price, self.finite = max_error, price, True
+        self.doubtful = False
 
     def release(self):
         """Let go of the rows and their codes."""
@@ -95,7 +109,7 @@ cdef class PursuitCoder(Task):
             for i in range(n_rows):
                 self.sources[i] = self.load(i, first + i)
                 self.targets[i] = &self.correlations[i, 0]
-            self.atoms.correlate(self.sources, self.targets, n_rows)
+            self.correlate(n_rows)
             for i in range(n_rows):
                 if first + self.batch + i < stop:
                     fetch(&self.X[first + self.batch + i, 0], min(self.X.shape[1], 1024))
@@ -132,7 +146,7 @@ cdef class PursuitCoder(Task):
                 n_rows += rows[i] >= 0
             if n_rows == 0:
                 return
-            self.atoms.correlate(self.sources, self.targets, n_rows)
+            self.correlate(n_rows)
             for i in range(self.batch):
                 lane = self.lanes[i]
                 if rows[i] < 0:
@@ -146,6 +160,12 @@ cdef class PursuitCoder(Task):
                     return
                 if wanted[i] < 0:
                     self.write(<Pursuit>lane, i, rows[i])
+
+    cdef inline void correlate(self, Index n_rows) noexcept nogil:
+        self.atoms.passes.product(
+            self.sources, self.targets, n_rows, &self.atoms.packed[0, 0],
+            self.atoms.n_features, self.width,
+        )
 
     cdef inline void* load(self, Index i, Index row) noexcept nogil:
         """Give a row for the i-th place, rescaled if its squares are out of range."""
@@ -168,8 +188,13 @@ cdef class PursuitCoder(Task):
         self.scales[i] = ldexp(1, exponent - 1)
         return copy
 
+    cdef inline Index place(self, Index row) noexcept nogil:
+        return row if self.places is None else self.places[row]
+
     cdef inline void begin(self, Pursuit pursuit, Index i, Index row) noexcept nogil:
-        cdef Index limit = self.codes.capacity if self.limits is None else self.limits[row]
+        cdef Index limit = self.codes.capacity
+        if self.limits is not None:
+            limit = self.limits[self.place(row)]
         pursuit.max_error = self.max_error / self.scales[i] / self.scales[i]
         pursuit.price = self.price / self.scales[i] / self.scales[i]
         pursuit.begin(&self.correlations[i, 0], self.energies[i], limit)
@@ -177,6 +202,10 @@ cdef class PursuitCoder(Task):
     cdef inline void write(self, Pursuit pursuit, Index i, Index row) noexcept nogil:
         cdef Index j
         cdef double scale = self.scales[i]
+        row = self.place(row)
+        if pursuit.doubtful:
+            self.codes.counts[row], self.doubtful = -1, True
+            return
         pursuit.finish()
         self.codes.write(row, &pursuit.support[0], &pursuit.weights[0], pursuit.size, scale)
         self.codes.losses[row] = pursuit.remainder * scale * scale / 2

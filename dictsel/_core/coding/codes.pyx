@@ -2,9 +2,22 @@
 
 import numpy as np
 
-from libc.string cimport memmove
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.string cimport memcpy, memmove
 
-from ..passes cimport put
+from ..passes cimport get, put
+
+cdef object FLOAT32 = np.dtype("f4"), FLOAT64 = np.dtype("f8"), INT = np.dtype(np.intc)
+cdef object empty = np.empty, zeros = np.zeros
+
+
+cdef void* start_of(array) except? NULL:
+    """Give the memory of a new array, at a fraction of the cost of a typed view."""
+    cdef Py_buffer buffer
+    PyObject_GetBuffer(array, &buffer, PyBUF_WRITABLE)
+    cdef void* start = buffer.buf
+    PyBuffer_Release(&buffer)
+    return start
 
 
 cdef class Codes:
@@ -60,6 +73,36 @@ cdef class Codes:
                 self.indices[row, place] = atom
             put(out, place, weights[j] * scale * self.scales[atom], self.single)
         self.counts[row] = count
+
+    def copy_dense(self, Index n_rows):
+        """Copy the first rows' sparse codes into a new dense array."""
+        cdef Index row, j, k = self.scales.shape[0]
+        dense = zeros((n_rows, k), FLOAT32 if self.single else FLOAT64)
+        cdef void* out = start_of(dense)
+        for row in range(n_rows):
+            for j in range(self.counts[row]):
+                put(
+                    out, row * k + self.indices[row, j],
+                    get(&self.values[row, 0], j, self.single), self.single,
+                )
+        return dense
+
+    def copy_sparse(self, Index n_rows):
+        """Copy them into CSR's data, indices and indptr."""
+        cdef Index row, count, itemsize = 4 if self.single else 8
+        indptr = zeros(n_rows + 1, INT)
+        cdef int* ends = <int*>start_of(indptr)
+        for row in range(n_rows):
+            ends[row + 1] = ends[row] + self.counts[row]
+        data = empty(ends[n_rows], FLOAT32 if self.single else FLOAT64)
+        indices = empty(ends[n_rows], INT)
+        cdef Byte* weights = <Byte*>start_of(data)
+        cdef int* atoms = <int*>start_of(indices)
+        for row in range(n_rows):
+            count = self.counts[row]
+            memcpy(weights + ends[row] * itemsize, &self.values[row, 0], count * itemsize)
+            memcpy(atoms + ends[row], &self.indices[row, 0], count * sizeof(int))
+        return data, indices, indptr
 
     def compress(self):
         """Close the gaps between rows, in place. Return CSR's data and indices."""

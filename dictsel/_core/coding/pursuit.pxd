@@ -5,9 +5,9 @@ from ..passes cimport Byte, Foresight, Index, ProjectPass, StrongestPass
 cdef class Pursuit:
     cdef Atoms atoms
     cdef Index width, stride
-    cdef bint abandoned
+    cdef bint abandoned, doubtful
     cdef void* task  # The Task that owns it, if any. A reference would make a cycle.
-    cdef double max_error, price
+    cdef double max_error, price, least_trusted
     cdef StrongestPass strongest
     cdef ProjectPass project
     cdef Byte[:, ::1] gram, basis, foreseen

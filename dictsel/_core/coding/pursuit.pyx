@@ -15,9 +15,12 @@ cdef enum:
     STEPS_A_LOOK = 32
     # Guessing the next picks pays from this many atoms, and this many rows of the basis.
     FORESEEN_WIDTH = 1024
-    FORESEEN_SIZE = 8
-    # A sign rule can push atoms out again, so a pursuit may take this many steps for each.
+    FORESEEN_SIZE = 16
+    # A sign rule can push atoms out again, so a pursuit may drop this many for each.
     STEPS_AN_ATOM = 4
+
+# The least squared norm outside the span at which float32 still tells similar atoms apart.
+cdef double TRUSTED_PIVOT = 1e-3
 
 
 cdef class Pursuit:
@@ -72,7 +75,7 @@ cdef class Pursuit:
         self.c, self.remainder, self.limit = c, energy, limit
         self.floor, self.volume = self.atoms.noise * energy, 1
         self.size = self.n_absorbed = self.foresight.size = 0
-        self.abandoned = False
+        self.abandoned = self.doubtful = False
         if self.norms != NULL:
             fill(self.norms, self.width, 1, self.atoms.single)
         self.pick = self.strongest(c, NULL, self.atoms.tolerance, self.width)
@@ -125,6 +128,9 @@ cdef class Pursuit:
             ):
                 return False
             pivot = self.outside(self.pick)
+            if pivot < self.least_trusted:
+                self.doubtful = True
+                return False
             if pivot > 0:
                 break
             put(self.c, self.pick, 0, self.atoms.single)
@@ -232,6 +238,9 @@ cdef class PositivePursuit(Pursuit):
     A *move* adds an atom and finds the best non-negative weights, as Lawson and Hanson do.
     The ``feasible`` weights go toward those of least squares until one is zero. Its atom is
     dropped, and the atoms that came after it wait in ``queue`` to be added again.
+
+    Among similar atoms, such moves are how a code gets from rough picks to the right ones,
+    and float32 would refuse them. So there it gives the sample up as ``doubtful``.
     """
 
     def __init__(self, Atoms atoms, Index width, Index capacity, bint ormp, gram):
@@ -239,6 +248,7 @@ cdef class PositivePursuit(Pursuit):
         self.strongest = atoms.passes.strongest_positive
         self.project = atoms.passes.project_positive
         self.foresight.positive = True
+        self.least_trusted = TRUSTED_PIVOT if atoms.single else 0
         self.start = byte_rows(1, width, atoms.dtype)[0]
         self.queue, self.dropped, self.earlier = aligned(3, capacity, np.intc)
         self.feasible, self.earlier_weights = aligned(2, capacity, np.float64)
@@ -352,7 +362,7 @@ cdef class PositivePursuit(Pursuit):
         """Keep the move, unless its drops have left it short of the price."""
         cdef double gain = self.before - self.remainder
         self.moving = False
-        self.n_moves += 1
+        self.n_moves += self.shrunk
         if not self.shrunk:
             gain = self.gains[self.size - 1]
         elif not gain > 0 or gain < self.price:

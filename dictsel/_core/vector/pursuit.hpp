@@ -74,8 +74,17 @@ Index strongest(const void* c, const void* norms, double tolerance, Index width)
     return search<R>(Strength<R, false, Positive>{(const R*)c, nullptr, 0}, width);
 }
 
+template <class R>
+INLINE void prefetch_tile(const R* start) {
+    UNROLLED_FOR (int at = 0; at < Leader<R>::STEP; at += CACHE_LINE / sizeof(R))
+        prefetch(start + at);
+}
+
 // `Step` is the number of earlier rows where that is known when compiling, so that their
-// coefficients stay in registers, and otherwise -1.
+// coefficients stay in registers. Otherwise it is -1, or DISTANT where the rows are so many and
+// so long that the processor does not fetch them in time by itself.
+constexpr int DISTANT = -2;
+constexpr Index DISTANT_BASIS_BYTES = 1 << 17;
 template <class R, bool Normalised, bool Positive, int Step>
 Index project_step(R* __restrict c, R* __restrict norms, const R* __restrict gram,
                    R* __restrict basis, Index stride, const R* __restrict coefs, Index step,
@@ -87,9 +96,11 @@ Index project_step(R* __restrict c, R* __restrict norms, const R* __restrict gra
     for (Index at = 0; at < width; at += Leader<R>::STEP) {
         Vec<R> fresh[4], scores[4];
         UNROLLED_FOR (int u = 0; u < 4; u++) fresh[u] = load(gram + at + u * L);
+        if (Step == DISTANT) prefetch_tile(gram + at + 8 * Leader<R>::STEP);
         R* row = basis + at;
         for (Index i = 0; i < step; i++, row += stride) {
             const Vec<R> coef = splat(coefs[i]);
+            if (Step == DISTANT) prefetch_tile(row + 3 * Leader<R>::STEP);
             UNROLLED_FOR (int u = 0; u < 4; u++) fresh[u] -= coef * load(row + u * L);
         }
         UNROLLED_FOR (int u = 0; u < 4; u++) {
@@ -123,6 +134,12 @@ template <class R, bool Positive>
 Index project(void* c, void* norms, const void* gram, void* basis, Index stride,
               const void* coefs, Index step, double weight, double reciprocal, double tolerance,
               Index width) {
+    if (step > 7 && step * width * Index(sizeof(R)) >= DISTANT_BASIS_BYTES) {
+        const auto pass = norms ? project_step<R, true, Positive, DISTANT>
+                                : project_step<R, false, Positive, DISTANT>;
+        return pass((R*)c, (R*)norms, (const R*)gram, (R*)basis, stride, (const R*)coefs, step,
+                    R(weight), R(reciprocal), R(tolerance), width);
+    }
     if (norms)
         return project_unrolled<R, true, Positive>(
             step, (R*)c, (R*)norms, (const R*)gram, (R*)basis, stride, (const R*)coefs, step,

@@ -70,6 +70,13 @@ def test_streaming(run):
     assert shown["forgetting=0.999"][0] < 0.9 * shown["forgetting=1.0"][0]
 
 
+def test_token_atoms(run):
+    shown = run(n_batches=4)
+    first, last = shown["Variance explained"]
+    assert last > max(first, 90)
+    assert shown["Atoms that stand for one token"][0] > 180
+
+
 def test_inpainting(run):
     shown = run(step=4, n_patches=500)
     assert shown["Inpainted"][0] > shown["Filled with the mean colour"][0] + 5

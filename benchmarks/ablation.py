@@ -14,7 +14,7 @@ from machine import N_THREADS
 from panel import PANEL, SEEDS, Dataset
 
 from dictsel import ReplacementOMPDictionary
-from dictsel._refinement import recycling, sampling, steps
+from dictsel._refinement import recycling, sampling, schedule, steps
 
 FEW_ROWS = 3  # for each atom
 SWITCHES = {
@@ -26,6 +26,8 @@ SWITCHES = {
     "averaging": patch.object(steps, "AVERAGED", 1e9),
     "challenges": patch.object(steps, "CHALLENGE_EVERY", 10**9),
     "recycling": patch.object(steps, "EARLY_RECYCLE_EVERY", 10**9),
+    "bold tries": patch.object(schedule, "BOLD_TRIES", 0),
+    "short moves": patch.object(steps.Rules, "paces", (1.0,)),
     "twins": patch.object(recycling, "TWIN", 2),
     "draws by norm": patch.object(sampling, "is_scalable_by_row", lambda _: False),
 }

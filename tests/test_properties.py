@@ -336,3 +336,42 @@ def test_codes_on_fixed_atoms_are_least_squares_on_a_feasible_support(seed):
         # A row stays without atoms only if none can help it.
         gains = correlations if positive else np.abs(correlations)
         assert (gains <= 10 * bounds)[~codes.any(axis=1)].all()
+
+
+def awkward_rows(rng, kind):
+    """Give sparse mixtures, in which a small part of X owns most of the energy."""
+    n_rows, d = pick(rng, 60, 400, 1500), pick(rng, 8, 17, 33)
+    X = rng.standard_normal((n_rows, 12)) * (rng.random((n_rows, 12)) < 0.25)
+    X = X @ rng.standard_normal((12, d)) + 0.02 * rng.standard_normal((n_rows, d))
+    match kind:
+        case "offset":
+            X += pick(rng, 10, 1000) * pick(rng, 1, rng.standard_normal(d))
+        case "sentinels":
+            X[rng.integers(n_rows, size=pick(rng, 1, 5)), : pick(rng, 1, d)] = -9999
+        case "heavy tails":
+            X *= rng.standard_cauchy((n_rows, pick(rng, 1, d)))
+        case "feature sizes":
+            X *= 10 ** rng.uniform(-3, 3, d)
+    return X.astype(pick(rng, np.float64, np.float32))
+
+
+@pytest.mark.parametrize(
+    "kind", ["offset", "sentinels", "heavy tails", "feature sizes"]
+)
+@pytest.mark.parametrize("seed", range(FIRST, FIRST + N_CASES // 6))
+def test_refined_is_never_worse_than_unrefined(seed, kind):
+    rng = np.random.default_rng([5, seed])
+    X = awkward_rows(rng, kind)
+    model = SparseDictionarySelection(
+        pick(rng, 6, 13, 20),
+        n_nonzero_coefs=pick(rng, 2, 4),
+        candidates=pick(rng, "auto", "auto", X[:50]),
+        positive_code=rng.random() < 0.2,
+        random_state=seed,
+    )
+    errors = []
+    for refine in (False, True):
+        atoms = model.set_params(refine=refine).fit(X).components_.astype(np.float64)
+        errors.append(np.sum((X - model.transform(X.astype(np.float64)) @ atoms) ** 2))
+    rounding = np.finfo(X.dtype).eps ** 2 * np.sum(np.square(X, dtype=np.float64))
+    assert errors[1] <= errors[0] * (1 + 1e-6) + rounding

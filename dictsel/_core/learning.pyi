@@ -2,20 +2,30 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-def accumulate(
-    A: NDArray[Any],
-    B: NDArray[Any],
+def residuals(
     X: NDArray[Any],
+    D: NDArray[Any],
     indices: NDArray[Any],
     weights: NDArray[Any],
     counts: NDArray[Any],
-) -> None: ...
-def update_atoms(
-    A: NDArray[Any],
-    B: NDArray[Any],
+    cuts: NDArray[Any],
+) -> NDArray[Any]: ...
+def move_atoms(
     D: NDArray[Any],
-    relaxation: float,
+    slopes: NDArray[Any],
+    masses: NDArray[Any],
+    R: NDArray[Any],
+    indices: NDArray[Any],
+    weights: NDArray[Any],
+    counts: NDArray[Any],
+    cuts: NDArray[Any],
+    unit: float,
+    fading: float,
+    stretch: float,
     positive: bool,
     first: int,
-    stop: int,
+) -> None: ...
+def scale_rows(X: NDArray[Any], factors: NDArray[Any], out: NDArray[Any]) -> None: ...
+def blend(
+    average: NDArray[Any], D: NDArray[Any], ages: NDArray[Any], span: float
 ) -> None: ...

@@ -81,13 +81,14 @@ def _store_refiner(refiner: Refiner) -> State:
     return {
         "atoms": refiner.atoms,
         "average": refiner.average,
-        "A": refiner.A,
-        "B": refiner.B,
+        "slopes": refiner.slopes,
+        "masses": refiner.masses,
         "ages": refiner.ages,
         "n_features": refiner.n_features,
         "ramp": refiner.ramp,
         "n_steps": refiner.n_steps,
         "price": refiner.price,
+        "level": refiner.level,
     }
 
 
@@ -95,13 +96,14 @@ def _restore_refiner(state: State) -> Refiner:
     return Refiner(
         atoms=state["atoms"],
         average=state["average"],
-        A=state["A"],
-        B=state["B"],
+        slopes=state["slopes"],
+        masses=state["masses"],
         ages=state["ages"],
         n_features=state["n_features"],
         ramp=state["ramp"],
         n_steps=state["n_steps"],
         price=state["price"],
+        level=state["level"],
     )
 
 
@@ -176,7 +178,7 @@ def _from_format_1(state: State, kind: type) -> State:
     if (learning := state.pop("_learning", None)) is not None:
         experts = {"scores": learning["scores"], "gaps": learning["gaps"]}
         state["_experts"] = None if learning["scores"] is None else experts
-        state["_refiner"] = learning["refiner"]
+        state["_refiner"] = learning["refiner"] and _by_atom(learning["refiner"])
     if "_stream" in state:
         stream = state["_stream"] = dict(state["_stream"])
         if stream.pop("warming"):
@@ -194,6 +196,17 @@ def _from_format_1(state: State, kind: type) -> State:
         state["_fixed"] = state["_fixed"] | _FIXED_SINCE_FORMAT_1
         state["_labels"] = state["_candidate_rows"] = None
     return state
+
+
+def _by_atom(refiner: State) -> State:
+    """Turn the sums A = W' W and B = W' X, of codes W, into each atom's parabola."""
+    refiner = dict(refiner)
+    A, B = refiner.pop("A"), refiner.pop("B")
+    return refiner | {
+        "slopes": B - A @ refiner["atoms"],
+        "masses": np.diagonal(A).astype(np.float64),
+        "level": np.inf,
+    }
 
 
 def _unweighted(rows: NDArray[np.floating], blocks: NDArray[np.intp]) -> State:

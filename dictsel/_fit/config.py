@@ -32,6 +32,10 @@ LOSSES: dict[str, Callable[[], Loss]] = {
     "logistic": Logistic,
 }
 MAX_ATOMS = 2**48  # More fit in no memory, and would overflow the estimates.
+# Refinement moves automatic atoms far. So they are selected with at most this many atoms a
+# row, and not at all where that would cost more than the steps: from this k^2 (d + 64) up.
+START_NONZERO = 4
+SELECTION_WORK, ATOM_WORK = 2**22, 64
 
 
 def loss_of(parameter: str | Loss) -> Loss:
@@ -78,6 +82,7 @@ class Config:
     max_candidates: int | None
     labels: NDArray[Any] | None = None  # Those of the user's atoms, if a data frame.
     kept: tuple[int, ...] = ()  # The candidates that come first and stay.
+    precise: bool = False  # Whether these rows must be refined in float64.
 
     @classmethod
     def of(cls, estimator: Any, shape: tuple[int, int]) -> Config:
@@ -124,7 +129,7 @@ class Config:
             )
         own_units = problem.fractions or not e.normalize_atoms
         if automatic:
-            check_memory(8.0 * k * (20 * shape[1] + 10 * k), "Lower n_components.")
+            check_memory(8.0 * k * (20 * shape[1] + k), "Lower n_components.")
 
         penalty = penalty_of(e, problem, refine)
         if e.n_nonzero_coefs is None:
@@ -171,8 +176,26 @@ class Config:
     @property
     def has_start(self) -> bool:
         """Whether refinement begins at ``dict_init``, with no selection."""
+        return self._only_starts and len(self.dict_init) == self.n_components
+
+    @property
+    def _only_starts(self) -> bool:
+        """Whether a selection would be no more than a place for refinement to begin."""
         selects = self.exchange or self.min_gain > 0
-        return self.refine and len(self.dict_init) == self.n_components and not selects
+        return self.refine and self.kind == "auto" and not selects
+
+    def draws_start(self, n_features: int) -> bool:
+        """Tell whether refinement begins at rows that are drawn, with no selection."""
+        k = self.n_components
+        large = k * k * (n_features + ATOM_WORK) >= SELECTION_WORK
+        return large and self._only_starts and len(self.dict_init) < k
+
+    def for_start(self) -> Config:
+        """Give the parameters for the selection."""
+        if not self._only_starts:
+            return self
+        level = min(self.problem.n_nonzero, START_NONZERO)
+        return replace(self, problem=replace(self.problem, n_nonzero=level))
 
     def check_room(self, shape: tuple[int, int], itemsize: int) -> None:
         """Refuse a fit whose arrays cannot fit in memory, before any row is read.
@@ -243,4 +266,5 @@ class Config:
             self.step_rows,
             samples,
             len(self.kept),
+            self.precise,
         )

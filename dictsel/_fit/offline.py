@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from .._exchange.search import Exchange
 from .._problem import row_losses
-from .._refinement.sampling import Sampler, learning_type
+from .._refinement.sampling import Sampler, learning_type, needs_float64
 from .._refinement.schedule import refine
-from .._refinement.steps import RAMP
+from .._refinement.steps import RAMP, padded_rows
 from .._samples import Samples
 from .._selection.experts import Experts
 from .._selection.greedy import select
@@ -21,13 +21,23 @@ from .._utils.rows import slabs
 from ..losses import Loss
 from .config import Config
 from .model import Model
-from .pool import drawn_candidates, named_candidates, starting_atoms
+from .pool import (
+    drawn_atoms,
+    drawn_candidates,
+    first_rows,
+    named_candidates,
+    starting_atoms,
+)
 from .progress import Progress
 
 # What a row costs for each atom beside its product, in multiply-adds.
 ROUND_WORK = 200.0
 # The entries, and the fewest rows, from which to take the typical size of an entry.
 SIZE_ENTRIES, SIZE_ROWS = 2**14, 16
+START_ROWS = 512  # Drawn to give the loss of a start that was not selected.
+CLEAR_GAIN = (
+    0.9  # Unless a sample keeps less than this share of its loss, all rows judge.
+)
 
 
 def fit_model(samples: Samples, config: Config, seed: int, progress: Progress) -> Model:
@@ -51,19 +61,29 @@ def fit_model(samples: Samples, config: Config, seed: int, progress: Progress) -
                 rng,
                 samples.blocks,
                 samples.weights,
+                precise=True,
             )
+            drawn = first_rows(sampler, config, n_features)
+            config = replace(config, precise=needs_float64(drawn, problem.n_nonzero))
+            sampler.dtype = learning_type(problem, config.precise)
         if config.has_start:
-            return _from_start(samples, sampler, scale, config, progress)
+            pool = starting_atoms(drawn, sampler, config)
+            return _from_start(pool, samples, sampler, scale, config, progress)
+        if config.draws_start(n_features):
+            pool = drawn_atoms(drawn, sampler, config)
+            return _from_start(pool, samples, sampler, scale, config, progress)
         if pool is None:
-            pool = drawn_candidates(sampler, config)
+            pool = drawn_candidates(drawn, sampler, config)
 
         # Refinement moves automatic atoms far, so a sample is enough to choose them.
         rows, dtype, factor = samples, extent.working_type(samples), 1.0
         if automatic and config.refine:
             batch = sampler.draw(config.step_rows)
             rows = samples.with_rows(batch.rows, problem.coupling.blocks(batch.blocks))
-            dtype, factor = learning_type(problem), batch.factor
-        model = _selected(rows, pool, config, dtype, factor, work, progress, scale)
+            dtype, factor = sampler.dtype, batch.factor
+        model = _selected(
+            rows, pool, config.for_start(), dtype, factor, work, progress, scale
+        )
         model = model.in_type(samples.dtype)
         if not config.refine:
             return model
@@ -71,14 +91,18 @@ def fit_model(samples: Samples, config: Config, seed: int, progress: Progress) -
 
 
 def _from_start(
-    samples: Samples, sampler: Sampler, scale: float, config: Config, progress: Progress
+    pool: NDArray[np.float64],
+    samples: Samples,
+    sampler: Sampler,
+    scale: float,
+    config: Config,
+    progress: Progress,
 ) -> Model:
-    """Refine ``dict_init``. Its loss stands in each of the selection's entries."""
-    pool = starting_atoms(sampler, config)
+    """Refine atoms that were not selected. Their loss stands in the selection's entries."""
     others = np.setdiff1d(np.arange(len(pool)), config.kept)
     indices = np.array([*config.kept, *others], np.intp)
-    atoms, batch = pool[indices], sampler.draw(config.step_rows)
-    loss = batch.factor * config.rules(indices, samples).loss(atoms, batch)
+    atoms, batch = pool[indices], sampler.draw(START_ROWS)
+    loss = batch.factor * config.rules(indices, samples).losses(atoms, batch).sum()
     model = Model(
         atoms, pool, indices, np.full(len(pool), loss), np.zeros_like(indices), scale
     )
@@ -98,11 +122,17 @@ def _refined(
     rules = config.rules(model.indices, samples)
     chosen = unit_rows(chosen)[0] if config.own_units else chosen
     ramp = 0 if config.has_start else RAMP
-    atoms, errors, refiner = refine(
+    atoms, errors, refiner, share = refine(
         chosen, sampler, rules, config.schedule, progress.refined, ramp
     )
+    start = replace(model, refiner=refiner)
     model = model.moved_to(atoms, refiner, config)
     usage, error = model.usage_and_loss(samples, config)
+    if CLEAR_GAIN < share < 1:
+        start_usage, start_error = start.usage_and_loss(samples, config)
+        if start_error < error:
+            refiner.average = padded_rows(chosen, rules.dtype)
+            model, usage, error = start, start_usage, start_error
     errors = [*model.errors, *errors][:-1] + [error]
     return replace(model, errors=np.array(errors), usage=usage, experts=None)
 

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from .._refinement import replay
+from .._refinement.sampling import is_scalable
 from .._samples import Held, Samples, n_repeated
 from .._selection.experts import Experts, follow_leaders, hedge, margins
 from .._utils.rows import Blocks, slabs, take
 from .buffer import Phase, Stream
-from .config import Config
+from .config import ATOM_WORK, Config
 from .exemplars import advance_pooled
 from .model import Model
 from .offline import fit_model, typical_size
@@ -28,8 +29,12 @@ GATHERED_ROWS = 1024
 # rows, the experts start again from an offline fit to them.
 FIRST_ROWS = 4096
 SCALE_ROWS = 1024  # The first rows of a stream, which set the scale of its loss.
-# No stopgap follows one from this fraction of a step's rows: the real fit is near.
-LAST_STOPGAP = 5
+# A fit to the first rows takes as many steps as fit in this many multiply-adds: no more than
+# the most, and none if too few to help.
+FIRST_FIT_WORK, FEWEST_STEPS, MOST_STEPS = 2**26, 12, 100
+# A stopgap is renewed when the rows have doubled. If it is refined, also when they surprise
+# it, provided that they have grown by GROWTH or it had ROWS_AN_ATOM to judge them by.
+GROWTH, ROWS_AN_ATOM = 1.25, 8
 REPLAY_WORK = 100.0  # A row's multiply-adds for each candidate, beside its product.
 
 
@@ -63,6 +68,9 @@ def advance(
     assert model is not None
     if config.refine:
         model = _report_on(model, samples, config, extent.missing)
+        if _is_surprised(model, stream, samples, config):
+            model = _preview(model, stream, samples, config)
+            model = _report_on(model, samples, config, extent.missing)
     return model, stream
 
 
@@ -171,13 +179,20 @@ def _scale(model: Model | None, stream: Stream, samples: Samples) -> float:
 def _warm_up(
     model: Model | None, stream: Stream, samples: Samples, config: Config
 ) -> tuple[Model, Stream]:
-    """Select afresh as the first rows double, and once more when there are enough."""
+    """Fit afresh as the first rows grow, and once more when there are enough."""
     n_rows = stream.waiting.n_rows
     enough = n_rows >= config.step_rows
-    stale = n_rows >= max(2 * stream.n_learnt, 1)
-    early = LAST_STOPGAP * stream.n_learnt < config.step_rows
-    if model is not None and not enough and not (stale and early):
-        return model, stream
+    work = (
+        min(max(n_rows, 1), config.step_rows)
+        * config.n_components
+        * (samples.shape[1] + ATOM_WORK)
+    )
+    n_steps = min(FIRST_FIT_WORK // work, MOST_STEPS)
+    if n_steps < FEWEST_STEPS or (enough and config.has_start):
+        n_steps = 0
+    if model is not None and not enough and n_rows < max(2 * stream.n_learnt, 1):
+        if not (n_steps and _outgrown(model, stream, samples, config)):
+            return model, stream
     if enough and config.refine:
         n_rows = stream.waiting.whole_blocks(config.step_rows)
     held = stream.waiting.part(slice(n_rows))
@@ -186,7 +201,7 @@ def _warm_up(
     else:
         tamed = held._replace(rows=replay.tamed(held.rows, config.problem))
         samples = tamed.as_samples(samples, config.problem)
-    brief = replace(config, schedule=config.schedule._replace(max_iter=0))
+    brief = replace(config, schedule=config.schedule._replace(max_iter=n_steps))
     model = fit_model(samples, brief, stream.seed, Progress())
     stream = replace(stream, n_learnt=float(n_rows))
     if not enough:
@@ -199,6 +214,22 @@ def _warm_up(
     return model, stream.without(n_rows)
 
 
+def _outgrown(model: Model, stream: Stream, samples: Samples, config: Config) -> bool:
+    """Tell whether the rows since a stopgap have added much to its loss."""
+    config = config.for_data(config.problem.missing, model.scale, samples.shape[1])
+    parts = slice(int(stream.n_learnt)), slice(int(stream.n_learnt), None)
+    old, new = (stream.waiting.part(part) for part in parts)
+    judges = old.n_rows >= ROWS_AN_ATOM * config.n_components
+    grown = stream.waiting.n_rows >= GROWTH * old.n_rows
+    if not (old.n_rows and new.n_rows and (judges or grown)):
+        return False
+    old_loss, new_loss = (
+        model.usage_and_loss(held.as_samples(samples, config.problem), config)[1]
+        for held in (old, new)
+    )
+    return old_loss + new_loss > replay.SURPRISE * old_loss
+
+
 def _refine(
     model: Model, stream: Stream, samples: Samples, config: Config, opening: int = 0
 ) -> tuple[Model, Stream]:
@@ -207,16 +238,9 @@ def _refine(
     hop = replay.hop(config.step_rows)
     if len(rows) < hop:
         return model, stream
-    assert model.refiner is not None
-    # Rows with missing entries may be in the reservoir even if none is in this batch.
-    config = config.for_data(config.problem.missing, model.scale, rows.shape[1])
-
-    with samples.at_work(2.0 * len(rows) * model.components.size) as samples:
-        rules = config.rules(model.indices, samples)
-        refiner = model.refiner.copy(rules)
-        learner = replay.Learner(
-            refiner, stream.reservoir, rules, config.forgetting, stream.n_learnt
-        )
+    work = 2.0 * len(rows) * model.components.size
+    with samples.at_work(work) as samples:
+        learner = _learner(model, stream, samples, config)
         done = opening
         if opening:
             learner.open(waiting.part(slice(done)), stream.seed)
@@ -225,9 +249,51 @@ def _refine(
             learner.learn(waiting.part(new), stream.seed)
             done = new.stop
     return (
-        model.moved_to(refiner.result, refiner, config),
+        model.moved_to(learner.refiner.result, learner.refiner, config),
         replace(stream.without(done), reservoir=learner.reservoir),
     )
+
+
+def _learner(
+    model: Model, stream: Stream, samples: Samples, config: Config
+) -> replay.Learner:
+    """Give a learner that carries on from a copy of the model's refiner."""
+    assert model.refiner is not None
+    # Rows with missing entries may be in the reservoir even if none is in this batch.
+    config = config.for_data(config.problem.missing, model.scale, samples.shape[1])
+    config = replace(config, precise=model.refiner.atoms.dtype == np.float64)
+    rules = config.rules(model.indices, samples)
+    return replay.Learner(
+        model.refiner.copy(rules),
+        stream.reservoir,
+        rules,
+        config.forgetting,
+        stream.n_learnt,
+    )
+
+
+def _is_surprised(
+    model: Model, stream: Stream, samples: Samples, config: Config
+) -> bool:
+    """Tell whether the last batch, some of which waits, is of a new kind."""
+    if not (stream.waiting.n_rows and model.refiner and is_scalable(config.problem)):
+        return False
+    if stream.phase is Phase.WARMING or stream.reservoir is None:
+        return False
+    energy = float(samples.norms() ** 2 @ samples.counts)
+    return replay.is_surprising(
+        model.errors[-1], energy, model.refiner, stream.reservoir
+    )
+
+
+def _preview(model: Model, stream: Stream, samples: Samples, config: Config) -> Model:
+    """Show atoms that know the waiting rows too. The stream goes on from the old state."""
+    work = 2.0 * config.step_rows * model.components.size
+    with samples.at_work(work) as samples:
+        learner = _learner(model, stream, samples, config)
+        learner.learn(stream.waiting, stream.seed, surprised=True)
+    assert model.refiner is not None
+    return model.moved_to(learner.refiner.result, model.refiner, config)
 
 
 def _report_on(model: Model, samples: Samples, config: Config, missing: bool) -> Model:

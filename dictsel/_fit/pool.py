@@ -13,6 +13,12 @@ from .._utils.atoms import nonnegative, unit_rows
 from .._utils.rows import read_only, take
 from .config import Config
 
+# An axis dominates if, in a typical row, it holds this many times the energy that is left.
+DOMINANCE = 4
+ROWS_AN_ATOM = 1.5  # Drawn for a start, since some rows repeat others.
+DEFLATION_ROWS = 256  # The rows from which such axes are found.
+POWER_STEPS = 3  # Enough, since the axis dominates.
+
 
 def automatic_candidates(
     rows: NDArray[np.floating],
@@ -21,6 +27,7 @@ def automatic_candidates(
     *,
     positive_code: bool,
     positive_dict: bool,
+    n_nonzero: int = 1,
 ) -> NDArray[np.float64]:
     """Give about four unit atoms for each component, and never fewer than one.
 
@@ -36,9 +43,49 @@ def automatic_candidates(
     if positive_code or positive_dict:
         atoms = np.vstack([atoms, -atoms])
     n_rows = max(4 * n_components - len(atoms), n_components)
+    if not (positive_code or positive_dict):
+        axes, rows = deflated(rows, n_nonzero - 1)
+        atoms = np.vstack([axes, atoms])
     atoms = unit_rows(np.vstack([atoms, rng.permutation(rows)[:n_rows]]))[0]
+    return _filled(atoms, n_components, rng, positive_code, positive_dict)
+
+
+def deflated(
+    rows: NDArray[np.float64], most: int
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Give the few axes that dominate the rows, such as an offset, and the rows without them.
+
+    Such rows are nearly parallel, and as atoms a pursuit could not tell them apart.
+    """
+    left = unit_rows(rows[:: len(rows) // DEFLATION_ROWS + 1])[0]
+    axes = np.zeros((0, rows.shape[1]))
+    while len(axes) < min(most, len(left) // 2, rows.shape[1] - 1):
+        before = np.einsum("ij,ij->i", left, left)
+        axis = left[np.argsort(before)[len(left) // 2]]
+        for _ in range(POWER_STEPS):
+            axis = left @ axis @ left
+            axis /= np.linalg.norm(axis) or 1
+        left -= np.outer(left @ axis, axis)
+        after = np.einsum("ij,ij->i", left, left)
+        if np.mean((1 + DOMINANCE) * after < before) < 0.5:
+            break
+        axes = np.vstack([axes, axis], dtype=np.float64)
+    if len(axes):
+        rows = np.asarray(rows - rows @ axes.T @ axes, np.float64)
+    return axes, rows[rows.any(axis=1)]
+
+
+def _filled(
+    atoms: NDArray[np.float64],
+    n_components: int,
+    rng: np.random.Generator,
+    positive_code: bool,
+    positive_dict: bool,
+) -> NDArray[np.float64]:
+    """Hold unit atoms to the sign rule, and add random ones if they are too few."""
+    n_features = atoms.shape[1]
     if positive_dict:
-        atoms = nonnegative(atoms, positive_code)
+        atoms = np.asarray(nonnegative(atoms, positive_code), np.float64)
         atoms = unit_rows(atoms[np.linalg.norm(atoms, axis=1) > 1e-4])[0]
     filling = rng.standard_normal((max(n_components - len(atoms), 0), n_features))
     if len(filling):
@@ -104,30 +151,68 @@ def named_candidates(samples: Samples, config: Config) -> NDArray[np.float64]:
     return pool
 
 
-def drawn_candidates(sampler: Sampler, config: Config) -> NDArray[np.float64]:
+def drawn_candidates(
+    rows: NDArray[np.floating], sampler: Sampler, config: Config
+) -> NDArray[np.float64]:
     """Give ``dict_init``, and the automatic candidates for a draw of the rows."""
-    problem, rows = config.problem, sampler.draw(config.step_rows).rows
-    # What is left to explain when all weights are zero.
-    rows = np.nan_to_num(
-        rows - problem.loss.predict(np.zeros_like(rows[:1])), copy=False
-    )
+    problem = config.problem
     pool = automatic_candidates(
         rows,
         config.n_components,
         sampler.rng,
         positive_code=problem.positive,
         positive_dict=config.positive_dict,
+        n_nonzero=problem.n_nonzero,
     )
     given = _given_atoms(config)
     return np.vstack([given, pool])
 
 
-def starting_atoms(sampler: Sampler, config: Config) -> NDArray[np.float64]:
+def drawn_atoms(
+    rows: NDArray[np.floating], sampler: Sampler, config: Config
+) -> NDArray[np.float64]:
+    """Give k atoms to start from: ``dict_init``, the dominant axes, and distinct rows."""
+    k, problem, given = config.n_components, config.problem, _given_atoms(config)
+    order = sampler.rng.permutation(len(rows))
+    # A draw ends with the giants, which must be among the atoms.
+    order = order[np.argsort(order < len(rows) - len(sampler.giants), kind="stable")]
+    rows = rows[order]
+    atoms = rows[rows.any(axis=1)].astype(np.float64)
+    if not (problem.positive or config.positive_dict):
+        atoms = np.vstack(deflated(atoms, problem.n_nonzero - 1))
+    atoms = unit_rows(atoms)[0]
+    # Equal rows have equal keys.
+    keys = (atoms @ np.cos(np.arange(atoms.shape[1]))).astype(np.float32)
+    atoms = atoms[np.sort(np.unique(keys, return_index=True)[1])]
+    atoms = _filled(atoms, k, sampler.rng, problem.positive, config.positive_dict)
+    empty = ~given.any(axis=1)
+    atoms = np.vstack([given, atoms[:k]])
+    atoms[np.flatnonzero(empty)] = atoms[k:][empty]
+    return atoms[:k].copy()
+
+
+def first_rows(
+    sampler: Sampler, config: Config, n_features: int
+) -> NDArray[np.floating]:
+    """Draw rows, and give what is left to explain in them when all weights are zero."""
+    n_rows = config.step_rows
+    if config.draws_start(n_features):
+        n_rows = round(ROWS_AN_ATOM * config.n_components)
+    rows = sampler.draw(n_rows).rows
+    nothing = config.problem.loss.predict(np.zeros_like(rows[:1]))
+    return np.nan_to_num(rows - nothing, copy=False)
+
+
+def starting_atoms(
+    rows: NDArray[np.floating], sampler: Sampler, config: Config
+) -> NDArray[np.float64]:
     """Give ``dict_init``, with automatic candidates in place of any zero rows."""
     atoms = _given_atoms(config)
     if (empty := ~atoms.any(axis=1)).any():
         atoms = atoms.copy()
-        atoms[empty] = drawn_candidates(sampler, config)[-np.count_nonzero(empty) :]
+        atoms[empty] = drawn_candidates(rows, sampler, config)[
+            -np.count_nonzero(empty) :
+        ]
     return atoms
 
 

@@ -46,21 +46,21 @@ class Progress:
 
     def exchanged(self, atoms: NDArray[np.float64], error: float) -> None:
         """Report one more pass of exchange."""
-        self._passed("Exchanging", "exchange", atoms, error)
+        self._passed("Exchanging", "exchange", atoms.copy, error)
 
-    def refined(self, atoms: NDArray[np.float64], error: float) -> None:
+    def refined(self, atoms: Callable[[], Any], error: float) -> None:
         """Report one more refinement pass."""
         self._passed("Refining", "refinement", atoms, error)
 
     def _passed(
-        self, title: str, stage: str, atoms: NDArray[np.float64], error: float
+        self, title: str, stage: str, atoms: Callable[[], Any], error: float
     ) -> None:
         if self.bar is not None:
             self.bar.set_description(title, refresh=False)
             passes = self.n_iter + 1 - len(self.chosen)
             self.bar.set_postfix(passes=passes, error=error, refresh=False)
             self.bar.update(0)  # It redraws only if that is due.
-        self._call(stage, error, atoms.copy)
+        self._call(stage, error, atoms)
 
     def streamed(
         self, atoms: NDArray[np.floating], error: float, n_batches: int

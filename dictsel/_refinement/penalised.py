@@ -9,29 +9,35 @@ from numpy.typing import NDArray
 
 from .._core.coding.codes import Codes
 from .sampling import Batch
-from .steps import Refiner, Rules, rebuilt
+from .steps import Refiner, Rules
 
 # Codes cost less under a high penalty, and pull harder on the atoms. So each row's penalty
 # starts at this share of its norm, and falls to ``alpha`` over this many ramps,
 FIRST_PENALTY, RAMPS = 0.3, 2
 LARGEST_FALL = 1e3  # but by no more than this factor until the end.
+LASSO_FADING = 0.35  # The share of the statistics that outlasts a step.
 
 
 @dataclass(frozen=True)
 class LassoRules(Rules):
     """The loss is half the squared error plus ``alpha`` times the L1 norm of the codes."""
 
+    noiseless: bool = False
+    paces = (1.0,)  # The codes, and so the moves, are continuous in the atoms.
     strictness = 0.1  # Most of this objective is a floor that no atoms can lower.
     opening = 4  # A small penalty moves the atoms slowly.
 
+    def spreads(self, n_atoms: int, n_features: int) -> bool:
+        """Say no: the penalty spreads the atoms itself."""
+        return False
+
     def on_all_rows(self) -> Rules:
         """Give the rules for steps that have no noise."""
-        return replace(self, steps_tell_loss=True)
+        return replace(self, noiseless=True)
 
     def fading_and_shrinkage(self, progress: float) -> tuple[float, float]:
         """Keep old statistics only against noise. The lasso shrinks weights itself."""
-        fading, _ = super().fading_and_shrinkage(progress)
-        return 0.0 if self.steps_tell_loss else fading, 0.0
+        return 0.0 if self.noiseless else LASSO_FADING, 0.0
 
     def code(
         self, refiner: Refiner, batch: Batch, progress: float
@@ -50,7 +56,7 @@ class LassoRules(Rules):
             )
             np.asarray(codes.losses)[:] -= extra
         if self.problem.missing:
-            rows = rebuilt(codes, atoms)
+            rows = refiner.rebuilt(codes)
             rows += np.asarray(codes.gradients)
         return codes, rows
 
@@ -58,9 +64,9 @@ class LassoRules(Rules):
         """Give ``alpha``, at the scale of each row."""
         return self.coding.options["alpha"] * batch.scales
 
-    def loss(self, atoms: NDArray[np.floating], batch: Batch) -> float:
-        """Code a batch, and give its loss."""
-        return float(np.sum(self._lasso(atoms, batch, self.thresholds(batch)).losses))
+    def losses(self, atoms: NDArray[np.floating], batch: Batch) -> NDArray[np.float64]:
+        """Code a batch, and give each row's loss."""
+        return np.asarray(self._lasso(atoms, batch, self.thresholds(batch)).losses)
 
     def _lasso(
         self, atoms: NDArray[np.floating], batch: Batch, penalties: NDArray[np.float64]

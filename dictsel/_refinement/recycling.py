@@ -15,27 +15,43 @@ N_WORST_ROWS = 256  # and the worst rows that are asked.
 OPTIMISM = 2
 N_REFITS = 3  # Times that a challenger is fitted to the rows that would take it.
 UNLIKE = 0.5  # Challengers that enter together have cosines below this.
+SPREAD = 0.35  # At 0.5 the atoms would form a tight frame.
+FAINTEST = (
+    1e-6  # A direction with less of the atoms' largest energy is not in their span.
+)
+BAND_ENTRIES = 2**20  # The most cosines that are held at a time.
+
+Nearest = tuple[NDArray[np.intp], NDArray[np.floating]]
 
 
-def nearest(
-    atoms: NDArray[np.floating], signed: bool
-) -> tuple[NDArray[np.intp], NDArray[np.floating]]:
+def nearest(atoms: NDArray[np.floating], signed: bool) -> Nearest:
     """Give each unit atom's nearest other atom, and their cosine."""
-    cosines = atoms @ atoms.T
-    if not signed:
-        np.abs(cosines, out=cosines)
-    np.fill_diagonal(cosines, 0)
-    neighbours = cosines.argmax(axis=1)
-    return neighbours, cosines[np.arange(len(atoms)), neighbours]
+    k = len(atoms)
+    neighbours, largest = np.zeros(k, np.intp), np.zeros(k, atoms.dtype)
+    step = max(1, BAND_ENTRIES // k)
+    for first in range(0, k, step):
+        band = slice(first, first + step)
+        cosines = atoms[band] @ atoms.T
+        if not signed:
+            np.abs(cosines, out=cosines)
+        np.fill_diagonal(cosines[:, first:], 0)
+        neighbours[band] = cosines.argmax(axis=1)
+        largest[band] = cosines[np.arange(len(cosines)), neighbours[band]]
+    return neighbours, largest
 
 
-def poor_atoms(
-    atoms: NDArray[np.floating], use: NDArray[np.floating], signed: bool
-) -> NDArray[np.intp]:
+def poor_atoms(near: Nearest, use: NDArray[np.number]) -> NDArray[np.intp]:
     """Find the rare atoms, and the twins of earlier ones."""
-    neighbours, cosines = nearest(atoms, signed)
-    twin = (cosines > TWIN) & (neighbours < np.arange(len(atoms)))
-    return np.flatnonzero(twin | (use <= RARE * np.median(use)))
+    neighbours, cosines = near
+    twin = (cosines > TWIN) & (neighbours < np.arange(len(use)))
+    return np.flatnonzero(twin | (use <= RARE * np.sort(use)[(len(use) - 1) // 2]))
+
+
+def spread(atoms: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Give unit atoms like these, which cover all directions of their span more evenly."""
+    energies, axes = np.linalg.eigh(atoms.T @ atoms)
+    factors = np.maximum(energies, FAINTEST * energies[-1]) ** -SPREAD
+    return unit_rows(atoms @ (axes * factors) @ axes.T)[0]
 
 
 def directions(
@@ -86,35 +102,43 @@ def challengers(
         offers = products**2 - weights**2
         gains = np.maximum(offers.max(axis=1), 0)
         products *= offers == gains[:, None]
-        shares = np.zeros((len(new), len(atoms)), new.dtype)
-        for share, part in zip(shares, products * weights, strict=True):
-            share[:] = np.bincount(indices.ravel(), part.ravel(), len(atoms))
+        places = indices + len(atoms) * np.arange(len(new))[:, None, None]
+        shares = np.bincount(
+            places.ravel(), (products * weights).ravel(), len(new) * len(atoms)
+        )
+        shares = shares.reshape(len(new), -1).astype(new.dtype)
         pulls = products.sum(axis=1) @ residuals + shares @ atoms
     new = directions(pulls, positive_code, positive_dict)
     return new, (gains.sum(axis=1) - gains.max(axis=1)) * new.any(axis=1)
 
 
-def trades(
-    atoms: NDArray[np.floating],
-    use: NDArray[np.number],
-    spares: NDArray[np.floating],
-    gains: NDArray[np.floating],
-    signed: bool,
-) -> tuple[list[int], list[int]]:
-    """Pair atoms with unlike spares that would gain more than losing the atoms costs.
+def costs(near: Nearest, use: NDArray[np.number], n_kept: int) -> NDArray[np.floating]:
+    """Estimate what losing each atom would cost.
 
     `use` is an atom's squared weights, of which its nearest neighbour could take a part.
     """
-    neighbours, cosines = nearest(atoms, signed)
-    costs = use * (1 - np.minimum(cosines, 1) ** 2)
+    estimates = use * (1 - np.minimum(near[1], 1) ** 2)
+    estimates[:n_kept] = np.inf
+    return np.asarray(estimates)
+
+
+def trades(
+    near: Nearest,
+    use: NDArray[np.number],
+    spares: NDArray[np.floating],
+    gains: NDArray[np.floating],
+    n_kept: int,
+) -> tuple[list[int], list[int]]:
+    """Pair atoms with unlike spares that would gain more than losing the atoms costs."""
+    neighbours, prices = near[0], costs(near, use, n_kept)
     lost: list[int] = []
     won: list[int] = []
     for spare in np.argsort(-gains, kind="stable").tolist():
-        atom = int(costs.argmin())
-        if not OPTIMISM * gains[spare] > costs[atom]:
+        atom = int(prices.argmin())
+        if not OPTIMISM * gains[spare] > prices[atom]:
             break
         if (np.abs(spares[won] @ spares[spare]) < UNLIKE).all():
             lost.append(atom)
             won.append(spare)
-            costs[[atom, neighbours[atom]]] = np.inf
+            prices[[atom, neighbours[atom]]] = np.inf
     return lost, won

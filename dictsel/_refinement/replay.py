@@ -5,20 +5,31 @@ Steps fall at fixed counts of rows, so how the stream is cut into batches does n
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._problem import Problem
 from .._samples import Held
-from .sampling import Batch, Sampler, is_scalable
+from .sampling import Sampler, is_scalable
+from .schedule import Schedule, refine
 from .steps import LEAST_PACE, Refiner, Rules
 
-STEPS_HELD = 16  # The reservoir holds the rows of this many steps.
+STEPS_HELD = 16  # The reservoir holds the rows of this many steps,
+MOST_BYTES = 2**26  # but no more than fit in this.
 NEW_SHARE = 4  # One in this many of a step's rows is new.
 OPENING_STEPS = 8  # Taken on the first rows alone.
 RECYCLE_EVERY = 8  # Steps between searches for atoms to replace.
+# Rows are of a new kind if they keep STRANGE times the usual share of their energy, and
+# multiply the loss of all rows that are held by SURPRISE.
+STRANGE, SURPRISE = 10, 1.5
+STEP_SURPRISE = 3  # A step tells so by this rise in the share that it leaves.
+CATCH_UP_STEPS = (
+    80  # The atoms are then refined on the reservoir, for about so long at most.
+)
+CATCH_UP_TOL = 1e-3
+FLOAT32_LEVEL = 1e-5  # Below this share of the energy, float64 takes over.
 MAX_FRESH_WEIGHT = 1e4  # Beyond this, float32 would lose the replayed rows.
 # No row counts for more than HEADROOM times the norm that one in OUTLIERS exceeds.
 HEADROOM, OUTLIERS = 4, 100
@@ -63,19 +74,23 @@ class Reservoir:
             len(rows),
         )
 
-    def merged(self, new: Reservoir, size: int, slots: NDArray[np.intp]) -> Reservoir:
-        """Fill up to `size` rows, and put the rest in their `slots` if below that."""
+    def merged(
+        self, new: Reservoir, size: int, slots: NDArray[np.intp], own: bool
+    ) -> Reservoir:
+        """Fill up to `size` rows, and put the rest in their `slots` if below that.
+
+        Only arrays that are the caller's `own` are written to.
+        """
         n_appended = min(len(new.rows), max(size - len(self.rows), 0))
         kept = np.flatnonzero(slots < size)
         kept = kept[kept >= n_appended]
         arrays = []
         for name in ("rows", "scales", "norms", "blocks", "births", "weights"):
-            values = getattr(new, name)
+            held, values = getattr(self, name)[:size], getattr(new, name)
             if name == "births":
                 values = values + self.n_offered
-            held = np.concatenate(
-                [getattr(self, name), values[:n_appended]], dtype=values.dtype
-            )
+            if n_appended or not own or held.dtype != values.dtype:
+                held = np.concatenate([held, values[:n_appended]], dtype=values.dtype)
             held[slots[kept]] = values[kept]
             arrays.append(held)
         rows, scales, norms, blocks, births, weights = arrays
@@ -83,30 +98,29 @@ class Reservoir:
             rows, scales, norms, blocks, births, weights, self.n_offered + len(slots)
         )
 
-    def draw(
-        self,
-        n_rows: int,
-        cap: float,
-        decay: float,
-        problem: Problem,
-        rng: np.random.Generator,
-    ) -> Batch:
-        """Draw rows, scaled down to a norm of `cap`, whose weights `decay` with age.
+    def sampler(
+        self, cap: float, decay: float, rules: Rules, rng: np.random.Generator
+    ) -> Sampler:
+        """Draw from the rows, scaled down to a norm of `cap`, whose weights `decay` with age.
 
-        The batch's factor times its size is its true scale.
+        A batch's factor times its size is its true scale.
         """
+        problem = rules.problem
         taming = _taming(self.norms, cap, problem)
-        weights = np.ones(len(taming))
+        weights = self.weights / len(taming)
         if decay < 1:
             weights = np.exp((self.births.max() - self.births) * np.log(decay))
+            weights *= self.weights / weights.sum()
         return Sampler(
-            lambda at: self.rows[at] * (self.scales[at] * taming[at])[:, None],
+            lambda at: self.rows[at],
             self.norms * taming,
             problem,
             rng,
             problem.coupling.blocks(self.blocks),
-            weights / weights.sum() * self.weights,
-        ).draw(n_rows)
+            weights,
+            rules.precise,
+            self.scales * taming,
+        )
 
 
 class Learner:
@@ -132,7 +146,8 @@ class Learner:
             )
         else:
             self.reservoir = reservoir
-        self.size = STEPS_HELD * rules.step_rows
+        self.own = False  # Whether the reservoir is no longer the stream's old one.
+        self.size = self._size()
         # The rows that are remembered, in effect.
         self.horizon = np.inf if forgetting == 1 else 1 / (1 - forgetting)
         # The reservoir's turnover does part of the forgetting, and weights do the rest.
@@ -142,33 +157,60 @@ class Learner:
         """Take a few steps on the first rows of a stream."""
         self.reservoir = first = Reservoir.of(held, self.rules)
         rng, cap = np.random.default_rng(seed), _cap(first.norms)
+        sampler = first.sampler(cap, 1, self.rules, rng)
         for _ in range(OPENING_STEPS * self.rules.opening):
-            batch = first.draw(self.rules.step_rows, cap, 1, self.problem, rng)
-            self.refiner.step(batch, self.rules)
+            self.refiner.step(sampler.draw(self.rules.step_rows), self.rules)
 
-    def learn(self, held: Held, seed: int) -> None:
-        """Take one step on new rows and on rows from the reservoir, which they join."""
+    def learn(self, held: Held, seed: int, surprised: bool = False) -> None:
+        """Take a step on new rows and on rows from the reservoir, which they join.
+
+        Rows of a new kind bring on more steps.
+        """
+        if self.refiner.level < FLOAT32_LEVEL and self.rules.dtype == np.float32:
+            self.rules = replace(self.rules, precise=True)
+            self.refiner = self.refiner.copy(self.rules)
+            self.size = self._size()
         refiner, rules, problem = self.refiner, self.rules, self.problem
         rng = np.random.default_rng([seed, self.reservoir.n_offered])
         new = Reservoir.of(held, rules)
         cap = _cap(np.append(self.reservoir.norms, new.norms))
-        self.reservoir = self.reservoir.merged(new, self.size, self._slots(new, rng))
+        slots = self._slots(new, rng)
+        self.reservoir = self.reservoir.merged(new, self.size, slots, self.own)
+        self.own = True
 
         n_fresh = rules.step_rows // NEW_SHARE
-        fresh = new.draw(n_fresh, cap, 1, problem, rng)
-        old = self.reservoir.draw(
-            rules.step_rows - n_fresh, cap, self.decay, problem, rng
-        )
+        fresh = new.sampler(cap, 1, rules, rng).draw(n_fresh)
+        sampler = self.reservoir.sampler(cap, self.decay, rules, rng)
+        old = sampler.draw(rules.step_rows - n_fresh)
         weight = 1.0
         if is_scalable(problem):
-            weight = fresh.factor * len(fresh.starts) / (old.factor * len(old.starts))
+            weight = fresh.factor * n_fresh / (old.factor * (rules.step_rows - n_fresh))
 
         np.minimum(refiner.ages, self.horizon / len(new.rows), out=refiner.ages)
-        pace = self._pace()
-        recycle = pace > LEAST_PACE and (refiner.n_steps + 1) % RECYCLE_EVERY == 0
-        refiner.step(
-            old.joined(fresh, min(weight, MAX_FRESH_WEIGHT)), rules, recycle, pace
+        pace, level = self._pace(), refiner.level
+        search = refiner.next_search()
+        if pace <= LEAST_PACE:
+            search = search._replace(challenge=False)
+        elif (refiner.n_steps + 1) % RECYCLE_EVERY == 0:
+            search = search._replace(recycle=True)
+        batch = old.joined(fresh, min(weight, MAX_FRESH_WEIGHT))
+        refiner.step(batch, rules, search, pace)
+        if (surprised or refiner.level > STEP_SURPRISE * level) and pace > LEAST_PACE:
+            self._catch_up(sampler)
+
+    def _catch_up(self, sampler: Sampler) -> None:
+        """Refine the atoms on the rows that are held, to make room for a new kind."""
+        n_passes = -(-CATCH_UP_STEPS * self.rules.step_rows // len(sampler.norms))
+        schedule = Schedule(min(n_passes, CATCH_UP_STEPS), CATCH_UP_TOL, None, True)
+        found = refine(
+            self.refiner.result, sampler, self.rules, schedule, lambda *_: None
         )
+        self.refiner.jump_to(found.atoms)
+        self.refiner.level = min(self.refiner.level, found.refiner.level)
+
+    def _size(self) -> int:
+        row_bytes = self.refiner.n_features * self.rules.dtype.itemsize
+        return max(1, min(STEPS_HELD * self.rules.step_rows, MOST_BYTES // row_bytes))
 
     def _pace(self) -> float:
         """Slow the atoms while they know more from a fit than the reservoir can teach."""
@@ -186,6 +228,14 @@ class Learner:
             return births % self.size
         spans = np.minimum(births + 1, max(self.size, self.horizon))
         return (rng.random(len(births)) * spans).astype(np.intp)
+
+
+def is_surprising(
+    loss: float, energy: float, refiner: Refiner, reservoir: Reservoir
+) -> bool:
+    """Tell whether rows with this loss and energy are of a new kind."""
+    held = float((reservoir.norms * reservoir.weights) @ reservoir.norms)
+    return bool(loss > refiner.level * max(STRANGE * energy, (SURPRISE - 1) * held))
 
 
 def tamed(rows: NDArray[np.floating], problem: Problem) -> NDArray[np.floating]:

@@ -9,10 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core.learning import scale_rows
 from .._problem import Problem
 from .._utils.rows import SLAB_ENTRIES, Blocks
 
 FETCHED = 48  # The most batches whose rows are fetched together.
+LARGEST_CHANCE = 16  # No row is drawn more often than this many median rows.
+# A row is in every batch if it has this share of the energy of all rows up to its size.
+GIANT_SHARE = 1 / 32
+MOST_GIANTS = 128
+# Where a few directions or rows leave less than this share of the energy, what is left to
+# learn is lost in float32.
+FLOAT32_SHARE = 1e-3
+PROBES = 24  # The rows on which that is judged.
 
 
 class Batch(NamedTuple):
@@ -50,9 +59,37 @@ def is_scalable_by_row(problem: Problem) -> bool:
     return problem.loss._quadratic and problem.coupling.scalable_by_row
 
 
-def learning_type(problem: Problem) -> np.dtype[np.floating]:
-    """Give the type to learn in. Batches are noisy, so float32 loses nothing."""
-    return np.dtype(np.float32 if is_scalable(problem) else np.float64)
+def learning_type(problem: Problem, precise: bool = False) -> np.dtype[np.floating]:
+    """Give the type to learn in. Batches are noisy, so float32 seldom loses anything."""
+    return np.dtype(np.float32 if is_scalable(problem) and not precise else np.float64)
+
+
+def needs_float64(rows: NDArray[np.floating], n_nonzero: int) -> bool:
+    """Tell whether an offset, a few features or a few rows dwarf the rest of a batch.
+
+    They do if the span of s rows leaves a typical other row next to nothing.
+    """
+    rank = min(n_nonzero, rows.shape[1] - 1, len(rows) // 2)
+    step = max(1, len(rows) // (rank + PROBES))
+    probes = np.nan_to_num(rows[::step].astype(np.float64))
+    if rank:
+        basis = np.linalg.qr(probes[:rank].T)[0]
+        probes = probes[rank:] - probes[rank:] @ basis @ basis.T
+    left = np.sort(np.einsum("ij,ij->i", probes, probes))[len(probes) // 2]
+    energies = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
+    return bool(left * len(rows) < FLOAT32_SHARE * np.nansum(energies))
+
+
+def giants(energies: NDArray[np.float64]) -> NDArray[np.intp]:
+    """Find the few rows, if any, that are far larger than all others."""
+    n_top = min(MOST_GIANTS, len(energies) // 4)
+    if n_top == 0:
+        return np.zeros(0, np.intp)
+    order = np.argpartition(energies, -n_top)
+    top = order[-n_top:][np.argsort(energies[order[-n_top:]], kind="stable")]
+    rest = energies[order[:-n_top]].sum()
+    large = energies[top] > GIANT_SHARE * (rest + np.cumsum(energies[top]))
+    return top[large.argmax() :] if rest and large.any() else top[:0]
 
 
 class Sampler:
@@ -61,7 +98,10 @@ class Sampler:
     Most of the error lies in the large rows. So where the problem allows, a row is drawn
     in proportion to its norm and divided by the norm's root, which keeps the squared
     error unbiased, and rows are brought to about unit size. `weights` say how much each
-    row counts.
+    row counts. What `take` gives is in `units`, if there are any.
+
+    Giants would take all the draws, and upset the atoms whenever they came and went. So
+    they are not drawn: every batch ends with them.
     """
 
     def __init__(
@@ -72,17 +112,26 @@ class Sampler:
         rng: np.random.Generator,
         labels: NDArray[np.intp] | None = None,
         weights: NDArray[np.float64] | None = None,
+        precise: bool = False,
+        units: NDArray[np.float64] | None = None,
     ) -> None:
+        self.units = units
         self.take, self.norms, self.rng = take, norms, rng
         self.blocks = blocks = Blocks.of(len(norms), labels)
-        self.dtype = learning_type(problem)
+        self.dtype = learning_type(problem, precise)
         self.even = weights is None
         counted = norms if weights is None else norms * weights
         self.by_norm = is_scalable_by_row(problem) and bool(counted.any())
         self.scalable = is_scalable(problem) and bool(norms.any())
-        chances = norms if self.by_norm else np.ones(len(norms))
-        if weights is not None:
-            chances = chances * weights
+        self.weights = np.ones(len(norms)) if weights is None else weights
+        self.sizes, self.giants = np.ones(len(norms)), np.zeros(0, np.intp)
+        if self.by_norm:
+            sizes = norms[counted > 0]
+            median = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]
+            self.sizes = np.minimum(norms, LARGEST_CHANCE * median)
+            self.giants = giants(counted * norms)
+        chances = self.sizes * self.weights
+        chances[self.giants] = 0
         if labels is not None:
             chances = chances[blocks.rows(blocks.starts[:-1])]
         self.edges = np.cumsum(chances)
@@ -91,7 +140,8 @@ class Sampler:
         """Draw about this many rows, or give all if there are no more than that."""
         if self.all_fit(n_rows):
             order = self.blocks.rows(np.arange(len(self.norms)))
-            rows, energy, scales = self._fetch(order, np.ones(len(order)), False)
+            ones = np.ones(len(order))
+            rows, energy, scales = self._fetch(order, ones, ones)
             return Batch(rows, self.blocks.starts, energy, scales)
         return next(self._batches(self._deal(n_rows, 1, shuffle=False)))
 
@@ -137,26 +187,38 @@ class Sampler:
         distinct, places, counts = np.unique(
             order, return_inverse=True, return_counts=True
         )
-        rows, energy, scales = self._fetch(distinct, counts, self.by_norm)
+        sizes, giants = self.sizes[distinct], self.giants
+        if len(giants):
+            # The size at which a row would be drawn once for each batch.
+            sizes = np.append(sizes, self.edges[-1] / size / self.weights[giants])
+            counts = np.append(counts, np.zeros_like(giants))
+        rows, energy, scales = self._fetch(np.append(distinct, giants), counts, sizes)
+        last = np.arange(len(distinct), len(rows))
         for first in range(0, drawn.size, size):
             bounds = starts[first : first + size + 1]
+            at = places[bounds[0] : bounds[-1]]
+            if len(giants):
+                at, bounds = np.append(at, last), np.arange(size + len(last) + 1)
             yield Batch(
-                rows.take(places[bounds[0] : bounds[-1]], axis=0),
+                rows.take(at, axis=0),
                 bounds - bounds[0],
                 energy * self.edges[-1] / size,
-                scales[places[bounds[0] : bounds[-1]]],
+                scales[at],
             )
 
     def _fetch(
-        self, indices: NDArray[np.intp], counts: NDArray[Any], by_norm: bool
+        self,
+        indices: NDArray[np.intp],
+        counts: NDArray[Any],
+        sizes: NDArray[np.float64],
     ) -> tuple[NDArray[np.floating], float, NDArray[np.float64]]:
         """Give scaled rows, the mean energy that they were divided by, and their scales."""
-        rows, norms = self.take(indices), self.norms[indices]
-        if not (self.scalable and norms.any()):
-            return rows.astype(self.dtype, copy=False), 1.0, np.ones(len(rows))
-        scales = 1 / np.sqrt(norms) if by_norm else np.ones(len(norms))
-        energy = float((scales * norms) ** 2 @ counts / counts.sum())
+        norms, scales, energy = self.norms[indices], 1 / np.sqrt(sizes), 1.0
+        if self.scalable and norms.any():
+            energy = float((scales * norms) ** 2 @ counts / counts.sum())
+            scales /= np.sqrt(energy)
+        rows = self.take(indices)
+        factors = scales if self.units is None else scales * self.units[indices]
         scaled = np.empty(rows.shape, self.dtype)
-        scales /= np.sqrt(energy)
-        np.multiply(rows, scales[:, None], out=scaled)
+        scale_rows(rows, factors, scaled)
         return scaled, energy, scales

@@ -8,12 +8,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .sampling import Sampler, is_scalable
-from .steps import RAMP, Refiner, Rules, padded_rows
+from .recycling import spread
+from .sampling import Batch, Sampler, is_scalable
+from .steps import RAMP, Refiner, Rules, Search, padded_rows
 
 WINDOW = 10  # Steps between looks at the loss, if `max_no_improvement` is None.
 CHEAP_STEP = 4e6  # The multiply-adds of a step that must gain the share `tol`.
-FLOAT32_LOSS = 1e-6  # A loss this small, on rows of about unit size, is rounding.
+CHEAPEST, DEAREST = 0.1, 2.0  # A cheaper or dearer step must gain less or more, so far.
+BOLD_TRIES = 2  # Bold searches for a way out, when the loss first stops falling.
+BREAKTHROUGH = 0.8  # They begin again when the loss falls to this share of the best.
+ROUNDING = 8  # A loss of so many roundings of its row's energy is none.
+MOST_JUDGES = 2048  # The most rows on which the loss is watched.
+LOUDEST = (
+    100  # Rows with more than this many times the median energy are watched apart.
+)
 
 
 class Schedule(NamedTuple):
@@ -32,7 +40,11 @@ class Schedule(NamedTuple):
 
     def least_gain(self, work: float) -> float:
         """Give the share of the loss that steps of this cost must gain between looks."""
-        return self.tol * self._window * float(np.clip(work / CHEAP_STEP, 0.1, 4))
+        return (
+            self.tol
+            * self._window
+            * float(np.clip(work / CHEAP_STEP, CHEAPEST, DEAREST))
+        )
 
     @property
     def _window(self) -> int:
@@ -42,11 +54,35 @@ class Schedule(NamedTuple):
 
 
 class Refinement(NamedTuple):
-    """The atoms, the estimated loss after each pass, and the state to carry on from."""
+    """The atoms, the estimated loss after each pass, and the state to carry on from.
+
+    `share` is what is left of the first loss, on a sample.
+    """
 
     atoms: NDArray[np.float64]
     errors: list[float]
     refiner: Refiner
+    share: float
+
+
+class Watch:
+    """The loss of a fixed sample: in all, and without the rows that could own it."""
+
+    def __init__(self, sample: Batch, rules: Rules) -> None:
+        self.sample, self.rules = sample, rules
+        self.energies = np.nansum(np.square(sample.rows, dtype=np.float64), axis=1)
+        self.quiet = self.energies <= LOUDEST * np.median(self.energies)
+
+    def losses(self, atoms: NDArray[np.floating]) -> NDArray[np.float64]:
+        """Give the two losses."""
+        losses = self.rules.losses(atoms, self.sample)
+        return np.array([losses.sum(), losses[self.quiet].sum()])
+
+    def is_rounding(self, losses: NDArray[np.float64]) -> bool:
+        """Tell whether the type to learn in could not improve on them."""
+        energies = np.array([self.energies.sum(), self.energies[self.quiet].sum()])
+        least = ROUNDING * float(np.finfo(self.rules.dtype).eps) * energies
+        return is_scalable(self.rules.problem) and bool((losses <= least).all())
 
 
 def refine(
@@ -54,12 +90,12 @@ def refine(
     sampler: Sampler,
     rules: Rules,
     schedule: Schedule,
-    on_pass: Callable[[NDArray[np.float64], float], None],
+    on_pass: Callable[[Callable[[], NDArray[np.float64]], float], None],
     longest_ramp: int = RAMP,
 ) -> Refinement:
     """Take steps until the loss on a fixed sample of the rows stops falling.
 
-    If it has not fallen at all, the chosen atoms are the result.
+    The best atoms on that sample are the result, even if they are the chosen ones.
     """
     n_rows, size = len(sampler.norms), rules.step_rows
     steps_in_pass = -(-n_rows // size)
@@ -67,34 +103,52 @@ def refine(
     ramp = min(max(limit // 3, 1), longest_ramp) if limit else longest_ramp
     refiner = Refiner.start(chosen, ramp, rules)
     if limit == 0:
-        return Refinement(chosen, [], refiner)
+        return Refinement(chosen, [], refiner, 1.0)
 
     if sampler.all_fit(size):
         rules = rules.on_all_rows()
-    sample = sampler.draw(2 * size)
-    first = rules.loss(chosen, sample)
-    if is_scalable(rules.problem) and first <= FLOAT32_LOSS * len(sample.rows):
-        return Refinement(chosen, [], refiner)  # Nothing that float32 could improve on.
+    watch = Watch(sampler.draw(min(2 * size, MOST_JUDGES)), rules)
+    first = watch.losses(chosen)
+    if watch.is_rounding(first):
+        return Refinement(chosen, [], refiner, 1.0)
 
     least_gain = schedule.least_gain(size * chosen.size) * rules.strictness
     batches = sampler.batches(size, chosen.shape[1], schedule.shuffle)
-    errors, last, done = [], np.inf, False
-    while not done:
-        loss = refiner.step(next(batches), rules)
-        done = refiner.n_steps == limit
-        looks = done or schedule.looks(refiner)
-        if not looks and refiner.n_steps % steps_in_pass:
-            continue
-        atoms = refiner.result
-        if looks:
-            now = rules.loss(atoms, sample)
-            done, last = done or last - now <= least_gain * abs(now), now
-        if done and last >= first:
-            atoms, last = chosen, first
-            refiner.average = padded_rows(chosen, rules.dtype)
-        if done or refiner.n_steps % steps_in_pass == 0:
-            if not (looks or rules.steps_tell_loss):
-                loss = rules.loss(atoms, sample)
-            errors.append(sample.factor * (last if looks else loss))
-            on_pass(atoms, errors[-1])
-    return Refinement(atoms, errors, refiner)
+    errors: list[float] = []
+    atoms, best, last, total = chosen, first, np.full(2, np.inf), 0.0
+    paces, spreads = rules.paces, ramp > 0 and rules.spreads(*chosen.shape)
+    stalled, n_tries = False, BOLD_TRIES
+    while True:
+        batch = next(batches)
+        search = Search(False, True, bold=True) if stalled and n_tries else None
+        total += batch.factor * refiner.step(batch, rules, search, paces[0])
+        if stalled and n_tries and not refiner.ages.all():
+            n_tries -= 1
+            refiner.ages[:] = 0
+        elif stalled:
+            paces, n_tries = paces[1:], 0
+        stalled = False
+        if refiner.n_steps == limit or schedule.looks(refiner):
+            now = watch.losses(result := refiner.result)
+            if spreads:
+                trial = watch.losses(other := spread(result))
+                if spreads := bool(trial[0] < now[0]):
+                    refiner.jump_to(other)
+                    now, result = trial, other
+            if n_tries and now[0] < BREAKTHROUGH * best[0]:
+                n_tries = BOLD_TRIES
+            if now[0] < best[0]:
+                atoms, best = result, now
+            stalled = bool((last - now <= least_gain * abs(now)).all())
+            if refiner.n_steps == limit or (stalled and len(paces) == 1):
+                break
+            last = np.minimum(last, now)
+        if refiner.n_steps % steps_in_pass == 0:
+            errors.append(total / steps_in_pass)
+            on_pass(lambda: refiner.result, errors[-1])
+            total = 0.0
+    if best is not now:
+        refiner.average = padded_rows(atoms, rules.dtype)
+    errors.append(watch.sample.factor * best[0])
+    on_pass(atoms.copy, errors[-1])
+    return Refinement(atoms, errors, refiner, best[0] / (first[0] or 1))

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from .._coding.encoder import Coding
 from .._core.coding.codes import Codes
-from .._core.learning import accumulate, update_atoms
+from .._core.learning import blend, move_atoms, residuals
 from .._core.passes import length_of
 from .._problem import Problem
 from .._samples import Samples
@@ -21,16 +20,20 @@ from .sampling import Batch, is_scalable, learning_type
 
 RAMP = 12  # Steps over which codes grow from a quarter of their atoms to all.
 RELAXATION = 1.7  # Stretches each move of an atom.
-FADING = 0.35  # The share of the statistics that outlasts a step.
-SHRINKAGE = 0.12  # Taken off each early weight, over the typical norm of a residual.
+FADING = 0.15  # The share of the statistics that outlasts a step.
+SHRINKAGE = 0.4  # Taken off each early weight, over the norm of its row's residual.
 AVERAGED = 4  # The result averages the atoms over about one in this many of the steps.
 CHALLENGE_EVERY = 8  # Steps between challenges to the atoms, after the ramp.
 FIRST_SHARE = 0.25  # That quarter.
 REPRICE_EVERY = 4  # Steps between fresh prices for an atom, during the ramp.
 EARLY_RECYCLE_EVERY = 4  # Steps between searches for poor atoms, for two ramps.
 LEAST_PACE = 0.25  # Slower atoms know more than a batch can, and are not replaced.
-LEAST_RESIDUAL = 1e-4  # A residual below this share of its row's norm is rounding.
-PIECE_WORK = 2**28  # The multiply-adds between looks for Ctrl-C.
+# A residual below this many roundings of its row's norm is none.
+LEAST_RESIDUAL = 1e3
+LONG_CODE = 4  # A code is long if it has an atom for every so many features.
+# A bold search takes a challenger, at any cost, that gains this share of the loss.
+BOLD_SHARE = 0.03
+BOLD_PLACES = 12  # It tries the places of so many of the cheapest atoms.
 
 
 def step_rows(n_components: int, batch_size: int) -> int:
@@ -39,11 +42,22 @@ def step_rows(n_components: int, batch_size: int) -> int:
     return int(np.clip(batch_size, least, 2 * least))
 
 
+class Search(NamedTuple):
+    """Whether a step replaces the poor atoms, and whether it challenges all of them.
+
+    A `bold` challenge may raise the loss, to leave a local minimum.
+    """
+
+    recycle: bool
+    challenge: bool
+    bold: bool = False
+
+
 @dataclass(frozen=True)
 class Rules:
     """What every step must honour. The `samples` lend their threads.
 
-    The first `n_kept` atoms stay where they are.
+    The first `n_kept` atoms stay where they are. `precise` asks for float64.
     """
 
     coding: Coding
@@ -51,8 +65,10 @@ class Rules:
     step_rows: int
     samples: Samples
     n_kept: int = 0
+    precise: bool = False
     opening = 1  # Multiplies the steps that a stream takes on its first rows.
-    steps_tell_loss: bool = False  # Whether a step's loss may stand for its pass.
+    # Each time that the loss stops falling, the moves become shorter, to end their noise.
+    paces: ClassVar[tuple[float, ...]] = (1.0, 0.5)
     strictness = 1.0  # Multiplies the gain below which refinement stops.
 
     @property
@@ -63,7 +79,15 @@ class Rules:
     @property
     def dtype(self) -> np.dtype[np.floating]:
         """The type to learn in."""
-        return learning_type(self.problem)
+        return learning_type(self.problem, self.precise)
+
+    def spreads(self, n_atoms: int, n_features: int) -> bool:
+        """Tell whether to try atoms that are spread more evenly over all directions.
+
+        Long codes end in directions that hold little energy, and that draw no atoms.
+        """
+        long = LONG_CODE * self.problem.n_nonzero >= n_features
+        return long and n_atoms > n_features and not (self.positive_dict or self.n_kept)
 
     def on_all_rows(self) -> Rules:
         """Give the rules for steps that each see all the rows."""
@@ -75,9 +99,8 @@ class Rules:
 
     def encoder(self, atoms: NDArray[np.floating], batch: Batch, **changes: Any) -> Any:
         """Make the atoms ready to code a batch, for the problem with these changes."""
-        return self.coding.posing(**changes).encoder(
-            atoms, self.samples.with_rows(batch.rows)
-        )
+        coding = self.coding.posing(**changes) if changes else self.coding
+        return coding.encoder(atoms, self.samples.with_rows(batch.rows))
 
     def code(
         self, refiner: Refiner, batch: Batch, progress: float
@@ -87,7 +110,8 @@ class Rules:
         share = min(1, FIRST_SHARE + (1 - FIRST_SHARE) * progress)
         level = max(1, round(problem.n_nonzero * share))
         atoms = refiner.atoms[:, : refiner.n_features]
-        encoder = self.encoder(atoms, batch, n_nonzero=level)
+        changes = {"n_nonzero": level} if level < problem.n_nonzero else {}
+        encoder = self.encoder(atoms, batch, **changes)
         stale = progress <= 1 and refiner.n_steps % REPRICE_EVERY == 0
         refiner.price = problem.coupling.estimate_price(
             encoder, rows, 0 if stale else refiner.price
@@ -100,7 +124,7 @@ class Rules:
             refiner.price *= float(np.clip(np.mean(codes.counts) / level, 0.5, 2))
         if beyond_squares:
             # The targets whose squared error lies above the loss and touches it here.
-            rows = rebuilt(codes, atoms)
+            rows = refiner.rebuilt(codes)
             rows += np.asarray(codes.gradients) / problem.loss.smoothness
         return codes, rows
 
@@ -108,50 +132,65 @@ class Rules:
         """Give what coding takes off the weights of each row."""
         return np.zeros(len(batch.rows))
 
-    def loss(self, atoms: NDArray[np.floating], batch: Batch) -> float:
-        """Code a batch, and give its loss."""
+    def losses(self, atoms: NDArray[np.floating], batch: Batch) -> NDArray[np.float64]:
+        """Code a batch, and give each row's loss."""
         encoder = self.encoder(atoms, batch)
         codes = encoder.code(
             batch.rows, batch.starts, limits=encoder.limits(batch.rows)
         )
-        return float(np.sum(codes.losses))
+        return np.asarray(codes.losses)
 
 
 @dataclass
 class Refiner:
     """The moving atoms, their running average, and fading statistics of their codes.
 
-    With W the codes of the rows X, `A` is W' W and `B` is W' X. Rows are padded.
+    Earlier batches leave each atom a parabola, with the curvature `masses` and the
+    downward `slopes`. Rows are padded. `level` is the last step's loss over its energy.
     Atoms that the user gave have no `ramp`, whose rough first steps would unsettle them.
     """
 
     atoms: NDArray[np.floating]
     average: NDArray[np.floating]
-    A: NDArray[np.floating]
-    B: NDArray[np.floating]
+    slopes: NDArray[np.floating]
+    masses: NDArray[np.float64]
     ages: NDArray[np.float64]
     n_features: int
     ramp: int
     n_steps: int = 0
     price: float = 0.0
+    level: float = np.inf
 
     @classmethod
     def start(cls, chosen: NDArray[np.floating], ramp: int, rules: Rules) -> Refiner:
         """Begin at the chosen atoms."""
         k, d = chosen.shape
         atoms = padded_rows(chosen, rules.dtype)
-        A = np.zeros((k, k), rules.dtype)
-        return cls(atoms, atoms.copy(), A, np.zeros_like(atoms), np.zeros(k), d, ramp)
+        slopes = np.zeros_like(atoms)
+        return cls(atoms, atoms.copy(), slopes, np.zeros(k), np.zeros(k), d, ramp)
 
     def copy(self, rules: Rules) -> Refiner:
         """Give a copy to carry on with, in the type to learn in."""
-        atoms, average, A, B = (
-            array.astype(rules.dtype)
-            for array in (self.atoms, self.average, self.A, self.B)
-        )
         return replace(
-            self, atoms=atoms, average=average, A=A, B=B, ages=self.ages.copy()
+            self,
+            atoms=self.atoms.astype(rules.dtype),
+            average=self.average.astype(rules.dtype),
+            slopes=self.slopes.astype(rules.dtype),
+            masses=self.masses.copy(),
+            ages=self.ages.copy(),
         )
+
+    def jump_to(self, atoms: NDArray[np.floating]) -> None:
+        """Go on from other atoms."""
+        self.atoms = padded_rows(atoms, self.atoms.dtype)
+        self.average = self.atoms.copy()
+        self.slopes[:] = self.ages[:] = 0
+
+    def rebuilt(self, codes: Codes) -> NDArray[np.floating]:
+        """Give the rows that codes on the moving atoms stand for."""
+        zeros = np.zeros((len(codes.counts), self.n_features), self.atoms.dtype)
+        rows = residuals(zeros, self.atoms, *_parts(codes), np.zeros(len(zeros)))
+        return np.negative(rows[:, : self.n_features], out=zeros)
 
     @property
     def result(self) -> NDArray[np.float64]:
@@ -160,67 +199,77 @@ class Refiner:
         atoms[norms == 0] = self.atoms[norms == 0, : self.n_features]
         return atoms
 
+    @property
+    def progress(self) -> float:
+        """The steps so far, in ramps."""
+        return self.n_steps / self.ramp if self.ramp else np.inf
+
+    def next_search(self) -> Search:
+        """Give the search whose turn it is in the next step."""
+        step = self.n_steps + 1
+        return Search(
+            step % EARLY_RECYCLE_EVERY == 0 and self.progress < 2,
+            step % CHALLENGE_EVERY == 0 and self.progress >= 1,
+        )
+
     def step(
-        self, batch: Batch, rules: Rules, recycle: bool = False, pace: float = 1.0
+        self, batch: Batch, rules: Rules, search: Search | None = None, pace: float = 1
     ) -> float:
         """Learn from a batch, and move the atoms by the share `pace` of a full move.
 
-        `recycle` looks for atoms to replace, however late. Returns the loss of the codes.
+        `search` says how to look for atoms to replace, in place of the usual turns.
+        Returns the loss of the codes.
         """
-        progress = self.n_steps / self.ramp if self.ramp else np.inf
+        progress = self.progress
         codes, targets = rules.code(self, batch, progress)
-        self._absorb(codes, targets, rules, *rules.fading_and_shrinkage(progress))
+        search = search or self.next_search()
         self.n_steps += 1
-        challenge = (
-            self.n_steps % CHALLENGE_EVERY == 0 and progress >= 1 and pace > LEAST_PACE
-        )
-        recycle = recycle or (self.n_steps % EARLY_RECYCLE_EVERY == 0 and progress < 2)
-        places, spares = self._renewals(
-            codes, targets, batch, rules, recycle, challenge
-        )
-        places, spares = places[places >= rules.n_kept], spares[places >= rules.n_kept]
-
-        # In pieces, so that Ctrl-C is seen however large the dictionary.
-        k, piece = len(self.atoms), PIECE_WORK // self.atoms.size + 1
-        stretch = pace * RELAXATION
-        for first in range(rules.n_kept, k, piece):
-            stop = min(first + piece, k)
-            update_atoms(
-                self.A, self.B, self.atoms, stretch, rules.positive_dict, first, stop
-            )
+        places, spares = self._renewals(codes, targets, batch, rules, *search)
+        self._move(codes, targets, rules, progress, pace)
         self.ages += progress >= 1
         if len(places):
-            self.atoms[places, : self.n_features] = spares
-            self.A[places] = self.A[:, places] = self.B[places] = self.ages[places] = 0
-        shares = (AVERAGED / (self.ages + AVERAGED)).astype(rules.dtype)
-        self.average += shares[:, None] * (self.atoms - self.average)
-        return float(np.sum(codes.losses))
+            free = places >= rules.n_kept
+            places = places[free]
+            self.atoms[places, : self.n_features] = spares[free]
+            self.slopes[places] = self.masses[places] = self.ages[places] = 0
+        blend(self.average, self.atoms, self.ages, AVERAGED)
+        loss = float(np.asarray(codes.losses).sum())
+        self.level = loss / (float(np.vdot(targets, targets)) or 1)
+        return loss
 
-    def _absorb(
+    def _move(
         self,
         codes: Codes,
         targets: NDArray[np.floating],
         rules: Rules,
-        fading: float,
-        shrinkage: float,
+        progress: float,
+        pace: float,
     ) -> None:
-        """Add codes to the statistics.
+        """Move each atom in turn.
 
         Shrunken weights, like a lasso's, keep atoms from settling on the noise.
         """
-        weights = codes.weights
-        if is_scalable(rules.problem):
-            cut = shrinkage * (2 * float(np.mean(codes.losses))) ** 0.5
-            weights = weights - weights.clip(-cut, cut)
-        else:
+        fading, cut = rules.fading_and_shrinkage(progress)
+        parts, unit = _parts(codes), 1.0
+        if not is_scalable(rules.problem):
             # The batch has X's own scale, and the statistics must not.
-            size = float(np.abs(weights).max()) or 1.0
-            weights, targets = weights / size, targets / size
-        self.A *= fading
-        self.B *= fading
-        if targets.shape[1] < self.B.shape[1]:
-            targets = padded_rows(targets, rules.dtype)
-        accumulate(self.A, self.B, targets, codes.indices, weights, codes.counts)
+            cut, unit = 0.0, (float(np.abs(codes.weights).max()) or 1.0) ** -2
+        cuts = np.zeros(len(targets))
+        if cut:
+            cuts = cut * np.sqrt(2 * np.asarray(codes.losses))
+        move_atoms(
+            self.atoms,
+            self.slopes,
+            self.masses,
+            residuals(targets, self.atoms, *parts, cuts),
+            *parts,
+            cuts,
+            unit,
+            fading,
+            pace * RELAXATION,
+            rules.positive_dict,
+            rules.n_kept,
+        )
 
     def _renewals(
         self,
@@ -230,6 +279,7 @@ class Refiner:
         rules: Rules,
         recycle: bool,
         challenge: bool,
+        bold: bool,
     ) -> tuple[NDArray[np.intp], NDArray[np.floating]]:
         """Give the places of the atoms to replace, and the atoms to put there.
 
@@ -245,46 +295,72 @@ class Refiner:
         worst = np.unique(np.negative(codes.losses), return_index=True)[1]
         n_spares = len(atoms) // 4 + 1
         worst = worst[: max(n_spares, recycling.N_WORST_ROWS * challenge)]
-        residuals = targets[worst] - rebuilt(codes, atoms, worst)
-        sizes = np.linalg.norm(residuals, axis=1)
-        real = sizes > LEAST_RESIDUAL * np.linalg.norm(targets[worst], axis=1)
-        worst, residuals = worst[real], residuals[real]
+        indices, weights, counts = (part[worst] for part in _parts(codes))
+        rows = targets[worst]
+        left = residuals(
+            rows, self.atoms, indices, weights, counts, np.zeros(len(rows))
+        )
+        left = left[:, : self.n_features]
+        least = LEAST_RESIDUAL * np.finfo(left.dtype).eps
+        real = np.linalg.norm(left, axis=1) > least * np.linalg.norm(rows, axis=1)
+        if not real.any():
+            return places, new
+        left, nearest = left[real], recycling.nearest(atoms, signs[0])
+        use: NDArray[np.number] = np.bincount(
+            np.ravel(codes.indices), np.square(codes.weights).ravel(), len(atoms)
+        )
 
-        if challenge and len(worst):
-            used = np.s_[:, : np.max(codes.counts) + 1]
-            indices, weights = np.asarray(codes.indices)[used], codes.weights[used]
-            cuts = rules.thresholds(batch)[worst].astype(weights.dtype)
-            use = np.bincount(indices.ravel(), np.square(weights).ravel(), len(atoms))
+        if challenge:
+            used = np.s_[real, : counts.max() + 1]
+            cuts = rules.thresholds(batch)[worst[real]].astype(weights.dtype)
             challengers, gains = recycling.challengers(
-                atoms, indices[worst], weights[worst], residuals, cuts, *signs
+                atoms, indices[used], weights[used], left, cuts, *signs
             )
-            use[: rules.n_kept] = np.finfo(np.float64).max
-            lost, won = recycling.trades(atoms, use, challengers, gains, signs[0])
+            if (
+                bold
+                and rules.n_kept < len(atoms)
+                and gains.max() > 2 * BOLD_SHARE * np.sum(codes.losses)
+            ):
+                best = challengers[[gains.argmax()]]
+                costs = recycling.costs(nearest, use, rules.n_kept)
+                return _best_place(atoms, best, costs, batch, rules), best
+            lost, won = recycling.trades(nearest, use, challengers, gains, rules.n_kept)
             if lost:
                 return np.array(lost), challengers[won]
         if recycle:
-            new = recycling.directions(residuals[:n_spares], *signs)
+            new = recycling.directions(left[:n_spares], *signs)
             new = new[new.any(axis=1)]
-            places = recycling.poor_atoms(atoms, np.diagonal(self.A), signs[0])[
-                : len(new)
-            ]
+            if is_scalable(rules.problem):
+                use = use + FADING * self.masses
+            places = recycling.poor_atoms(nearest, use)[: len(new)]
         return places, new[: len(places)]
 
 
 def padded_rows(
     rows: NDArray[np.floating], dtype: np.dtype[np.floating]
 ) -> NDArray[np.floating]:
+    """Give a copy of the rows, as long as the vector passes need."""
     out = np.zeros((len(rows), length_of(rows.shape[1])), dtype)
     out[:, : rows.shape[1]] = rows
     return out
 
 
-def rebuilt(
-    codes: Codes, atoms: NDArray[np.floating], rows: Any = slice(None)
-) -> NDArray[np.floating]:
-    weights, indices = codes.weights[rows], np.asarray(codes.indices)[rows]
-    starts = np.arange(len(weights) + 1, dtype=np.intc) * weights.shape[1]
-    matrix = sparse.csr_matrix(
-        (weights.ravel(), indices.ravel(), starts), shape=(len(weights), len(atoms))
-    )
-    return np.asarray(matrix @ atoms)
+def _best_place(
+    atoms: NDArray[np.floating],
+    new: NDArray[np.floating],
+    costs: NDArray[np.floating],
+    batch: Batch,
+    rules: Rules,
+) -> NDArray[np.intp]:
+    """Find where a new atom leaves the least loss, by coding the batch with it there."""
+    places = np.argsort(costs, kind="stable")[:BOLD_PLACES]
+    places, losses = places[places >= rules.n_kept], []
+    for place in places:
+        trial = atoms.copy()
+        trial[place] = new
+        losses.append(rules.losses(trial, batch).sum())
+    return places[[np.argmin(losses)]]
+
+
+def _parts(codes: Codes) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    return np.asarray(codes.indices), codes.weights, np.asarray(codes.counts)

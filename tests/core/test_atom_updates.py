@@ -2,36 +2,71 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from problems import random_atoms
 
-from dictsel._core.learning import accumulate, update_atoms
+from dictsel._core.learning import blend, move_atoms, residuals, scale_rows
+
+pytestmark = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_accumulate_adds_the_products_of_the_codes(dtype, instruction_set):
+def random_codes(rng, dtype):
+    """Give the kernels' codes on 7 atoms, of which the last is unused, and shrunken ones."""
+    indices = rng.random((30, 6)).argsort(axis=1)[:, :3].astype(np.intc)
+    weights, counts = rng.normal(size=(30, 3)), rng.integers(0, 4, 30).astype(np.intc)
+    cuts, W = rng.uniform(0, 0.3, 30), np.zeros((30, 7))
+    shrunk = weights - weights.clip(-cuts[:, None], cuts[:, None])
+    np.put_along_axis(W, indices, shrunk * (np.arange(3) < counts[:, None]), axis=1)
+    return (indices, weights.astype(dtype), counts, cuts), W
+
+
+def test_residuals_are_padded_and_of_shrunken_codes(dtype, instruction_set):
     rng = np.random.default_rng(0)
-    rows, weights = rng.normal(size=(30, 48)), rng.normal(size=(30, 3))
-    indices = rng.random((30, 7)).argsort(axis=1)[:, :3].astype(np.intc)
-    counts = rng.integers(0, 4, 30).astype(np.intc)
-    W = np.zeros((30, 7))
-    np.put_along_axis(W, indices, weights * (np.arange(3) < counts[:, None]), axis=1)
-    A, B = np.ones((7, 7), dtype), np.ones((7, 48), dtype)
-    accumulate(A, B, rows.astype(dtype), indices, weights.astype(dtype), counts)
-    assert_allclose(A, 1 + W.T @ W, atol=100 * np.finfo(dtype).eps)
-    assert_allclose(B, 1 + W.T @ rows, atol=100 * np.finfo(dtype).eps)
+    codes, W = random_codes(rng, dtype)
+    padding = (0, 0), (0, 11)
+    X, atoms = rng.normal(size=(30, 37)), np.pad(random_atoms(7, 37), padding)
+    found = residuals(X.astype(dtype), atoms.astype(dtype), *codes)
+    assert_allclose(
+        found, np.pad(X, padding) - W @ atoms, atol=50 * np.finfo(dtype).eps
+    )
 
 
 @pytest.mark.parametrize("positive", [False, True])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_update_atoms_is_a_block_coordinate_pass(dtype, positive, instruction_set):
+def test_moving_atoms_is_a_block_coordinate_pass(dtype, positive, instruction_set):
     rng = np.random.default_rng(0)
-    W = rng.normal(size=(30, 7)) * (np.arange(7) != 3)
-    A, B, expected = W.T @ W, W.T @ rng.normal(size=(30, 32)), random_atoms(7, 32)
-    atoms = expected.astype(dtype)
-    for j in (1, 2, 4, 5):
-        moved = expected[j] + 1.5 * (B[j] - A[j] @ expected) / A[j, j]
+    codes, W = random_codes(rng, dtype)
+    X, D = rng.normal(size=(30, 32)), random_atoms(7, 32)
+    masses, anchors = rng.uniform(1, 5, 7), random_atoms(7, 32, seed=1)
+    state = D, masses[:, None] * (anchors - D), X - W @ D
+    atoms, slopes, R = (array.astype(dtype) for array in state)
+
+    A = 0.3 * np.diag(masses) + 2 * W.T @ W
+    B = 0.3 * masses[:, None] * anchors + 2 * W.T @ X
+    expected = np.zeros_like(D)
+    for j in range(1, 6):
+        moved = D[j] + 1.5 * (B[j] - A[j] @ D) / A[j, j]
         moved = np.maximum(moved, 0) if positive else moved
-        expected[j] = moved / np.linalg.norm(moved)
-    update_atoms(A.astype(dtype), B.astype(dtype), atoms, 1.5, positive, 1, 6)
-    assert_allclose(atoms, expected, atol=100 * np.finfo(dtype).eps)
+        D[j] = moved / np.linalg.norm(moved)
+        expected[j] = B[j] - A[j] @ D
+    move_atoms(atoms, slopes, masses, R, *codes, 2, 0.3, 1.5, positive, 1)
+    eps = np.finfo(dtype).eps
+    assert_allclose(atoms, D, atol=100 * eps)
+    assert_allclose(R, X - W @ D, atol=100 * eps)
+    assert_allclose(slopes[1:6], expected[1:6], atol=1000 * eps)
+    assert_allclose(masses, np.diag(A), rtol=10 * eps)
+
+
+def test_older_atoms_move_their_average_less(dtype):
+    old, new = np.random.default_rng(0).normal(size=(2, 3, 5))
+    average = old.astype(dtype)
+    blend(average, new.astype(dtype), np.array([0.0, 4, 12]), 4)
+    assert_allclose(average, old + [[1], [0.5], [0.25]] * (new - old), atol=1e-6)
+
+
+@pytest.mark.parametrize("source", [np.float32, np.float64])
+def test_rows_are_scaled_before_they_are_rounded(dtype, source):
+    rng = np.random.default_rng(0)
+    size = float(np.finfo(source).max) ** 0.9
+    X, factors = (size * rng.random((4, 7))).astype(source), rng.random(4) / size
+    scale_rows(X, factors, out := np.empty((4, 7), dtype))
+    assert_array_equal(out, (X * factors[:, None]).astype(dtype))

@@ -48,7 +48,9 @@ def test_an_atom_that_stands_for_two_is_split():
     )
     assert gains.max() == pytest.approx(9 * 0.5)
     assert np.abs(pair @ new[gains.argmax()]).max() == pytest.approx(1)
-    lost, won = recycling.trades(atoms, np.array([10.0, 1, 50]), new, gains, False)
+    lost, won = recycling.trades(
+        recycling.nearest(atoms, False), np.array([10.0, 1, 50]), new, gains, 0
+    )
     assert lost == [1] and gains[won[0]] == gains.max()
 
 

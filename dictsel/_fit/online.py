@@ -33,8 +33,8 @@ SCALE_ROWS = 1024  # The first rows of a stream, which set the scale of its loss
 # the most, and none if too few to help.
 FIRST_FIT_WORK, FEWEST_STEPS, MOST_STEPS = 2**26, 12, 100
 # A stopgap is renewed when the rows have doubled. If it is refined, also when they surprise
-# it, provided that they have grown by GROWTH or it had ROWS_AN_ATOM to judge them by.
-GROWTH, ROWS_AN_ATOM = 1.25, 8
+# it, provided that they have grown by GROWTH or it had enough to judge them by.
+GROWTH = 1.25
 REPLAY_WORK = 100.0  # A row's multiply-adds for each candidate, beside its product.
 
 
@@ -219,7 +219,7 @@ def _outgrown(model: Model, stream: Stream, samples: Samples, config: Config) ->
     config = config.for_data(config.problem.missing, model.scale, samples.shape[1])
     parts = slice(int(stream.n_learnt)), slice(int(stream.n_learnt), None)
     old, new = (stream.waiting.part(part) for part in parts)
-    judges = old.n_rows >= ROWS_AN_ATOM * config.n_components
+    judges = replay.can_judge(old.n_rows, config.n_components)
     grown = stream.waiting.n_rows >= GROWTH * old.n_rows
     if not (old.n_rows and new.n_rows and (judges or grown)):
         return False

@@ -24,7 +24,8 @@ class LassoRules(Rules):
 
     noiseless: bool = False
     paces = (1.0,)  # The codes, and so the moves, are continuous in the atoms.
-    strictness = 0.1  # Most of this objective is a floor that no atoms can lower.
+    # Most of this objective is a floor that no atoms can lower.
+    strictness: float = 0.1
     opening = 4  # A small penalty moves the atoms slowly.
 
     def spreads(self, n_atoms: int, n_features: int) -> bool:

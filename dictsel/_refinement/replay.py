@@ -29,6 +29,7 @@ CATCH_UP_STEPS = (
     80  # The atoms are then refined on the reservoir, for about so long at most.
 )
 CATCH_UP_TOL = 1e-3
+ROWS_AN_ATOM = 8  # With fewer, the atoms have learnt the rows by heart.
 FLOAT32_LEVEL = 1e-5  # Below this share of the energy, float64 takes over.
 MAX_FRESH_WEIGHT = 1e4  # Beyond this, float32 would lose the replayed rows.
 # No row counts for more than HEADROOM times the norm that one in OUTLIERS exceeds.
@@ -174,6 +175,7 @@ class Learner:
         rng = np.random.default_rng([seed, self.reservoir.n_offered])
         new = Reservoir.of(held, rules)
         cap = _cap(np.append(self.reservoir.norms, new.norms))
+        judges = can_judge(len(self.reservoir.rows), len(refiner.atoms))
         slots = self._slots(new, rng)
         self.reservoir = self.reservoir.merged(new, self.size, slots, self.own)
         self.own = True
@@ -187,7 +189,7 @@ class Learner:
             weight = fresh.factor * n_fresh / (old.factor * (rules.step_rows - n_fresh))
 
         np.minimum(refiner.ages, self.horizon / len(new.rows), out=refiner.ages)
-        pace, level = self._pace(), refiner.level
+        pace, level = self._pace(), refiner.level if judges else np.inf
         search = refiner.next_search()
         if pace <= LEAST_PACE:
             search = search._replace(challenge=False)
@@ -230,10 +232,17 @@ class Learner:
         return (rng.random(len(births)) * spans).astype(np.intp)
 
 
+def can_judge(n_rows: int, n_atoms: int) -> bool:
+    """Tell whether the loss of so many training rows says what to expect of new ones."""
+    return n_rows >= ROWS_AN_ATOM * n_atoms
+
+
 def is_surprising(
     loss: float, energy: float, refiner: Refiner, reservoir: Reservoir
 ) -> bool:
     """Tell whether rows with this loss and energy are of a new kind."""
+    if not can_judge(len(reservoir.rows), len(refiner.atoms)):
+        return False
     held = float((reservoir.norms * reservoir.weights) @ reservoir.norms)
     return bool(loss > refiner.level * max(STRANGE * energy, (SURPRISE - 1) * held))
 

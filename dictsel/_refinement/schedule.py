@@ -14,14 +14,15 @@ from .steps import RAMP, Refiner, Rules, Search, padded_rows
 
 WINDOW = 10  # Steps between looks at the loss, if `max_no_improvement` is None.
 CHEAP_STEP = 4e6  # The multiply-adds of a step that must gain the share `tol`.
-CHEAPEST, DEAREST = 0.1, 2.0  # A cheaper or dearer step must gain less or more, so far.
+# A cheaper or dearer step must gain less or more in proportion, within these bounds,
+CHEAPEST, DEAREST = 0.1, 2.0
+COST_POWER = 0.25  # or if that is more, by this power of its cost.
 BOLD_TRIES = 2  # Bold searches for a way out, when the loss first stops falling.
 BREAKTHROUGH = 0.8  # They begin again when the loss falls to this share of the best.
 ROUNDING = 8  # A loss of so many roundings of its row's energy is none.
 MOST_JUDGES = 2048  # The most rows on which the loss is watched.
-LOUDEST = (
-    100  # Rows with more than this many times the median energy are watched apart.
-)
+# Rows with more than this many times the median energy are watched apart.
+LOUDEST = 100
 
 
 class Schedule(NamedTuple):
@@ -40,11 +41,9 @@ class Schedule(NamedTuple):
 
     def least_gain(self, work: float) -> float:
         """Give the share of the loss that steps of this cost must gain between looks."""
-        return (
-            self.tol
-            * self._window
-            * float(np.clip(work / CHEAP_STEP, CHEAPEST, DEAREST))
-        )
+        cost = work / CHEAP_STEP
+        factor = max(min(cost, DEAREST), CHEAPEST, cost**COST_POWER * (cost > 1))
+        return float(self.tol * self._window * factor)
 
     @property
     def _window(self) -> int:

@@ -30,6 +30,7 @@ EARLY_RECYCLE_EVERY = 4  # Steps between searches for poor atoms, for two ramps.
 LEAST_PACE = 0.25  # Slower atoms know more than a batch can, and are not replaced.
 # A residual below this many roundings of its row's norm is none.
 LEAST_RESIDUAL = 1e3
+FEW_ROWS_STRICTNESS = 10  # On so few rows, small gains do not carry over to new ones.
 LONG_CODE = 4  # A code is long if it has an atom for every so many features.
 # A bold search takes a challenger, at any cost, that gains this share of the loss.
 BOLD_SHARE = 0.03
@@ -69,7 +70,7 @@ class Rules:
     opening = 1  # Multiplies the steps that a stream takes on its first rows.
     # Each time that the loss stops falling, the moves become shorter, to end their noise.
     paces: ClassVar[tuple[float, ...]] = (1.0, 0.5)
-    strictness = 1.0  # Multiplies the gain below which refinement stops.
+    strictness: float = 1.0  # Multiplies the gain below which refinement stops.
 
     @property
     def problem(self) -> Problem:
@@ -91,7 +92,7 @@ class Rules:
 
     def on_all_rows(self) -> Rules:
         """Give the rules for steps that each see all the rows."""
-        return self
+        return replace(self, strictness=FEW_ROWS_STRICTNESS)
 
     def fading_and_shrinkage(self, progress: float) -> tuple[float, float]:
         """Give the share of the statistics that outlasts a step, and the cut in weights."""

@@ -48,13 +48,17 @@ def _in_products(run: Run, X: Array, atoms: Array) -> Report:
         with config_context(working_memory=n_mebibytes):
             return encode(rows, atoms, s)()
 
-    product, omp, short, *bare = run.race(
+    coder = SparseCoder(
+        atoms, transform_n_nonzero_coefs=32, sparse_output=True, n_jobs=N_THREADS
+    ).prepare()
+    product, omp, ready, short, *bare = run.race(
         partial(np.matmul, X, atoms.T, out=out),
         encode(X, atoms, 32),
+        partial(coder.encode, X),
         partial(within, (k - 1) * k * X.itemsize / 2**20, X, 32),
         *(partial(within, NO_MEMORY, few, s) for s in (8, 32)),
         turns=3,
-        budget=3,
+        budget=4,
     )
     detail = f"{len(X):,} rows in {duration(omp.seconds)}, error "
     detail += f"{share_left(X, omp.result @ atoms):.4f}; a product {duration(product.seconds)}"
@@ -62,7 +66,10 @@ def _in_products(run: Run, X: Array, atoms: Array) -> Report:
     yield Row(name, products, " products", ("<=", 3.5), detail)
     yield Row(f"{name}, goal", products, " products", ("<=", 2))
     yield Row(
-        "The same, with room for all Gram rows but one",
+        f"{name}, by a prepared coder", ready.seconds / product.seconds, " products"
+    )
+    yield Row(
+        f"{name}, all Gram rows but one over all",
         short.seconds / omp.seconds,
         "x",
     )

@@ -17,6 +17,7 @@ from harness import Row, Run, as_rst, as_text, rst_table
 GROUPS = {
     "selection": "selecting",
     "coding": "coding",
+    "large_coding": "large_coding",
     "scaling": "scaling",
     "methods": "selecting",
     "variants": "selecting",

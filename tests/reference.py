@@ -242,8 +242,6 @@ class Supports:
             bar = max(0, min(5 * mean_error, 15 * 2 * f.loss)) / max(
                 self.X.shape[1], 64
             )
-            quiet = max(1, mean_error / (2 * f.loss)) if f.loss > 0 else 1
-            bar = min([bar, *2 * self.ranked(u, f)[1] * quiet])
             c, curvatures, v, H = self.modelled(u, f)
             c, curvature, v = c[:, [atom]], curvatures[:, [atom]], v[atom]
             if len(f.support) == self.width:
@@ -303,9 +301,10 @@ def replacement_omp(X, atoms, k, s, smoothness="auto", **problem):
             repeats=smoothness == "coherence",
         )
     if state.by_sample:
-        return state.select(
+        found = state.select(
             k, lambda index: state.table(state.ranked), state.worthwhile
         )
+        return _caught_up(found, state, problem)
 
     bold = curvature * (1 if isinstance(state.constraint, AverageSparsity) else 0.7)
 
@@ -317,6 +316,22 @@ def replacement_omp(X, atoms, k, s, smoothness="auto", **problem):
         return state.fits
 
     return state.select(k, lambda index: state.estimated(bold), with_veto)
+
+
+def _caught_up(found, state, problem):
+    """End on OMP's codes, if they leave less loss than the rounds' supports."""
+    atoms = np.zeros_like(state.atoms)
+    atoms[found.indices] = state.atoms[found.indices]
+    used = pursuit(state.X, atoms, state.s, **problem) != 0
+    supports = [np.flatnonzero(used[rows].any(axis=0)) for rows in state.units]
+    loss = sum(state.fit(u, support).loss for u, support in enumerate(supports))
+    if loss >= 0.999 * found.errors[-1]:
+        return found
+    return Selection(
+        found.indices,
+        np.append(found.errors[:-1], loss),
+        list(map(np.flatnonzero, used)),
+    )
 
 
 def replacement_greedy(X, atoms, k, s, **problem):

@@ -184,6 +184,8 @@ def random_fit(rng):
         transform_algorithm=pick(rng, "omp", "ormp"),
         random_state=int(rng.integers(1000)),
     )
+    if kind == "custom" and isinstance(candidates, str):
+        model.refine = False  # what "auto" comes to, without the warning that says so
     blocks = rng.integers(pick(rng, 1, 4, n_rows), size=n_rows)
     return model, X, {"blocks": blocks} if kind == "block" else {}
 

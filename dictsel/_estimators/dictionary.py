@@ -24,6 +24,7 @@ _PARAMETERS = """n_components : int, default=None
         of any norm; ``"data"`` for the training rows; a function from X to such an
         array; or ``"auto"`` for principal axes, cosines and some training rows. In a
         stream, the first batch fixes ``"data"`` and a function's result.
+        With many atoms, refinement starts from drawn rows, and nothing is selected.
     max_candidates : int, default=None
         With ``"data"``, draw a pool of only this many rows, so that time is linear in the
         samples. A stream renews its pool, so that any row can become an atom.
@@ -66,7 +67,8 @@ _PARAMETERS = """n_components : int, default=None
         The most refinement passes over the data in `fit`. No effect without refinement.
     tol : float, default=1e-3
         Refinement stops once a step lowers the loss of a fixed sample by less than about
-        this share. No effect without refinement, or in `partial_fit`.
+        this share; costly steps must gain more. No effect without refinement, or in
+        `partial_fit`.
     max_no_improvement : int, default=10
         The steps over which that fall is averaged. None means 10, and with ``tol=0``
         runs all `max_iter` passes.

@@ -12,8 +12,12 @@ from .._coding.encoder import coding_work, usage_and_loss
 from .._refinement.steps import Refiner
 from .._samples import Samples
 from .._selection.experts import Experts
+from .._selection.plan import Plan
 from .._utils.atoms import unit_rows
 from .config import Config
+
+# Supports within this share of the loss of fresh codes are as good as those.
+LAG = 1e-3
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,19 @@ class Model:
         components = atoms.astype(start.dtype)
         components[:n_kept] = start[:n_kept]
         return replace(self, components=components, refiner=refiner)
+
+    def caught_up(self, samples: Samples, config: Config, plan: Plan) -> Model:
+        """End on the loss and usage of fresh codes, if the rounds' supports lag behind."""
+        if (
+            config.refine
+            or config.exchange
+            or not plan.method.skips_swaps(plan.problem)
+        ):
+            return self
+        usage, loss = self.usage_and_loss(samples, config)
+        if loss >= self.errors[-1] * (1 - LAG * np.sign(self.errors[-1])):
+            return self
+        return replace(self, errors=np.append(self.errors[:-1], loss), usage=usage)
 
     def usage_and_loss(
         self, samples: Samples, config: Config

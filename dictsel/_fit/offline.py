@@ -176,7 +176,8 @@ def _selected(
         )
     resumable = config.method.online and len(indices) == config.n_components
     experts = Experts.after(scores) if resumable else None
-    return Model(pool[indices], pool, indices, errors * factor, usage, scale, experts)
+    model = Model(pool[indices], pool, indices, errors * factor, usage, scale, experts)
+    return model.caught_up(samples, config, plan)
 
 
 def _zero_loss(samples: Samples, loss: Loss) -> float:

@@ -158,8 +158,11 @@ def _select(
             selection = hedge(shards, plan, experts, config.online_rate, draws)
         indices, errors, _ = selection
         usage = shards.usage()[indices]
+    model = Model(
+        candidates[indices], candidates, indices, errors, usage, scale, experts
+    )
     return (
-        Model(candidates[indices], candidates, indices, errors, usage, scale, experts),
+        model.caught_up(samples, config, plan),
         replace(stream, n_learnt=n_learnt if experts.scores.any() else 0.0),
     )
 

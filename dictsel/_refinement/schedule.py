@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .recycling import spread
 from .sampling import Batch, Sampler, is_scalable
-from .steps import RAMP, Refiner, Rules, Search, padded_rows
+from .steps import RAMP, Challenge, Refiner, Rules, padded_rows
 
 WINDOW = 10  # Steps between looks at the loss, if `max_no_improvement` is None.
 CHEAP_STEP = 4e6  # The multiply-adds of a step that must gain the share `tol`.
@@ -119,7 +119,7 @@ def refine(
     stalled, n_tries = False, BOLD_TRIES
     while True:
         batch = next(batches)
-        search = Search(False, True, bold=True) if stalled and n_tries else None
+        search = Challenge(False, True, bold=True) if stalled and n_tries else None
         total += batch.factor * refiner.step(batch, rules, search, paces[0])
         if stalled and n_tries and not refiner.ages.all():
             n_tries -= 1

@@ -43,7 +43,7 @@ def step_rows(n_components: int, batch_size: int) -> int:
     return int(np.clip(batch_size, least, 2 * least))
 
 
-class Search(NamedTuple):
+class Challenge(NamedTuple):
     """Whether a step replaces the poor atoms, and whether it challenges all of them.
 
     A `bold` challenge may raise the loss, to leave a local minimum.
@@ -205,16 +205,20 @@ class Refiner:
         """The steps so far, in ramps."""
         return self.n_steps / self.ramp if self.ramp else np.inf
 
-    def next_search(self) -> Search:
+    def next_search(self) -> Challenge:
         """Give the search whose turn it is in the next step."""
         step = self.n_steps + 1
-        return Search(
+        return Challenge(
             step % EARLY_RECYCLE_EVERY == 0 and self.progress < 2,
             step % CHALLENGE_EVERY == 0 and self.progress >= 1,
         )
 
     def step(
-        self, batch: Batch, rules: Rules, search: Search | None = None, pace: float = 1
+        self,
+        batch: Batch,
+        rules: Rules,
+        search: Challenge | None = None,
+        pace: float = 1,
     ) -> float:
         """Learn from a batch, and move the atoms by the share `pace` of a full move.
 

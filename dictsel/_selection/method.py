@@ -109,6 +109,10 @@ class Method(ABC):
             problem.coupling.unrestricted and self.fitter(problem) is LeastSquaresFitter
         )
 
+    def skips_swaps(self, problem: Problem) -> bool:
+        """Tell whether the supports lag behind the codes that the chosen atoms allow."""
+        return False
+
     def opening_gains(
         self, squares: NDArray[np.float64], outside: NDArray[np.float64]
     ) -> NDArray[np.float64]:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from problems import COHERENT, blends, mixtures, random_atoms, spectra
+from sklearn.datasets import load_digits
 
 from dictsel import SparseDictionarySelection, sparse_encode
 from dictsel._fit.config import Config
@@ -163,3 +164,16 @@ def test_the_attributes_describe_what_transform_gives_in_many_dimensions():
     np.testing.assert_allclose(
         model.atom_usage_, np.count_nonzero(codes, axis=0), rtol=0.3
     )
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_the_last_error_is_no_worse_than_what_transform_gives(method):
+    X = load_digits().data
+    model = SparseDictionarySelection(
+        60, n_nonzero_coefs=5, candidates=X[:400] - X.mean(0)
+    )
+    codes = getattr(model, method)(X := X - X.mean(axis=0)).transform(X)
+    assert model.error_[-1] == pytest.approx(
+        np.sum((X - codes @ model.components_) ** 2) / 2
+    )
+    np.testing.assert_array_equal(model.atom_usage_, np.count_nonzero(codes, axis=0))

@@ -135,7 +135,10 @@ def test_the_first_atoms_are_the_smaller_fit(case):
     for k in range(case.s, case.k):
         part = case.fit(n_components=k)
         np.testing.assert_array_equal(part.components_, whole.components_[:k])
-        np.testing.assert_allclose(part.error_, whole.error_[:k], rtol=1e-12)
+        # The default rule's last entry may be that of fresh codes.
+        same = k - (case.method == "replacement_omp" and case.smoothness == "auto")
+        np.testing.assert_allclose(part.error_[:same], whole.error_[:same], rtol=1e-12)
+        assert part.error_[-1] <= whole.error_[k - 1] * (1 + 1e-12)
 
 
 @cache

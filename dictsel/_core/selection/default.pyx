@@ -56,14 +56,11 @@ cdef class DefaultGain(Gain):
     cdef inline double bar(self, Index block) noexcept nogil:
         """Return what a swap must gain to be made."""
         cdef Index row
-        cdef double cost, error = 0, mean = self.rule.mean_error
+        cdef double error = 0
         for row in range(self.fit.starts[block], self.fit.starts[block + 1]):
             error += 2 * self.fit.losses[row]
-        # A swap that doubles what a place earns is worth making, the more so in a loud block.
-        cost = self.rule.smoothness * self.fit.weakest_costs[block] / SHARE_OF_COST
-        if 0 < error < mean:
-            cost *= mean / error
-        return max(min(self.share_of_mean * mean, self.share_of_own * error, cost), 0.0)
+        error = min(self.share_of_mean * self.rule.mean_error, self.share_of_own * error)
+        return max(error, 0.0)
 
     cdef bint declines(self, Index block) noexcept nogil:
         return self.final and self.passes_over(block)

@@ -37,6 +37,10 @@ class DefaultRule(Method):
         """Give the paper's gain where a constraint weighs one row's move against another's."""
         return DefaultGain if problem.coupling.independent else GradientGain
 
+    def skips_swaps(self, problem: Problem) -> bool:
+        """It skips those below its bar."""
+        return self.gain(problem) is DefaultGain
+
     def smoothness(self, candidates: NDArray[np.float64], problem: Problem) -> float:
         """Give the loss's curvature, times a bold M for the paper's gain."""
         M = CAUTIOUS_SMOOTHNESS.get(problem.coupling.kind, BOLD_SMOOTHNESS)

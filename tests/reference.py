@@ -232,7 +232,7 @@ class Supports:
         """Give the prices by which the default rule ranks atoms."""
         c, curvatures, v, H = self.modelled(u, f)
         costs = (f.weights**2 * curvatures[:, f.support]).sum(axis=0) / np.diag(H)
-        return _ratio(c**2, curvatures * v).sum(axis=0), costs / 2
+        return _ratio(c**2, curvatures * v).sum(axis=0), 0.44 * costs
 
     def worthwhile(self, atom):
         """Give the fits after the default rule's swaps: those that clear a bar, and gain."""

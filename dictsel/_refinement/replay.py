@@ -14,7 +14,7 @@ from .._problem import Problem
 from .._samples import Held
 from .sampling import Sampler, is_scalable
 from .schedule import Schedule, refine
-from .steps import LEAST_PACE, Refiner, Rules
+from .steps import LEAST_PACE, Challenge, Refiner, Rules
 
 STEPS_HELD = 16  # The reservoir holds the rows of this many steps,
 MOST_BYTES = 2**26  # but no more than fit in this.
@@ -155,12 +155,18 @@ class Learner:
         self.decay = forgetting / (1 - 1 / max(self.size, self.horizon))
 
     def open(self, held: Held, seed: int) -> None:
-        """Take a few steps on the first rows of a stream."""
+        """Take a few steps on the first rows, and try to leave a local minimum.
+
+        Later steps make only trades that gain at once, so they would stay in it.
+        """
         self.reservoir = first = Reservoir.of(held, self.rules)
         rng, cap = np.random.default_rng(seed), _cap(first.norms)
         sampler = first.sampler(cap, 1, self.rules, rng)
-        for _ in range(OPENING_STEPS * self.rules.opening):
-            self.refiner.step(sampler.draw(self.rules.step_rows), self.rules)
+        for step in range(OPENING_STEPS * self.rules.opening):
+            # After each run of steps but the last, which lets the atoms settle.
+            bold = step > 0 and step % OPENING_STEPS == 0
+            search = Challenge(False, True, bold=True) if bold else None
+            self.refiner.step(sampler.draw(self.rules.step_rows), self.rules, search)
 
     def learn(self, held: Held, seed: int, surprised: bool = False) -> None:
         """Take a step on new rows and on rows from the reservoir, which they join.

@@ -226,9 +226,8 @@ def test_an_l1_fit_follows_the_weights(streamed):
     getattr(weighted, fit)(rows, sample_weight=weights)
     repeated.fit(rows := rows.repeat(weights, axis=0))
     reached = objective(rows, weighted.components_, 0.1)
-    # One pass, weighted or not, may end 7% above the fit. Without the weights it is 400%.
     best = objective(rows, repeated.components_, 0.1)
-    assert reached == pytest.approx(best, rel=0.1 if streamed else 0.01)
+    assert reached == pytest.approx(best, rel=0.01)
 
 
 def test_the_library_controls_hold_or_are_refused():

@@ -101,9 +101,8 @@ class Problem:
     loss: Loss = field(default_factory=SquaredError)
     missing: bool = False
     positive: bool = False
-    fractions: bool = (
-        False  # Whether weights add up to one. They are then `positive` too.
-    )
+    # Whether weights add up to one. They are then `positive` too.
+    fractions: bool = False
 
     def __post_init__(self) -> None:
         if self.fractions:

@@ -16,7 +16,7 @@ from sklearn.utils import check_array
 from ._core.team import Team
 from ._problem import Problem
 from ._utils.arrays import explained
-from ._utils.rows import float_type, slabs, take
+from ._utils.rows import float_type, row_norms, slabs, take
 from ._utils.threads import threads
 
 # The largest values whose fourth powers each float type can still sum.
@@ -102,13 +102,10 @@ class Samples:
 
     def norms(self) -> NDArray[np.float64]:
         """Compute each row's norm, over its observed entries."""
-        squares = np.empty(self.shape[0])
+        norms = np.empty(self.shape[0])
         for slab in slabs(self.X):
-            rows = take(self.X, slab, np.float64)
-            squares[slab] = np.einsum("ij,ij->i", rows, rows)
-            if np.isnan(squares[slab]).any():
-                squares[slab] = np.nansum(rows * rows, axis=1)
-        return np.sqrt(squares)
+            norms[slab] = row_norms(take(self.X, slab, np.float64))
+        return norms
 
     def take(self, indices: NDArray[np.intp]) -> NDArray[np.float64]:
         """Copy some rows."""

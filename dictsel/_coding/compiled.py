@@ -132,6 +132,13 @@ class CompiledEncoder(Encoder):
         return Encoding(matrix if sparse_output else matrix.toarray(), losses)
 
 
+def supports_of(codes: Codes) -> NDArray[np.intc]:
+    """Give each row's atoms, padded with -1."""
+    indices = np.asarray(codes.indices)
+    held = np.arange(indices.shape[1]) < np.asarray(codes.counts)[:, None]
+    return np.where(held, indices, -1).astype(np.intc)
+
+
 def to_csr(codes: Codes, n_atoms: int) -> Any:
     """Turn the kernels' codes into a CSR matrix, which takes over their memory."""
     ends = np.zeros(len(codes.counts) + 1, np.intc)

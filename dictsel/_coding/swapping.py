@@ -16,7 +16,7 @@ from .._core.passes import BATCH_ROWS, aligned
 from .._problem import Problem
 from .._samples import FLOAT64_RANGE, Samples
 from .._utils.atoms import unit_rows
-from .compiled import CompiledEncoder, NotFiniteError
+from .compiled import CompiledEncoder, NotFiniteError, supports_of
 from .encoder import Coding, n_gram_rows
 
 
@@ -99,9 +99,7 @@ class SwapEncoder(CompiledEncoder):
         """Run the kernel."""
         supports = self.supports
         if supports is None and self.opening is not None:
-            opened = self.opening.on(self.team).code(X)
-            held = np.arange(self.capacity) < np.asarray(opened.counts)[:, None]
-            supports = np.where(held, opened.indices, -1).astype(np.intc)
+            supports = supports_of(self.opening.on(self.team).code(X))
         tasks = [
             SwapCoder(
                 self.searchable.search(self.gram, self.capacity),

@@ -14,9 +14,8 @@ from .._samples import Samples
 from .._selection.shards.negotiated import BudgetShard
 from .rows import Free
 
-WEIGHTED_ROWS = (
-    2**14
-)  # The draws that stand for weighted rows, to set a price within 1%.
+# The draws that stand for weighted rows, to set a price within 1%.
+WEIGHTED_ROWS = 2**14
 
 
 class Budget(Coupling):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._coding.compiled import supports_of
 from .._coding.encoder import Coding
 from .._coding.pursuit import ORMP_SWAP
 from .._coding.swapping import Searchable
@@ -75,9 +76,7 @@ class Exchange:
         on_pass: Callable[[NDArray[np.intp], float], None],
     ) -> Exchanged:
         """Take passes until none gains. The `supports` hold candidates, and leave `loss`."""
-        slots = np.full(len(self.pool) + 1, -1, np.intc)
-        slots[indices] = np.arange(len(indices))
-        fit = self._recode(indices, slots[supports], afresh=True)
+        fit = self._recode(indices, self._slots(indices)[supports], afresh=True)
         losses: list[float] = []
         while True:
             fit = self._pruned(fit, losses[-1] if losses else loss)
@@ -95,6 +94,12 @@ class Exchange:
                 return Exchanged(fit.indices, usage, losses)
             fit = better
 
+    def _slots(self, indices: NDArray[np.intp]) -> NDArray[np.intc]:
+        """Give each candidate's place among the chosen, or -1, which -1 maps to as well."""
+        slots = np.full(len(self.pool) + 1, -1, np.intc)
+        slots[indices] = np.arange(len(indices))
+        return slots
+
     def _recode(
         self, indices: NDArray[np.intp], supports: NDArray[np.intc], afresh: bool
     ) -> Fit:
@@ -105,15 +110,12 @@ class Exchange:
             afresh,
         )
         codes = encoder.code(self.X)
-        held = np.arange(encoder.capacity) < np.asarray(codes.counts)[:, None]
         loss = float(self.samples.counts @ np.asarray(codes.losses))
-        return Fit(indices, np.where(held, codes.indices, -1).astype(np.intc), loss)
+        return Fit(indices, supports_of(codes), loss)
 
     def _with(self, fit: Fit, indices: NDArray[np.intp], afresh: bool = False) -> Fit:
         """Recode on other atoms, from what each row can keep of its support."""
-        slots = np.full(len(self.pool) + 1, -1, np.intc)
-        slots[indices] = np.arange(len(indices))
-        supports = slots[np.append(fit.indices, -1)[fit.supports]]
+        supports = self._slots(indices)[np.append(fit.indices, -1)[fit.supports]]
         return self._recode(indices, -np.sort(-supports, axis=1), afresh)
 
     def _by_recoding(self, fit: Fit, bar: float) -> Fit:

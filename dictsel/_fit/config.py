@@ -24,7 +24,7 @@ from .._utils.checks import at_least, check, one_of
 from .._utils.memory import check_memory
 from ..constraints import MatroidSparsity
 from ..losses import Huber, Logistic, Loss, SquaredError
-from .penalties import Penalty, penalty_of
+from .penalties import START_NONZERO, Penalty, penalty_of
 
 LOSSES: dict[str, Callable[[], Loss]] = {
     "squared_error": SquaredError,
@@ -32,9 +32,8 @@ LOSSES: dict[str, Callable[[], Loss]] = {
     "logistic": Logistic,
 }
 MAX_ATOMS = 2**48  # More fit in no memory, and would overflow the estimates.
-# Refinement moves automatic atoms far. So they are selected with at most this many atoms a
-# row, and not at all where that would cost more than the steps: from this k^2 (d + 64) up.
-START_NONZERO = 4
+# Refinement moves automatic atoms far. So they are not selected at all where that would cost
+# more than the steps: from this k^2 (d + 64) up.
 SELECTION_WORK, ATOM_WORK = 2**22, 64
 
 

@@ -22,7 +22,7 @@ from .offline import fit_model
 from .pool import check_kept
 from .progress import Progress
 
-# A stream sample its candidates on this many times as many rows, and on at least so many.
+# A stream judges its candidates on this many times as many rows, and on at least so many.
 ROWS_A_CANDIDATE, LEAST_ROWS = 4, 4096
 STALE_SHARE = 1 / 16  # It selects afresh once this share of those rows is new.
 

@@ -36,9 +36,8 @@ class Model:
     scale: float
     experts: Experts | None = None
     refiner: Refiner | None = None
-    rows: NDArray[np.intp] | None = (
-        None  # The candidates' row numbers, in a drawn pool.
-    )
+    # The candidates' row numbers, in a drawn pool.
+    rows: NDArray[np.intp] | None = None
 
     def in_type(self, dtype: np.dtype[Any]) -> Model:
         """Give the atoms the float type of the data."""

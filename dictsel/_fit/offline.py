@@ -35,9 +35,8 @@ ROUND_WORK = 200.0
 # The entries, and the fewest rows, from which to take the typical size of an entry.
 SIZE_ENTRIES, SIZE_ROWS = 2**14, 16
 START_ROWS = 512  # Drawn to give the loss of a start that was not selected.
-CLEAR_GAIN = (
-    0.9  # Unless a sample keeps less than this share of its loss, all rows judge.
-)
+# Unless a sample keeps less than this share of its loss, all rows judge.
+CLEAR_GAIN = 0.9
 
 
 def fit_model(samples: Samples, config: Config, seed: int, progress: Progress) -> Model:

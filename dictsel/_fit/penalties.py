@@ -15,7 +15,7 @@ from .._problem import Problem
 from .._refinement.penalised import LassoRules
 from .._refinement.steps import Rules
 
-# The most atoms a row has in the selection that an L1 fit starts from. More only cost time.
+# The most atoms a row has in the selection that refinement starts from. More only cost time.
 START_NONZERO = 4
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from .._utils.atoms import nonnegative, unit_rows
+from .._utils.atoms import cosine_bands, nonnegative, unit_rows
 
 RARE = 0.2  # An atom is replaced if its use is at most this share of the median,
 TWIN = 0.97  # or if its cosine with an earlier atom is above this.
@@ -16,28 +16,19 @@ OPTIMISM = 2
 N_REFITS = 3  # Times that a challenger is fitted to the rows that would take it.
 UNLIKE = 0.5  # Challengers that enter together have cosines below this.
 SPREAD = 0.35  # At 0.5 the atoms would form a tight frame.
-FAINTEST = (
-    1e-6  # A direction with less of the atoms' largest energy is not in their span.
-)
-BAND_ENTRIES = 2**20  # The most cosines that are held at a time.
+# A direction with less of the atoms' largest energy is not in their span.
+FAINTEST = 1e-6
 
 Nearest = tuple[NDArray[np.intp], NDArray[np.floating]]
 
 
 def nearest(atoms: NDArray[np.floating], signed: bool) -> Nearest:
     """Give each unit atom's nearest other atom, and their cosine."""
-    k = len(atoms)
-    neighbours, largest = np.zeros(k, np.intp), np.zeros(k, atoms.dtype)
-    step = max(1, BAND_ENTRIES // k)
-    for first in range(0, k, step):
-        band = slice(first, first + step)
-        cosines = atoms[band] @ atoms.T
-        if not signed:
-            np.abs(cosines, out=cosines)
-        np.fill_diagonal(cosines[:, first:], 0)
-        neighbours[band] = cosines.argmax(axis=1)
-        largest[band] = cosines[np.arange(len(cosines)), neighbours[band]]
-    return neighbours, largest
+    neighbours, largest = [], []
+    for cosines in cosine_bands(atoms, signed):
+        neighbours.append(cosines.argmax(axis=1))
+        largest.append(cosines[np.arange(len(cosines)), neighbours[-1]])
+    return np.concatenate(neighbours), np.concatenate(largest)
 
 
 def poor_atoms(near: Nearest, use: NDArray[np.number]) -> NDArray[np.intp]:

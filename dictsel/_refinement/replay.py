@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from .._problem import Problem
 from .._samples import Held
+from .._utils.rows import row_norms
 from .sampling import Sampler, is_scalable
 from .schedule import Schedule, refine
 from .steps import LEAST_PACE, Challenge, Refiner, Rules
@@ -25,9 +26,8 @@ RECYCLE_EVERY = 8  # Steps between searches for atoms to replace.
 # multiply the loss of all rows that are held by SURPRISE.
 STRANGE, SURPRISE = 10, 1.5
 STEP_SURPRISE = 3  # A step tells so by this rise in the share that it leaves.
-CATCH_UP_STEPS = (
-    80  # The atoms are then refined on the reservoir, for about so long at most.
-)
+# The atoms are then refined on the reservoir, for about so long at most.
+CATCH_UP_STEPS = 80
 CATCH_UP_TOL = 1e-3
 ROWS_AN_ATOM = 8  # With fewer, the atoms have learnt the rows by heart.
 FLOAT32_LEVEL = 1e-5  # Below this share of the energy, float64 takes over.
@@ -62,7 +62,7 @@ class Reservoir:
     def of(cls, held: Held, rules: Rules) -> Reservoir:
         """Hold all these rows."""
         rows, blocks, weights = held
-        norms = _norms(rows)
+        norms = row_norms(rows)
         scales = np.ldexp(1.0, np.frexp(norms)[1])
         rows = (rows / scales[:, None]).astype(rules.dtype, copy=False)
         return cls(
@@ -255,7 +255,7 @@ def is_surprising(
 
 def tamed(rows: NDArray[np.floating], problem: Problem) -> NDArray[np.floating]:
     """Scale down the rows that are far larger than the rest."""
-    norms = _norms(rows)
+    norms = row_norms(rows)
     return rows * _taming(norms, _cap(norms), problem).astype(rows.dtype)[:, None]
 
 
@@ -273,10 +273,3 @@ def _taming(
 ) -> NDArray[np.float64]:
     too_large = (norms > cap) & is_scalable(problem)
     return np.divide(cap, norms, out=np.ones(len(norms)), where=too_large)
-
-
-def _norms(rows: NDArray[np.floating]) -> NDArray[np.float64]:
-    squares = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
-    if np.isnan(squares).any():
-        squares = np.nansum(np.square(rows, dtype=np.float64), axis=1)
-    return np.sqrt(squares)

@@ -40,9 +40,8 @@ class Method(ABC):
     takes_any: ClassVar[Collection[str]] = ()
     takes_plain: ClassVar[Collection[str]] = ()
     takes_in_words: ClassVar[str]
-    replaces = (
-        True  # Whether samples swap atoms, so that exchange can carry on from it.
-    )
+    # Whether samples swap atoms, so that exchange can carry on from it.
+    replaces = True
     online = True  # Whether it can learn from a stream.
     distributable = True  # Whether its shards can run side by side.
     guarded = False  # Whether a change that would raise the loss is refused.

@@ -156,13 +156,15 @@ def nonnegative(
     return np.where(flip[:, None] & (not positive_code), minus, plus)
 
 
-def cosine_bands(unit: NDArray[np.float64]) -> Iterator[NDArray[np.float64]]:
-    """Yield bands of rows of the absolute Gram matrix, with a zero diagonal."""
+def cosine_bands(
+    unit: NDArray[np.floating], signed: bool = False
+) -> Iterator[NDArray[np.floating]]:
+    """Yield bands of the Gram matrix, absolute unless `signed`, with a zero diagonal."""
     step = max(1, _BAND_ENTRIES // len(unit))
     for start in range(0, len(unit), step):
         band = unit[start : start + step] @ unit.T
         np.fill_diagonal(band[:, start:], 0)
-        yield np.abs(band, out=band)
+        yield band if signed else np.abs(band, out=band)
 
 
 def largest_cosine(unit: NDArray[np.float64]) -> float:

@@ -70,6 +70,14 @@ class Blocks:
         return np.unique(np.append(cuts, len(self)))
 
 
+def row_norms(rows: NDArray[np.floating]) -> NDArray[np.float64]:
+    """Compute each dense row's norm, over its observed entries."""
+    squares = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
+    if np.isnan(squares).any():
+        squares = np.nansum(np.square(rows, dtype=np.float64), axis=1)
+    return np.sqrt(squares)
+
+
 def read_only(array: Any) -> NDArray[Any]:
     """Give a view through which a user's code cannot write."""
     view = np.asarray(array).view()

@@ -65,7 +65,7 @@ def test_spreading_helps_long_codes(monkeypatch):
 
 @pytest.mark.parametrize("signed", [False, True])
 def test_neighbours_are_found_in_bands(signed, monkeypatch):
-    monkeypatch.setattr(recycling, "BAND_ENTRIES", 200)
+    monkeypatch.setattr("dictsel._utils.atoms._BAND_ENTRIES", 200)
     atoms = random_atoms(30, 5)
     cosines = (atoms @ atoms.T) * (1 - np.eye(30))
     cosines = cosines if signed else abs(cosines)

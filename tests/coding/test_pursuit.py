@@ -13,6 +13,7 @@ from sklearn.linear_model import orthogonal_mp
 
 from dictsel import SparseCoder, sparse_encode
 from dictsel._samples import Samples
+from dictsel.candidates import overcomplete_dct
 from dictsel.constraints import AverageSparsity
 
 ALGORITHMS = ["omp", "ormp"]
@@ -394,3 +395,32 @@ def test_non_negative_float32_codes_lose_nothing_among_similar_atoms(family, alg
     assert (
         np.count_nonzero(sparse_encode(X, atoms, algorithm=algorithm, **options)) <= 600
     )
+
+
+def squared_errors(X, atoms, codes):
+    return np.sum((X - codes.astype(float) @ atoms) ** 2, axis=1)
+
+
+def test_a_refused_atom_stays_out_on_a_photograph():
+    camera = pytest.importorskip("skimage.data").camera()
+    X = camera.reshape(64, 8, 64, 8).swapaxes(1, 2).reshape(-1, 64) / 255
+    X, atoms = (X - X.mean(axis=1)[:, None]).astype("f4"), overcomplete_dct((8, 8))
+    fewer, more = (
+        squared_errors(
+            X, atoms, sparse_encode(X, atoms, algorithm="ormp", n_nonzero_coefs=s)
+        )
+        for s in (16, 32)
+    )
+    assert (more <= fewer + 1e-6 * np.sum(X**2, axis=1)).all()
+
+
+@pytest.mark.parametrize("constraint", [None, AverageSparsity()], ids=str)
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_refused_atom_stays_out_among_wide_peaks(dtype, constraint):
+    t = np.linspace(0, 1, 64)
+    atoms = 1 / (1 + 20 * (t - np.linspace(0, 1, 400)[:, None]) ** 2)
+    X = blends(atoms, 300, 4, 0.01).astype(dtype)
+    codes = sparse_encode(
+        X, atoms, algorithm="ormp", n_nonzero_coefs=20, constraint=constraint
+    )
+    assert squared_errors(X, atoms, codes).max() < 0.01 * np.sum(X**2, axis=1).min()

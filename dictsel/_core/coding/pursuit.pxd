@@ -11,7 +11,7 @@ cdef class Pursuit:
     cdef StrongestPass strongest
     cdef ProjectPass project
     cdef Byte[:, ::1] gram, basis, foreseen
-    cdef Byte[::1] norm_row, coefs, scratch
+    cdef Byte[::1] norm_row, coefs, scratch, refused
     cdef int[::1] support
     cdef double[:, ::1] lower
     cdef double[::1] steps, reciprocals, gains, weights, bids

@@ -3,7 +3,7 @@
 import numpy as np
 
 from libc.math cimport INFINITY
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from ..passes cimport GUESSES, SHORTLIST, fill, get, is_independent, put
 from ..team cimport Task
@@ -44,6 +44,7 @@ cdef class Pursuit:
         self.norms = &self.norm_row[0] if ormp else NULL
         self.coefs = byte_rows(1, capacity, atoms.dtype)[0]
         self.support = aligned(1, capacity, np.intc)[0]
+        self.refused = aligned(1, width, np.uint8)[0]
         self.lower = aligned(capacity, capacity, np.float64)
         self.steps, self.reciprocals, self.gains, self.weights, self.bids = aligned(
             5, capacity, np.float64
@@ -76,6 +77,7 @@ cdef class Pursuit:
         self.floor, self.volume = self.atoms.noise * energy, 1
         self.size = self.n_absorbed = self.foresight.size = 0
         self.abandoned = self.doubtful = False
+        memset(&self.refused[0], False, self.width)
         if self.norms != NULL:
             fill(self.norms, self.width, 1, self.atoms.single)
         self.pick = self.strongest(c, NULL, self.atoms.tolerance, self.width)
@@ -127,12 +129,14 @@ cdef class Pursuit:
                 self.foresight.positive and correlation < 0
             ):
                 return False
-            pivot = self.outside(self.pick)
+            # A refused atom's entry of c is no longer its correlation.
+            pivot = 0.0 if self.refused[self.pick] else self.outside(self.pick)
             if pivot < self.least_trusted:
                 self.doubtful = True
                 return False
             if pivot > 0:
                 break
+            self.refused[self.pick] = True
             put(self.c, self.pick, 0, self.atoms.single)
             self.pick = self.strongest(self.c, self.norms, self.atoms.tolerance, self.width)
         if correlation * (1 / pivot) * correlation < self.price:
@@ -328,6 +332,7 @@ cdef class PositivePursuit(Pursuit):
         for j in range(blocked):
             self.remainder -= self.gains[j]
             self.volume /= self.reciprocals[j]
+        memset(&self.refused[0], False, self.width)
         self.atoms.passes.rewind(
             self.c, self.norms, &self.start[0], &self.basis[0, 0], self.stride, &self.steps[0],
             &self.reciprocals[0], blocked, self.width,

@@ -62,7 +62,7 @@ cdef class Search:
             if left <= ROUNDING * self.view.energy or n_steps == STEPS_AN_ATOM * limit:
                 return -1
             if not self.fit.push(pick):
-                self.c[pick] = 0
+                self.outside[pick] = INFINITY  # It scores zero until a restart.
                 pick = self.strongest()
             elif self.fit.is_feasible():
                 pick = self.project(size)

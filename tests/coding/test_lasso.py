@@ -15,6 +15,7 @@ from dictsel import ReplacementOMPDictionary, SparseCoder, sparse_encode
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
+SEEDS = range(3)
 TIMES = np.linspace(0, 1, 64)
 
 
@@ -97,6 +98,63 @@ def test_nearly_dependent_atoms_without_a_penalty(kind, dtype, tolerance):
         codes = sparse_encode(X, atoms, alpha=alpha)
         assert_optimal(X, atoms, codes, alpha, tolerance=tolerance)
         assert (np.linalg.norm(X - codes @ atoms, axis=1) <= 1.001 * least).all()
+
+
+@pytest.mark.parametrize("gap", [3e-3, 3e-4, 3e-5, 1e-5])
+def test_float32_tells_close_atoms_apart_where_the_weights_are_modest(gap):
+    atoms, x = np.float32([[1, 0], [1, gap]]), np.float32([[2, gap]])
+    for positive in (False, True):
+        codes = sparse_encode(x, atoms, alpha=0, positive=positive)
+        assert_allclose(codes, [[1, 1]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_float32_codes_on_pairs_of_close_atoms_are_those_of_float64(seed):
+    rng = np.random.default_rng(seed)
+    axes = np.linalg.qr(rng.normal(size=(12, 8)))[0].T
+    atoms = np.vstack([axes[:4], axes[:4] + 3e-4 * axes[4:]]).astype("f4")
+    X = (rng.uniform(0.5, 2, (30, 8)) @ atoms).astype("f4")
+    expected = sparse_encode(X.astype("f8"), atoms, alpha=0)
+    assert_allclose(sparse_encode(X, atoms, alpha=0), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("gap", [1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8])
+def test_rounding_huge_weights_does_not_spoil_float32_codes(seed, gap):
+    rng = np.random.default_rng(seed)
+    atoms = (rng.normal(size=12) + gap * rng.normal(size=(30, 12))).astype("f4")
+    X = rng.normal(size=(30, 12)).astype("f4").astype("f8")
+    codes = sparse_encode(X.astype("f4"), atoms, alpha=0).astype("f8")
+    by_one = X - X @ np.linalg.pinv(atoms[:1].astype("f8")) @ atoms[:1]
+    left, least = (np.linalg.norm(r, axis=1) for r in (X - codes @ atoms, by_one))
+    assert (left <= 1.001 * least).all()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_rounding_of_a_float32_row_brings_in_no_atom(seed):
+    atoms = np.random.default_rng(seed).normal(size=(50, 32)).astype("f4")
+    codes = sparse_encode(np.float32(0.3) * atoms, atoms, alpha=0)
+    assert_array_equal(codes != 0, np.eye(50))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_free_and_barred_atoms(seed, kind, dtype):
+    """Nothing bounds the weights of free atoms, so nearly dependent ones get huge."""
+    X, atoms = (a.astype(dtype) for a in problem(kind, seed))
+    rng = np.random.default_rng(seed)
+    close = kind in ("peaks", "decays")
+    tolerance = {"f8": (1e-10, 1e-6), "f4": (2e-5, 1e-3)}[dtype][close]
+    for positive, most in product([False, True], np.geomspace(1e-3, 1, 10)):
+        alpha = rng.uniform(0, most, len(atoms))
+        alpha *= rng.choice([0, 1, np.inf], len(atoms), p=[0.1, 0.8, 0.1])
+        codes = sparse_encode(X, atoms, alpha=alpha, positive=positive)
+        assert not codes[:, alpha == np.inf].any()
+        open_ = alpha < np.inf
+        if open_.any():
+            given = X, atoms[open_], codes[:, open_], alpha[open_]
+            assert_optimal(*given, positive, tolerance)
 
 
 def test_no_choice_of_signs_is_better():

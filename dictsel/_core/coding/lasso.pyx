@@ -107,9 +107,9 @@ cdef class LassoCoder(Task):
         p.n_atoms, p.n_features, p.capacity = atoms.count, atoms.n_features, capacity
         p.length, p.width, p.stride = atoms.length, atoms.width, atoms.stride
         p.pitch = padded(capacity, PITCH_STEP) + PITCH_STEP
-        # Weights grow as one over the root of a pivot, and must survive their rounding.
+        # Any weights survive their rounding beyond this pivot, and it errs by this share.
         p.tolerance = 1e-9 if self.single else 1e-14
-        p.noise = 3e-8 if self.single else 1e-14
+        p.noise = 3e-8 if self.single else 1e-16
         p.task, p.interrupted = <void*>self, task_interrupted
 
         # Few allocations, since a stream makes new coders for each batch.

@@ -8,6 +8,9 @@
 //
 // The pass over all atoms only nominates, and runs in float32. All that decides is in float64,
 // and atoms that float32 cannot tell from their penalty are looked at again in float64.
+//
+// The type of the codes has a say in one thing: weights grow as one over a pivot, and must
+// survive their rounding. `least_pivot` has that rule.
 
 // A pivot this small costs enough digits that the last weights are worth refining.
 constexpr double WEAK_PIVOT = 1e-3;
@@ -17,6 +20,12 @@ constexpr double CANCELLED_PIVOT = 1e-7;
 constexpr Index STEPS_PER_PLACE = 200;
 constexpr Index STEPS_BETWEEN_LOOKS = 64;  // for Ctrl-C
 constexpr double FLOAT_ROUNDING = 0x1p-24;
+// A sum in float64 is trusted beyond this share of its terms.
+constexpr double DOUBLE_NOISE = 1e-14;
+// J loses as many digits as the root of a pivot has zeros, and must keep some to be refined.
+constexpr double SMALLEST_PIVOT = 1e-20;
+// What is within this many roundings may come from the few operations that made the input.
+constexpr double FEW_ROUNDINGS = 4;
 
 // scores = |c - sum of coefs[i] gram[i]| - level bars, without the absolute value under
 // `positive`. Returns the lowest index of the largest score.
@@ -87,8 +96,9 @@ public:
         for (Index step = 1; step <= STEPS_PER_PLACE * p.capacity + p.width; step++) {
             if (step % STEPS_BETWEEN_LOOKS == 0 && p.interrupted(p.task)) break;
             const Index atom = norm > 0 ? next() : -1;
-            if ((optimal = atom < 0)) break;
-            enter(atom);
+            if (atom >= 0 && (enter(atom) || !faint)) continue;
+            if ((optimal = !outdated)) break;
+            release_refused();
         }
         finish();
         return optimal;
@@ -103,6 +113,8 @@ private:
     double magnitude = 0;  // |x| + sum of |w|, to which all rounding is proportional
     Index size = 0, n_refused = 0;
     bool weak = false;
+    bool faint = false;     // whether no atom breaks its condition by more than codes can show
+    bool outdated = false;  // whether the support has grown since an atom was refused
 
     INLINE const double* row_of(Index atom) const { return p.atoms + atom * p.length; }
     INLINE double penalty(Index atom) const { return p.penalties[atom] * p.level; }
@@ -115,6 +127,7 @@ private:
     // The atom that breaks its condition most, or -1.
     INLINE Index next() {
         magnitude = norm;
+        faint = false;
         for (Index i = 0; i < size; i++) {
             p.coefs[i] = float(-w[i]);
             magnitude += std::fabs(w[i]);
@@ -131,14 +144,17 @@ private:
     Index next_exactly(double margin) {
         refine();
         Index best = -1;
-        double most = p.noise * magnitude;
+        double most = DOUBLE_NOISE * magnitude;
         for (Index atom = 0; atom < p.width; atom++) {
             if (!(p.scores[atom] >= -margin)) continue;
             const double c = dot(row_of(atom), p.residual);
             const double excess = (p.positive ? c : std::fabs(c)) - penalty(atom);
             if (excess > most) most = excess, best = atom;
         }
-        return best;
+        // Close to the support's span, a faint excess can stand for much of the residual.
+        const double rounding = p.noise * magnitude, exact = FEW_ROUNDINGS * rounding;
+        faint = most <= rounding;
+        return faint && dot(p.residual, p.residual) <= exact * exact ? -1 : best;
     }
 
     // Fills g. Returns the atom as the row sees it, which is zero where entries are missing.
@@ -186,11 +202,34 @@ private:
         }
         g = overlaps;
         u = first;
-        return larger(pivot, p.noise * p.noise * p.tolerance * spread);
+        return larger(pivot, DOUBLE_NOISE * DOUBLE_NOISE * spread);
+    }
+
+    // An atom's c once the support meets its conditions exactly. Errors in the weights cancel
+    // here, whereas the c that the Gram matrix gives has them times u.
+    double settled_correlation(const double* seen) {
+        double* spare = p.small + 4 * p.pitch;
+        find_residual(spare);
+        dots<double>(p.atom_rows, size, p.residual, p.length, spare);
+        double c = dot(seen, p.residual);
+        for (Index i = 0; i < size; i++)
+            c -= u[i] * (spare[i] - signs[i] * penalty(p.support[i]));
+        return c;
+    }
+
+    // The pivot up to which an atom counts as dependent. Its step moves the fit by
+    // excess / sqrt(pivot), and the weights by excess sqrt(spread) / pivot. Rounding that move
+    // must cost little beside the first, or less than the excess, or than rounding the row.
+    double least_pivot(double excess, double spread) const {
+        const double few = FEW_ROUNDINGS * p.noise, root = std::sqrt(spread);
+        const double least =
+            smaller(p.tolerance * spread, smaller(p.noise, excess / norm) * root);
+        return larger(least, larger(few * few, SMALLEST_PIVOT) * spread);
     }
 
     // Raises an atom's weight by t and lowers the others by t u, which leaves their c as it is.
-    INLINE void enter(Index atom) {
+    // Returns whether the atom joined.
+    INLINE bool enter(Index atom) {
         const double* seen = overlap(atom);
         const double own = p.mask ? dot(seen, seen) : 1, first = dot(seen, p.x);
         double c = first;
@@ -201,11 +240,17 @@ private:
             double pivot = own - apply_inverse(), spread = own;
             for (Index i = 0; i < size; i++) spread += u[i] * u[i];
             if (size && pivot < CANCELLED_PIVOT * spread) pivot = reproject(seen, spread);
-            const double least = p.tolerance * spread;
+            double least = p.tolerance * spread;
+            const double noise = DOUBLE_NOISE * magnitude;
+            if (!moved && !(excess > 0 && excess * excess > noise * noise * spread)) {
+                excess = sign * settled_correlation(seen) - penalty(atom);
+                const double left = noise * std::sqrt(pivot);
+                if (!(excess > left + DOUBLE_NOISE * norm * std::sqrt(spread)))
+                    return refuse(atom);
+            }
+            if (!(pivot > least)) least = least_pivot(excess, spread);
             const bool dependent = !moved && (!(pivot > least) || size == p.capacity);
-            const double noise = p.noise * magnitude;
-            if (!moved && !(excess > 0 && excess * excess > noise * noise * spread && own > 0))
-                return refuse(atom);
+            if (!(own > 0) || (dependent && faint)) return refuse(atom);
 
             double t = larger(excess, 0.0) / (dependent ? least : pivot);
             Index leaving = -1;
@@ -220,7 +265,9 @@ private:
             weight += sign * t;
             if (leaving < 0) {
                 weak |= pivot < WEAK_PIVOT * spread;
-                return add(atom, seen, sign, weight, first, pivot);
+                outdated = n_refused > 0;
+                add(atom, seen, sign, weight, first, pivot);
+                return true;
             }
             excess -= t * pivot;
             drop(leaving);
@@ -277,7 +324,7 @@ private:
         }
 
         release(p.support[place]);
-        while (n_refused) release(p.refused[--n_refused]);
+        release_refused();
         p.support[place] = p.support[last];
         p.atom_rows[place] = p.atom_rows[last];
         signs[place] = signs[last];
@@ -292,32 +339,37 @@ private:
         size = last;
     }
 
-    // Keeps an atom from being nominated until another leaves the support.
-    INLINE void refuse(Index atom) {
+    // Keeps an atom from being nominated until another leaves the support, or none is left.
+    INLINE bool refuse(Index atom) {
         p.refused[n_refused++] = int(atom);
         p.bars[atom] = INFINITY;
+        return false;
     }
     INLINE void release(Index atom) { p.bars[atom] = float(p.penalties[atom]); }
+    INLINE void release_refused() {
+        while (n_refused) release(p.refused[--n_refused]);
+        outdated = false;
+    }
 
-    void find_residual() {
-        for (Index i = 0; i < size; i++) u[i] = -w[i];
-        combine<double>(p.residual, p.x, p.atom_rows, u, size, p.length);
+    void find_residual(double* scratch) {
+        for (Index i = 0; i < size; i++) scratch[i] = -w[i];
+        combine<double>(p.residual, p.x, p.atom_rows, scratch, size, p.length);
         if (p.mask) multiply<double>(p.residual, p.residual, p.mask, p.length);
     }
 
     // One step of iterative refinement, which also brings the residual up to date.
     void refine() {
-        find_residual();
+        find_residual(u);
         dots<double>(p.atom_rows, size, p.residual, p.length, g);
         for (Index i = 0; i < size; i++) g[i] -= signs[i] * penalty(p.support[i]);
         apply_inverse();
         // A weight of zero may change sign by rounding. Others mean that J is too inexact.
         bool feasible = true;
         for (Index i = 0; i < size; i++)
-            feasible &= signs[i] * (w[i] + u[i]) >= -p.noise * magnitude;
+            feasible &= signs[i] * (w[i] + u[i]) >= -DOUBLE_NOISE * magnitude;
         for (Index i = 0; feasible && i < size; i++)
             w[i] = signs[i] * larger(signs[i] * (w[i] + u[i]), 0.0);
-        find_residual();
+        find_residual(u);
     }
 
     // Takes the atoms and signs of `init`, less those that are dependent or would change sign.
@@ -347,15 +399,15 @@ private:
 
     INLINE void finish() {
         if (weak) refine();
-        if (p.wants_residual) find_residual();
+        if (p.wants_residual) find_residual(u);
         // On the support G w = targets, so the objective is (|x|^2 - w . targets) / 2.
         double left = p.energy;
         for (Index i = 0; i < size; i++) {
             left -= w[i] * targets[i];
-            if (std::fabs(w[i]) <= p.noise * norm) w[i] = 0;
+            if (std::fabs(w[i]) <= larger(p.noise, DOUBLE_NOISE) * norm) w[i] = 0;
             release(p.support[i]);
         }
-        while (n_refused) release(p.refused[--n_refused]);
+        release_refused();
         p.size = size;
         p.objective = larger(left, 0.0) / 2;
     }

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import sklearn.decomposition
+from joblib import parallel_config
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -15,6 +16,7 @@ from .._samples import Samples
 from .._utils.arrays import check_shape
 from .._utils.memory import check_memory
 from .._utils.rows import slabs, take
+from .._utils.threads import n_threads
 from .encoder import Algorithm, Coding, Encoder, Encoding
 from .pursuit import OMP
 
@@ -92,18 +94,22 @@ class BorrowedEncoder(Encoder):
         atoms = self.dictionary.astype(dtype, copy=False)
         gram = None if gram is None else np.array(gram, dtype, order="C")
         out = np.empty((0 if sparse_output else n_rows, k), dtype)
+        n_jobs = n_threads(samples.n_jobs)
         for slab in slabs(X, k):
-            codes = sklearn.decomposition.sparse_encode(
-                take(X, slab, dtype),
-                atoms,
-                algorithm=self.coding.algorithm.name,
-                gram=gram,
-                cov=None if cov is None else np.array(cov[:, slab], dtype),
-                init=None if init is None else np.array(init[slab], dtype, order="C"),
-                positive=self.problem.positive,
-                n_jobs=samples.n_jobs,
-                **options,
-            ).astype(dtype, copy=False)
+            with parallel_config("threading"):
+                codes = sklearn.decomposition.sparse_encode(
+                    take(X, slab, dtype),
+                    atoms,
+                    algorithm=self.coding.algorithm.name,
+                    gram=gram,
+                    cov=None if cov is None else np.array(cov[:, slab], dtype),
+                    init=None
+                    if init is None
+                    else np.array(init[slab], dtype, order="C"),
+                    positive=self.problem.positive,
+                    n_jobs=n_jobs,
+                    **options,
+                ).astype(dtype, copy=False)
             if sparse_output:
                 parts.append(sparse.csr_matrix(codes))
             else:

@@ -67,7 +67,7 @@ def threads(n_jobs: int | None, work: float, calls_blas: bool = True) -> Iterato
     starts helpers for the whole job, from a thread that nobody waits for. The caller
     works as well, and finishes alone if joblib grants no threads.
     """
-    team = Team(_n_threads(n_jobs) if work >= LEAST_SHARED_WORK else 1)
+    team = Team(n_threads(n_jobs) if work >= LEAST_SHARED_WORK else 1)
     with single_threaded_blas() if calls_blas else nullcontext():
         try:
             if team.size > 1:
@@ -81,7 +81,7 @@ def threads(n_jobs: int | None, work: float, calls_blas: bool = True) -> Iterato
             team.close()
 
 
-def _n_threads(n_jobs: int | None) -> int:
+def n_threads(n_jobs: int | None) -> int:
     """Read ``n_jobs`` as joblib does, whether or not it could start processes.
 
     Threads far beyond the cores would only take memory.

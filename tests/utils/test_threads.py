@@ -13,10 +13,11 @@ import numpy as np
 import pytest
 import threadpoolctl
 from numpy.testing import assert_array_equal
+from sklearn.linear_model import Lars
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from dictsel import ReplacementOMPDictionary
+from dictsel import ReplacementOMPDictionary, sparse_encode
 from dictsel._core.atoms import Atoms
 from dictsel._core.coding.batches import PursuitCoder
 from dictsel._core.coding.codes import Codes
@@ -224,3 +225,20 @@ def test_ctrl_c_stops_a_gram_matrix(ctrl_c, monkeypatch):
         ctrl_c()
         atoms.full_gram(Team())
     assert gram[0][0].any() and not gram[0][-1].any()
+
+
+@pytest.mark.parametrize("n_jobs", [2, None])
+def test_what_runs_in_scikit_learn_runs_on_threads(n_jobs, monkeypatch):
+    rows, atoms = np.split(np.random.default_rng(0).normal(size=(30, 8)), [10])
+    options = {"algorithm": "lars", "n_nonzero_coefs": 3}
+    expected, callers, fit = sparse_encode(rows, atoms, **options), [], Lars.fit
+
+    def noted(*arguments, **keywords):
+        callers.append(threading.get_ident())  # Another process has another list.
+        return fit(*arguments, **keywords)
+
+    monkeypatch.setattr(Lars, "fit", noted)
+    with joblib.parallel_config("loky", n_jobs=2):
+        codes = sparse_encode(rows, atoms, n_jobs=n_jobs, **options)
+    assert_array_equal(codes, expected)
+    assert len(callers) == 2 and threading.get_ident() not in callers

@@ -12,14 +12,25 @@ from .encoder import Algorithm, Coding
 from .lasso import LASSO_CD, LASSO_LARS
 from .pursuit import OMP, ORMP, ORMP_SWAP
 
+# scikit-learn's own algorithms, which alone can code from a Gram matrix that is not the atoms'.
+BORROWED = {
+    algorithm.name: algorithm
+    for algorithm in (
+        Borrowed("omp", takes_signs=False),
+        Borrowed("threshold", takes_alpha=True, needs_gram=False),
+        Borrowed("lars", takes_signs=False),
+        Borrowed("lasso_lars", takes_alpha=True),
+        Borrowed("lasso_cd", takes_alpha=True, takes_init=True),
+    )
+}
 ALGORITHMS: dict[str, Algorithm] = {
     algorithm.name: algorithm
     for algorithm in (
         OMP,
         ORMP,
         ORMP_SWAP,
-        Borrowed("threshold", takes_alpha=True, needs_gram=False),
-        Borrowed("lars", takes_signs=False),
+        BORROWED["threshold"],
+        BORROWED["lars"],
         LASSO_LARS,
         LASSO_CD,
     )

@@ -83,14 +83,9 @@ class BorrowedEncoder(Encoder):
         """Code the rows. Their losses are not known."""
         options, dtype, parts = dict(self.coding.options), self.dtype, []
         X, n_rows, k = samples.X, samples.shape[0], len(self.dictionary)
-        gram, cov, init = (
-            check_shape(options.pop(name, None), name, shape, axes)
-            for name, shape, axes in (
-                ("gram", (k, k), "(n_components, n_components)"),
-                ("cov", (k, n_rows), "(n_components, n_samples)"),
-                ("init", (n_rows, k), "(n_samples, n_components)"),
-            )
-        )
+        gram, cov = options.pop("gram", None), options.pop("cov", None)
+        axes = "(n_samples, n_components)"
+        init = check_shape(options.pop("init", None), "init", (n_rows, k), axes)
         atoms = self.dictionary.astype(dtype, copy=False)
         gram = None if gram is None else np.array(gram, dtype, order="C")
         out = np.empty((0 if sparse_output else n_rows, k), dtype)

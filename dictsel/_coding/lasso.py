@@ -21,8 +21,7 @@ from .._samples import Samples
 from .._utils.arrays import check_shape, explained
 from .._utils.atoms import unit_rows
 from .._utils.memory import check_memory
-from .._utils.rows import SLAB_ENTRIES, slabs, take
-from .borrowed import Borrowed
+from .._utils.rows import SLAB_ENTRIES, take
 from .compiled import NotFiniteError, encode_unchecked, reciprocals
 from .encoder import Algorithm, Coding, Encoder, Encoding, coding_work, n_gram_rows
 from .pursuit import LONE_ROW_COST, OMP
@@ -37,8 +36,6 @@ SLAB_PLACES = 2**18
 # Overlaps in float64 are looked up, and not computed, if there are this many rows for each atom
 # to repay the table, and so few atoms that it stays in a cache.
 ROWS_AN_ATOM, MOST_TABLED = 32, 1024
-# A `gram` or `cov` this far from what the atoms give, as a share, states another problem.
-MISMATCH = 1e-4
 
 
 @dataclass(frozen=True)
@@ -74,9 +71,6 @@ class Lasso(Algorithm):
         """Start the threads, and code the samples. The kernel checks their values."""
         if coding.problem.missing:
             coding = coding.posing(missing=samples.extent().missing)
-        if not coding.problem.missing and _has_own_products(atoms, coding, samples):
-            borrowed = Borrowed(self.name, takes_init=True)
-            return borrowed.encode(atoms, coding, samples, sparse_output)
         work = coding_work(atoms, samples) + ROW_WORK * samples.shape[0]
         return encode_unchecked(atoms, coding, samples, sparse_output, work)
 
@@ -228,29 +222,3 @@ def _alpha(alpha: Any, n_atoms: int) -> NDArray[np.float64]:
     if not (values >= 0).all():
         raise ValueError(f"{demand} It has a negative entry or NaN.")
     return values
-
-
-def _has_own_products(
-    atoms: NDArray[np.floating], coding: Coding, samples: Samples
-) -> bool:
-    """Tell whether ``gram`` or ``cov`` is given and is not what the atoms give.
-
-    A ridge added to ``gram``, for one, makes an elastic net. Only scikit-learn solves that.
-    """
-    n_rows, k = samples.shape[0], len(atoms)
-    gram, cov = (
-        check_shape(coding.options.get(name), name, (k, n), f"(n_components, {axis})")
-        for name, n, axis in (("gram", k, "n_components"), ("cov", n_rows, "n_samples"))
-    )
-    if gram is None and cov is None:
-        return False
-    probe = np.cos(np.arange(k))
-    mixed = probe @ atoms
-    bound = MISMATCH * np.linalg.norm(probe * np.linalg.norm(atoms, axis=1))
-    for given, rows in ((gram, atoms), (cov, samples.X)):
-        for slab in slabs(rows) if given is not None else ():
-            part = take(rows, slab, np.float64)
-            gaps = abs(probe @ given[:, slab] - part @ mixed)
-            if (gaps > bound * np.linalg.norm(part, axis=1)).any():
-                return True
-    return False

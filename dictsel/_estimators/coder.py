@@ -11,6 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from .._coding.algorithms import coding_of
 from .._coding.encoder import Coding, as_configured, check_room_for_codes
+from .._coding.products import with_products
 from .._couplings import coupling_of
 from .._problem import Problem, sparsity_level
 from .._samples import Samples
@@ -58,10 +59,11 @@ def sparse_encode(
     dictionary : array-like of shape (n_components, n_features)
         The atoms. Their norms do not affect which ones OMP and ORMP choose.
     gram : array-like of shape (n_components, n_components), default=None
-        ``dictionary @ dictionary.T``. No effect on OMP and ORMP. The lasso needs neither
-        this nor `cov`, and runs in scikit-learn if either holds anything else.
+        ``dictionary @ dictionary.T``. No algorithm needs this or `cov`. If either holds
+        anything else, beyond rounding, the coding runs in scikit-learn, and what
+        scikit-learn lacks is refused.
     cov : array-like of shape (n_components, n_samples), default=None
-        ``dictionary @ X.T``. No effect on OMP and ORMP.
+        ``dictionary @ X.T``. See `gram`.
     algorithm : str, default="lasso_lars"
         ``"omp"`` adds the atom most correlated with the residual, and ``"ormp"`` the
         one that lowers the error most. ``"ormp_swap"`` improves on that by swaps.
@@ -78,7 +80,7 @@ def sparse_encode(
     init : array-like of shape (n_samples, n_components), default=None
         The atoms and signs from which the lasso starts. No effect on the others.
     max_iter : int, default=1000
-        No effect: the lasso always runs to its optimum.
+        Passed on to scikit-learn. dictsel's own lasso always runs to its optimum.
     n_jobs : int, default=None
         The number of threads, as in joblib. It does not change the result.
     check_input : bool, default=True
@@ -135,13 +137,12 @@ def sparse_encode(
         max_error=max_error,
         alpha=alpha,
         max_iter=max_iter,
-        gram=gram,
-        cov=cov,
         init=init,
         verbose=verbose,
     )
     check_room_for_codes(rows, len(atoms), sparse_output)
     samples = Samples(rows, problem.coupling.read_blocks(blocks, rows.shape[0]), n_jobs)
+    coding = with_products(coding, atoms, samples, gram, cov)
     return as_configured(coding.encode(atoms, samples, sparse_output).codes)
 
 

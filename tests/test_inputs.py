@@ -492,6 +492,25 @@ def test_sparse_encode_refuses_bad_arguments(options, message):
         sparse_encode(X, ATOMS, **options)
 
 
+@pytest.mark.parametrize("algorithm", [None, "lasso_cd", "threshold"])
+def test_sparse_encode_warns_of_a_count_that_it_ignores(algorithm):
+    options = {"algorithm": algorithm} if algorithm else {}
+    name = algorithm or "lasso_lars"
+    with pytest.warns(UserWarning, match=f"no effect: algorithm='{name}'") as caught:
+        codes = sparse_encode(X, ATOMS, n_nonzero_coefs=1, **options)
+    assert [warning.filename for warning in caught] == [__file__]
+    # Any other warning is an error here.
+    assert_array_equal(codes, sparse_encode(X, ATOMS, **options))
+    coder = SparseCoder(ATOMS, transform_algorithm=name, transform_n_nonzero_coefs=1)
+    assert_array_equal(codes, coder.transform(X))
+
+
+@pytest.mark.parametrize("algorithm", ["omp", "ormp", "ormp_swap", "lars"])
+def test_a_count_that_is_used_draws_no_warning(algorithm):
+    codes = sparse_encode(X, ATOMS, algorithm=algorithm, n_nonzero_coefs=1)
+    assert (np.count_nonzero(codes, axis=1) == 1).all()
+
+
 @pytest.mark.parametrize(
     ("constraint", "blocks", "message"),
     [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,8 @@ def sparse_encode(
         lasso's optimum. ``"threshold"`` and ``"lars"`` run in scikit-learn.
     n_nonzero_coefs : int, default=None
         The most non-zeros in a row, for OMP, ORMP and ``"lars"``. None means a tenth
-        of `n_features`, or no limit if `max_error` is set.
+        of `n_features`, or no limit if `max_error` is set. The lasso and
+        ``"threshold"`` ignore it, with a warning.
     alpha : float or array-like of shape (n_components,), default=None
         The lasso's penalty, for all atoms or for each, or the threshold. None means 1.
         No effect on the others.
@@ -140,6 +142,12 @@ def sparse_encode(
         init=init,
         verbose=verbose,
     )
+    if n_nonzero_coefs is not None and coding.algorithm.takes_alpha:
+        warnings.warn(
+            f"n_nonzero_coefs={n_nonzero_coefs} has no effect: algorithm={algorithm!r} "
+            "follows alpha. Set algorithm='omp' or 'ormp' to count atoms.",
+            stacklevel=2,
+        )
     check_room_for_codes(rows, len(atoms), sparse_output)
     samples = Samples(rows, problem.coupling.read_blocks(blocks, rows.shape[0]), n_jobs)
     coding = with_products(coding, atoms, samples, gram, cov)

@@ -22,7 +22,10 @@ from dictsel import (
     sparse_encode,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+    "ignore:n_nonzero_coefs=. has no effect",
+)
 
 CLASSES = [
     ReplacementOMPDictionary,

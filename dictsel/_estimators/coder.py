@@ -215,6 +215,9 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
     array([[ 3.,  0., -2.]])
     """
 
+    # scikit-learn's coder takes no weights, so a pipeline's are meant for its other steps.
+    __metadata_request__fit = {"sample_weight": False}
+
     def __init__(
         self,
         dictionary: ArrayLike,
@@ -284,7 +287,8 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
-            How many times each row counts toward the price. None means once.
+            How many times each row counts toward the price. None means once. Metadata
+            routing passes it only after ``set_fit_request(sample_weight=True)``.
         blocks : array-like of shape (n_samples,), default=None
             Each row's block. It is only checked.
 

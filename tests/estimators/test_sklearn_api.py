@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from packaging.version import Version
 from sklearn.base import clone
 from sklearn.exceptions import UnsetMetadataPassedError
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -198,6 +198,25 @@ def test_a_pipeline_routes_blocks(cls, routing):
         assert_array_equal(clone(pipeline).fit_transform(X, blocks=BLOCKS), expected)
         pipeline = clone(pipeline).fit(X, blocks=BLOCKS)
         assert_array_equal(pipeline.transform(X, blocks=BLOCKS), expected)
+
+
+def test_a_coder_leaves_routed_weights_to_the_steps_that_ask_for_them(routing):
+    y, weights = np.random.default_rng(0).random((2, len(X)))
+    coder, ridge = SparseCoder(ATOMS), Ridge().set_fit_request(sample_weight=True)
+    expected = clone(ridge).fit(coder.transform(X), y, sample_weight=weights)
+    pipeline = clone(make_pipeline(coder, ridge)).fit(X, y, sample_weight=weights)
+    assert_array_equal(pipeline[-1].coef_, expected.coef_)
+
+
+def test_a_coder_can_ask_for_routed_weights(routing):
+    weights = np.linalg.norm(X, axis=1) > np.median(np.linalg.norm(X, axis=1))
+    coder = SparseCoder(
+        ATOMS, transform_n_nonzero_coefs=2, constraint=AverageSparsity()
+    )
+    expected = clone(coder).fit_transform(X, sample_weight=weights)
+    assert not np.allclose(expected, clone(coder).fit_transform(X))
+    pipeline = make_pipeline(coder.set_fit_request(sample_weight=True))
+    assert_array_equal(pipeline.fit_transform(X, sample_weight=weights), expected)
 
 
 @pytest.mark.parametrize("cls", CLASSES)

@@ -51,6 +51,11 @@ def with_duplicate_entries(array):
     )
 
 
+def arrow(array):
+    names = [f"band {i}" for i in range(array.shape[1])]
+    return pytest.importorskip("pyarrow").table(list(array.T), names)
+
+
 FORMS = {
     "list": np.ndarray.tolist,
     **{
@@ -61,6 +66,7 @@ FORMS = {
     "nullable": lambda a: pd.DataFrame(a).convert_dtypes(),
     # polars has no wheel for free-threaded Python.
     "polars": lambda a: pytest.importorskip("polars").DataFrame(a, orient="row"),
+    "arrow": arrow,
     "fortran": np.asfortranarray,
     "strided": lambda a: np.repeat(a, 2, axis=1)[:, ::2],
     "read-only": lambda a: np.broadcast_to(a, a.shape),
@@ -97,6 +103,30 @@ def test_coders_take_any_form(form, algorithm):
     )
     assert_allclose(coder.inverse_transform(expected), expected @ atoms)
     assert coder.n_components_ == len(coder.get_feature_names_out()) == 15
+
+
+SINGLE_FRAMES = {
+    **{name: FORMS[name] for name in ("pandas", "polars", "arrow")},
+    "nullable": lambda a: pd.DataFrame(a).astype("Float32"),
+    "partly nullable": lambda a: pd.DataFrame(a).astype({0: "Float32"}),
+    "pandas on arrow": lambda a: arrow(a).to_pandas(types_mapper=pd.ArrowDtype),
+}
+
+
+@pytest.mark.parametrize("form", SINGLE_FRAMES.values(), ids=SINGLE_FRAMES)
+def test_frames_of_float32_are_as_float32_arrays(form):
+    samples, atoms = X.astype("f4"), ATOMS.astype("f4")
+    samples[::3, 0] = np.nan
+    model = ReplacementOMPDictionary(6, candidates=form(atoms), allow_missing=True)
+    codes = model.fit_transform(form(samples))
+    rebuilt = model.inverse_transform(form(codes))
+    assert codes.dtype == model.components_.dtype == rebuilt.dtype == np.float32
+    assert_array_equal(codes, model.set_params(candidates=atoms).fit_transform(samples))
+
+
+def test_one_wider_column_makes_a_frame_float64():
+    frame = pd.DataFrame(X).astype("Float32").astype({0: "Float64"})
+    assert sparse_encode(frame, ATOMS).dtype == np.float64
 
 
 @pytest.mark.parametrize("pool", ["auto", "data", "named"])

@@ -14,11 +14,6 @@ def labels_of(candidates: Any) -> NDArray[Any] | None:
     return np.array(candidates.index) if framed else None
 
 
-def columns_of(rows: Any) -> list[Any] | None:
-    """Give the columns of a data frame, if it is one."""
-    return list(rows.columns) if hasattr(rows, "columns") else None
-
-
 def read_keep(
     keep: Any, labels: NDArray[Any] | None, n_components: int
 ) -> tuple[int, ...]:

@@ -15,11 +15,10 @@ from .._coding.kept import FewRows, KeptCoding
 from .._couplings import coupling_of
 from .._problem import Problem
 from .._samples import Samples
-from .._utils.arrays import check_columns, check_samples
+from .._utils.arrays import check_columns, check_samples, columns_of
 from .._utils.rows import read_only
 from .columns import as_columns, check_room_for_columns, from_columns
 from .formats import State, restored_state, stored_state
-from .labels import columns_of
 from .state import public
 
 
@@ -118,7 +117,7 @@ class PreparedCoder:
         if names is not None and named and columns != list(names):
             raise ValueError(
                 "The columns of X must be those that the model knew, in the same order. "
-                "Reorder them, or pass X.to_numpy()."
+                "Reorder them, or pass numpy.asarray(X)."
             )
         if (theirs := self._state["atom_columns"]) is not None:
             check_columns(SimpleNamespace(columns=theirs), "dictionary", X)

@@ -75,6 +75,30 @@ def check_whole(values: Any, name: str) -> None:
         )
 
 
+def columns_of(rows: Any) -> list[Any] | None:
+    """Give the names of the columns of a data frame or an Arrow table, if it is one."""
+    # Arrow's `columns` are the data. The class is asked, since a pandas frame has an
+    # attribute for each of its columns.
+    if hasattr(type(rows), "column_names"):
+        return list(rows.column_names)
+    return list(rows.columns) if hasattr(rows, "columns") else None
+
+
+def _unframed(rows: Any) -> Any:
+    """Give a data frame's values, in float32 if its columns are. Leave all else as it is."""
+    if columns_of(rows) is None:
+        return rows
+    # scikit-learn makes float64 of all the types that pandas adds to NumPy's.
+    types = [getattr(t, "numpy_dtype", t) for t in getattr(rows, "dtypes", [None])]
+    return check_array(
+        rows,
+        accept_sparse="csr",
+        dtype=np.float32 if all(t == np.float32 for t in types) else "numeric",
+        ensure_all_finite=False,
+        ensure_min_samples=0,
+    )
+
+
 def _how_to_flatten(name: str) -> str:
     return (
         f"For a stack of patches, use {name}.reshape(len({name}), -1). For vectors along "
@@ -101,7 +125,7 @@ def check_rows(rows: Any, name: str, *, min_rows: int = 1) -> Any:
         if not sparse.issparse(rows) and np.ndim(rows) > 2:
             raise ValueError(f"Its shape is {np.shape(rows)}. {_how_to_flatten(name)}")
         return check_array(
-            rows,
+            _unframed(rows),
             accept_sparse="csr",
             dtype=[np.float64, np.float32],
             ensure_min_samples=min_rows,
@@ -130,7 +154,7 @@ def check_samples(X: Any) -> Any:
     with explained("X must be a 2-D array of real numbers, with at least one row."):
         check_indices(X)
         X = check_array(
-            masked_as_nan(X),
+            masked_as_nan(_unframed(X)),
             accept_sparse="csr",
             dtype="numeric",
             ensure_all_finite=False,
@@ -176,9 +200,9 @@ def check_shape(value: Any, name: str, shape: tuple[int, int], axes: str) -> Any
 
 def check_columns(atoms: Any, name: str, X: Any) -> None:
     """Refuse data frames that hold a column of one name in different places."""
-    if not (hasattr(atoms, "columns") and hasattr(X, "columns")):
+    theirs, ours = columns_of(atoms), columns_of(X)
+    if theirs is None or ours is None:
         return
-    theirs, ours = list(atoms.columns), list(X.columns)
     shared = set(theirs) & set(ours)
     pairs = zip(theirs, ours, strict=False)
     moved = [
@@ -191,5 +215,5 @@ def check_columns(atoms: Any, name: str, X: Any) -> None:
     if moved:
         raise ValueError(
             f"{name} and X have the columns {list(dict.fromkeys(moved))[:10]} in different "
-            f"places, but features are matched by position. Reorder them: {name}[X.columns]."
+            f"places, but features are matched by position. Give {name} the order of X."
         )

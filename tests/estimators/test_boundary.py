@@ -21,24 +21,36 @@ USES = {
         3, dict_init=A, max_iter=1, random_state=0
     ).fit_transform(X),
     "coder": lambda X, A: SparseCoder(A).transform(X),
+    "prepared": lambda X, A: pickle.loads(
+        pickle.dumps(SparseCoder(A).prepare())
+    ).encode(X),
     "function": sparse_encode,
     "metric": lambda X, A: metrics.explained_energy(SparseCoder(A), X),
 }
 
 
 @pytest.mark.filterwarnings("ignore:X has feature names")
-@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
 @pytest.mark.parametrize("use", USES.values(), ids=USES)
 def test_frames_whose_columns_are_in_different_orders_are_refused(use, library):
     library = pytest.importorskip(library)  # polars has no free-threaded wheel.
-    X, atoms = (
-        library.DataFrame(dict(zip(NAMES, rows.T, strict=True)))
-        for rows in (CASE.X, CASE.atoms)
-    )
+    frame = library.table if library.__name__ == "pyarrow" else library.DataFrame
+    X, atoms = (dict(zip(NAMES, rows.T, strict=True)) for rows in (CASE.X, CASE.atoms))
+    order = [NAMES[2], NAMES[1], NAMES[0], *NAMES[3:]]
+    X, atoms, swapped = map(frame, (X, atoms, {name: atoms[name] for name in order}))
     assert_allclose(use(X, atoms), use(CASE.X, CASE.atoms), atol=1e-6)
-    swapped = atoms[[NAMES[2], NAMES[1], NAMES[0], *NAMES[3:]]]
     with pytest.raises(ValueError, match=r"\['band 2', 'band 0'\] in different places"):
         use(X, swapped)
+
+
+def test_a_model_knows_the_names_of_an_arrow_table():
+    X = pytest.importorskip("pyarrow").table(list(CASE.X.T), NAMES)
+    model = ReplacementOMPDictionary(3, candidates=CASE.atoms).fit(X)
+    assert list(model.feature_names_in_) == NAMES
+    for code in (model.transform, model.prepare().encode):
+        assert code(X).any()
+        with pytest.raises(ValueError, match="same order"):
+            code(X.select(NAMES[::-1]))
 
 
 @pytest.mark.parametrize("shape", [(9, 4), (9, 400), (16,), (0, 16)])

@@ -154,7 +154,8 @@ def transform(model: BaseSelection | SparseCoder, X: da.Array) -> da.Array:
     dask.array.Array of shape (n_samples, n_components)
         The codes, in the row chunks of X: float32 for float32 X, and otherwise float64.
         There are twice as many columns under `split_sign`, and the blocks are CSR
-        matrices under `sparse_output`.
+        under `sparse_output`, of the type that scikit-learn's ``sparse_interface``
+        names at this call.
 
     Examples
     --------
@@ -185,7 +186,9 @@ def transform(model: BaseSelection | SparseCoder, X: da.Array) -> da.Array:
     if np.isnan(n_features):
         atoms = getattr(model, "components_", getattr(model, "dictionary", [[0]]))
         n_features = np.shape(atoms)[-1]
-    with config_context(transform_output="default"):
+    # scikit-learn's settings belong to a thread, so each block is given the caller's.
+    config = get_config() | {"transform_output": "default"}
+    with config_context(**config):
         trial = coder.transform(np.zeros((1, n_features), float_type(X)))
 
     # One task holds the model, so that the graph has it once and not for each block.
@@ -201,7 +204,7 @@ def transform(model: BaseSelection | SparseCoder, X: da.Array) -> da.Array:
         token="dictsel-transform",
         frozen=frozen,
         empty=trial[:0],
-        working_memory=get_config()["working_memory"],
+        config=config,
     )
 
 
@@ -291,10 +294,10 @@ def _for_coding(model: Any) -> Any:
 
 
 def _code_block(
-    pieces: list[Any], frozen: bytes, empty: Any, working_memory: float
+    pieces: list[Any], frozen: bytes, empty: Any, config: dict[str, Any]
 ) -> Any:
     block = join_columns(pieces)
     if block.shape[0] == 0:
         return empty
-    with config_context(working_memory=working_memory, transform_output="default"):
+    with config_context(**config):
         return pickle.loads(frozen).transform(block.astype(empty.dtype, copy=False))

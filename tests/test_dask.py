@@ -17,7 +17,7 @@ import pytest
 from distributed import Client, LocalCluster, Status, get_worker
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import clone, config_context
+from sklearn import clone, config_context, get_config
 from sklearn.exceptions import NotFittedError
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
@@ -590,6 +590,23 @@ def test_transform_equals_local(kind, split_sign, sparse_output, dtype):
     if sparse_output:
         codes, expected = codes.toarray(), expected.toarray()
     assert_allclose(codes, expected, atol=1000 * np.finfo(dtype).eps)
+
+
+@pytest.mark.skipif("sparse_interface" not in get_config(), reason="Too old.")
+@pytest.mark.parametrize("scheduler", ["sync", "threads"])
+def test_blocks_have_the_sparse_type_that_was_declared(scheduler):
+    coder = SparseCoder(ATOMS, sparse_output=True)
+    rows, lazy = chunked(X[:100], ((30, 0, 70), 7)), {}
+    for interface, kind in (
+        ("sparray", sparse.csr_array),
+        ("spmatrix", sparse.csr_matrix),
+    ):
+        with config_context(sparse_interface=interface):
+            lazy[kind] = dictsel.dask.transform(coder, rows)
+    for kind, codes in lazy.items():
+        *blocks, whole = dask.compute(*codes.blocks, codes, scheduler=scheduler)
+        assert {type(part) for part in (codes._meta, *blocks, whole)} == {kind}
+        assert_allclose(whole.toarray(), coder.transform(X[:100]).toarray())
 
 
 def test_transform_is_lazy_and_keeps_its_own_model(client):

@@ -23,11 +23,16 @@ elif CHECKED or RACES:
     compile_flags = ["-O1", "-std=c++17", "-fno-omit-frame-pointer", *link_flags]
 else:
     compile_flags, link_flags = ["-O3", "-g0", "-std=c++17", "-ffp-contract=fast"], []
+    compile_flags.append("-fno-math-errno")  # So that square roots vectorise.
 
 
 def extension(name: str, sources: list[Path], **options: str) -> Extension:
     # Only the vector passes read the other headers, so only they are rebuilt for those.
-    shared = [CORE / "team.hpp", CORE / "vector/passes.hpp"]
+    shared = [
+        *CORE.glob("*.hpp"),
+        CORE / "vector/passes.hpp",
+        CORE / "engine/engine.hpp",
+    ]
     headers = sorted(CORE.rglob("*.hpp")) if len(sources) > 1 else shared
     return Extension(
         name,

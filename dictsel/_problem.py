@@ -31,6 +31,7 @@ class Coupling(ABC):
     scalable = True  # Whether scaling all rows leaves the supports as they are,
     scalable_by_row = True  # and whether scaling a single row does.
     swappable = False  # Whether the kernel that swaps atoms applies the constraint.
+    screenable = False  # Whether a row may choose within a short list of the atoms.
     n_price_rows = 0  # The rows that a stream keeps, to set the price of an atom.
 
     def __init__(self, constraint: Constraint | None = None) -> None:

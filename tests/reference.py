@@ -440,13 +440,13 @@ def pursuit(
 
     An atom's score is its squared correlation with the gradient, over its squared norm on
     the entries seen: for ORMP, that of its part outside the support's span. A unit stops
-    at an atom that gains less than `price`, or once no row's squared residual is above
+    at an atom that gains less than `price`, or once its rows' mean squared residual is at most
     `max_error`.
     """
     codes = np.zeros((len(X), len(atoms)))
     for rows in _units(len(X), blocks):
         f = fit(X[rows], atoms, [], loss, positive)
-        while len(f.support) < s and (f.residuals**2).sum(axis=1).max() > max_error:
+        while len(f.support) < s and (f.residuals**2).sum(axis=1).mean() > max_error:
             scores = np.zeros(len(atoms))
             for y, residual in zip(X[rows], f.residuals, strict=True):
                 c = (atoms @ residual).clip(0 if positive else -np.inf)
@@ -464,6 +464,24 @@ def pursuit(
                 break
             f = after
         codes[np.ix_(rows, f.support)] = f.weights
+    return codes
+
+
+def screened(X, atoms, s, length=128, share=0.25, most=10):
+    """Code by ORMP within lists of the strongest atom of each class modulo `length`."""
+    codes = np.zeros((len(X), len(atoms)))
+    for y, code in zip(X[:, None], codes, strict=True):
+        f = fit(y, atoms, [])
+        while len(f.support) < s:
+            strengths = np.abs(atoms @ f.residuals[0])
+            listed = [m + length * strengths[m::length].argmax() for m in range(length)]
+            stale = (1 - share) * f.loss
+            for _ in range(min(most, s - len(f.support))):
+                gains = _ratio((atoms @ f.residuals[0]) ** 2, outside(atoms, f.support))
+                f = fit(y, atoms, [*f.support, listed[gains[listed].argmax()]])
+                if f.loss < stale:
+                    break
+        code[f.support] = f.weights
     return codes
 
 

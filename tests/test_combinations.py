@@ -12,7 +12,16 @@ from dictsel._fit.config import LOSSES as NAMED_LOSSES
 
 DOCS = Path(__file__).parents[1] / "docs"
 METHODS = ["replacement_omp", "replacement_greedy", "sds_ma", "sds_omp"]
-CODERS = ["omp", "ormp", "ormp_swap", "lasso_lars", "lasso_cd", "threshold", "lars"]
+CODERS = [
+    "omp",
+    "ormp",
+    "ormp_screened",
+    "ormp_swap",
+    "lasso_lars",
+    "lasso_cd",
+    "threshold",
+    "lars",
+]
 ROWS = {
     "None": "plain",
     "MatroidSparsity(groups, caps)": "groups",
@@ -75,7 +84,7 @@ def test_a_combination_works_or_is_refused_by_name(table, family, name):
             codes = model.fit_transform(case.X, blocks=case.blocks)
             assert np.isfinite(codes).all() and codes.any()
             assert codes.min() >= 0 or not positive
-            if name in METHODS + CODERS[:3]:
+            if name in METHODS + CODERS[:4]:
                 supports = [model.selected_indices_[code != 0] for code in codes]
                 assert case.is_feasible(supports)
             continue

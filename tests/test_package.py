@@ -82,7 +82,7 @@ def test_stubs_match_the_extensions():
                 assert public(members) == public(vars(getattr(module, name))), name
 
 
-LAYERS = """_core _utils losses constraints _problem _samples _selection _coding _couplings
+LAYERS = """_core _utils losses constraints _problem _samples _coding _selection _couplings
     _exchange _refinement _fit _estimators _dask _image""".split()
 
 

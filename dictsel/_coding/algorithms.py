@@ -10,7 +10,7 @@ from .._problem import Problem, sparsity_level
 from .borrowed import Borrowed
 from .encoder import Algorithm, Coding
 from .lasso import LASSO_CD, LASSO_LARS
-from .pursuit import OMP, ORMP, ORMP_SWAP
+from .pursuit import OMP, ORMP, ORMP_SCREENED, ORMP_SWAP
 
 # scikit-learn's own algorithms, which alone can code from a Gram matrix that is not the atoms'.
 BORROWED = {
@@ -28,6 +28,7 @@ ALGORITHMS: dict[str, Algorithm] = {
     for algorithm in (
         OMP,
         ORMP,
+        ORMP_SCREENED,
         ORMP_SWAP,
         BORROWED["threshold"],
         BORROWED["lars"],

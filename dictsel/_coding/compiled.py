@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,8 @@ from scipy import sparse
 from .._core.coding.codes import Codes
 from .._core.passes import BATCH_ROWS
 from .._samples import Samples
-from .._utils.atoms import unit_rows
 from .._utils.memory import check_memory
-from .._utils.rows import SLAB_ENTRIES, Blocks, take
+from .._utils.rows import SLAB_ENTRIES, Blocks, is_sorted, take
 from .encoder import Coding, Encoder, Encoding, count_uses
 
 # Coding makes no copy of dense rows, so its slabs can be this many times the usual size.
@@ -46,18 +46,16 @@ def encode_unchecked(
 class CompiledEncoder(Encoder):
     """Runs a kernel over slabs of rows. Each row's code has at most `capacity` atoms."""
 
+    scales: NDArray[
+        np.float64
+    ]  # They turn the kernel's weights into those of the atoms.
+
     def __init__(
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
     ) -> None:
         super().__init__(atoms, coding, samples)
         self.capacity = self.problem.capacity(*atoms.shape)
         self.ids = np.arange(len(atoms)) if coding.atom_ids is None else coding.atom_ids
-
-    def _unit_atoms(self) -> NDArray[np.float64]:
-        """Give the atoms with unit norms, and set the `scales` of their weights."""
-        unit, norms = unit_rows(self.dictionary)
-        self.scales = reciprocals(norms)
-        return unit
 
     @abstractmethod
     def fill(
@@ -105,6 +103,29 @@ class CompiledEncoder(Encoder):
         )
         return codes
 
+    def fill_some(
+        self,
+        codes: Codes,
+        places: NDArray[np.intp],
+        rows: NDArray[np.floating],
+        starts: NDArray[np.intp] | None,
+        *,
+        price: float,
+        limits: NDArray[np.intc] | None,
+        **_: Any,
+    ) -> None:
+        """Code the rows that stand at these places among another encoder's codes."""
+        shape = len(rows), len(self.dictionary)
+        own = self.code(
+            rows,
+            starts,
+            price=price,
+            limits=None if limits is None else limits[places],
+            dense=None if codes.dense is None else np.empty(shape, self.dtype),
+            with_gains=len(codes.gains) > 0,
+        )
+        codes.adopt(places, own)
+
     def limits(self, X: Any) -> NDArray[np.intc] | None:
         """Give the most atoms for each row, if no price keeps them to a shared budget."""
         return (
@@ -112,16 +133,21 @@ class CompiledEncoder(Encoder):
         )
 
     def slabs(
-        self, X: Any, blocks: Blocks
-    ) -> Iterator[tuple[slice, NDArray[np.floating], NDArray[np.intp]]]:
-        """Give runs of whole blocks: their place in the order, rows and bounds."""
+        self, X: Any, numbers: NDArray[np.intp] | None = None
+    ) -> Iterator[tuple[Any, NDArray[np.floating], NDArray[np.intp] | None]]:
+        """Give runs of whole blocks, by their `numbers`: their places, rows and bounds."""
         entries = SLAB_ENTRIES * (1 if sparse.issparse(X) else SLAB_FACTOR)
         n_rows = max(BATCH_ROWS * self.team.size, entries // X.shape[1])
-        bounds = blocks.chunks(n_rows) if X.shape[0] > n_rows else [0, len(blocks)]
-        for first, stop in zip(bounds[:-1], bounds[1:], strict=True):
+        if numbers is None:
+            for start in range(0, X.shape[0], n_rows):
+                span = slice(start, start + n_rows)
+                yield span, take(X, span, self.dtype), None
+            return
+        blocks = Blocks.of(X.shape[0], numbers)
+        for first, stop in pairwise(blocks.chunks(n_rows)):
             starts = blocks.starts[first : stop + 1]
-            span = slice(starts[0], starts[-1])
-            yield span, take(X, blocks.rows(span), self.dtype), starts - starts[0]
+            places = blocks.rows(slice(starts[0], starts[-1]))
+            yield places, take(X, places, self.dtype), starts - starts[0]
 
     def encode(self, samples: Samples, sparse_output: bool = True) -> Encoding:
         """Code the rows of an array, a memory map or a sparse matrix."""
@@ -131,37 +157,39 @@ class CompiledEncoder(Encoder):
             "Code fewer rows at a time"
             + ("." if sparse_output else ", or set sparse_output=True."),
         )
-        blocks, limits = Blocks.of(n_rows, samples.blocks), self.limits(X)
-        direct = not sparse_output and blocks.order is None
-        dense = np.zeros((n_rows, k), self.dtype) if direct else None
-        losses, parts = np.empty(n_rows), []
-        for span, rows, starts in self.slabs(X, blocks):
+        numbers, limits = samples.blocks, self.limits(X)
+        in_order = numbers is None or is_sorted(numbers)
+        direct = not sparse_output and in_order
+        dense = np.empty((n_rows, k), self.dtype) if direct else None
+        losses, parts = [], []
+        for at, rows, starts in self.slabs(X, numbers):
             codes = self.code(
                 rows,
                 starts,
-                limits=None if limits is None else limits[span],
-                dense=None if dense is None else dense[span],
+                limits=None if limits is None else limits[at],
+                dense=None if dense is None else dense[at],
             )
-            losses[blocks.rows(span)] = codes.losses
+            losses.append(np.asarray(codes.losses))
             if not direct:
-                parts.append(to_csr(codes, k))
+                parts.append(sparse.csr_matrix(codes.compress(), (len(rows), k)))
+        joined = losses[0] if len(losses) == 1 else np.concatenate(losses)
         if direct:
-            return Encoding(dense, losses)
+            return Encoding(dense, joined)
         matrix = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
-        if blocks.order is not None:
-            matrix = matrix[np.argsort(blocks.order)]
-        return Encoding(matrix if sparse_output else matrix.toarray(), losses)
+        if numbers is not None and not in_order:
+            places = np.argsort(np.argsort(numbers, kind="stable"))
+            matrix, joined = matrix[places], joined[places]
+        return Encoding(matrix if sparse_output else matrix.toarray(), joined)
 
     def tally(self, samples: Samples) -> tuple[NDArray[Any], NDArray[np.float64]]:
         """Count slab by slab, and keep no codes."""
         X, n_rows, k = samples.X, samples.shape[0], len(self.dictionary)
-        blocks, limits = Blocks.of(n_rows, samples.blocks), self.limits(X)
-        losses, usages = np.empty(n_rows), []
-        for span, rows, starts in self.slabs(X, blocks):
+        limits, losses, usages = self.limits(X), np.empty(n_rows), []
+        for at, rows, starts in self.slabs(X, samples.blocks):
             codes = self.code(
-                rows, starts, limits=None if limits is None else limits[span]
+                rows, starts, limits=None if limits is None else limits[at]
             )
-            losses[at := blocks.rows(span)] = codes.losses
+            losses[at] = codes.losses
             weights = None if samples.weights is None else samples.weights[at]
             usages.append(count_uses(codes.compress()[1], codes.counts, weights, k))
         return sum(usages[1:], usages[0]), losses
@@ -177,10 +205,3 @@ def supports_of(codes: Codes) -> NDArray[np.intc]:
     indices = np.asarray(codes.indices)
     held = np.arange(indices.shape[1]) < np.asarray(codes.counts)[:, None]
     return np.where(held, indices, -1).astype(np.intc)
-
-
-def to_csr(codes: Codes, n_atoms: int) -> Any:
-    """Turn the kernels' codes into a CSR matrix, which takes over their memory."""
-    ends = np.zeros(len(codes.counts) + 1, np.intc)
-    np.cumsum(codes.counts, out=ends[1:])
-    return sparse.csr_matrix((*codes.compress(), ends), shape=(len(ends) - 1, n_atoms))

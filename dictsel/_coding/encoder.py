@@ -20,6 +20,9 @@ from .._samples import Samples
 from .._utils.memory import check_memory
 from .._utils.rows import float_type
 
+# A Gram row computed alone costs about this many times its share of the whole matrix.
+LONE_ROW_COST = 3
+
 
 class Encoding(NamedTuple):
     """Codes, dense or CSR, and each row's loss if the encoder knows it."""
@@ -144,7 +147,15 @@ class Coding:
     ) -> AbstractContextManager[Samples]:
         """Give the samples with the threads to code them."""
         calls_blas = not self.algorithm.is_direct(self.problem)
-        return samples.at_work(coding_work(atoms, samples), calls_blas)
+        return samples.at_work(self.work(atoms.shape, samples.shape[0]), calls_blas)
+
+    def work(self, shape: tuple[int, ...], n_rows: int) -> float:
+        """Give about the multiply-adds of coding rows on atoms of this shape.
+
+        They are the product, twice that for the steps, and the Gram rows.
+        """
+        k, d = shape
+        return (3.0 * n_rows + min(k / 2, n_rows * self.problem.n_nonzero)) * k * d
 
     def n_rows(self, samples: Samples) -> float:
         """Give how many rows an encoder made for these will code, to repay its set-up."""
@@ -170,16 +181,15 @@ class Coding:
         return replace(self, price=price)
 
 
-def n_gram_rows(n_atoms: int, itemsize: int) -> int:
-    """Give how many rows of a Gram matrix ``working_memory`` has room for."""
-    return int(
-        min(n_atoms, get_config()["working_memory"] * 2**20 / (n_atoms * itemsize))
-    )
+def n_gram_rows(n_atoms: int, itemsize: int, n_products: float) -> int:
+    """Give how many Gram rows to store, where the whole matrix saves so many lone ones.
 
-
-def coding_work(atoms: NDArray[np.floating], samples: Samples) -> float:
-    """Give about the multiply-adds of coding: the product, and twice that for the steps."""
-    return 3.0 * samples.shape[0] * atoms.size
+    That is none unless they repay it, and no more than ``working_memory`` has room for.
+    """
+    if LONE_ROW_COST * n_products <= n_atoms:
+        return 0
+    room = get_config()["working_memory"] * 2**20 / (n_atoms * itemsize)
+    return int(min(n_atoms, room))
 
 
 def usage_and_loss(

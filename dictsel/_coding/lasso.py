@@ -23,8 +23,8 @@ from .._utils.atoms import unit_rows
 from .._utils.memory import check_memory
 from .._utils.rows import SLAB_ENTRIES, take
 from .compiled import NotFiniteError, encode_unchecked, reciprocals
-from .encoder import Algorithm, Coding, Encoder, Encoding, coding_work, n_gram_rows
-from .pursuit import LONE_ROW_COST, OMP
+from .encoder import Algorithm, Coding, Encoder, Encoding, n_gram_rows
+from .pursuit import OMP
 
 # What a row costs however few the atoms, in multiply-adds.
 ROW_WORK = 2000.0
@@ -71,7 +71,7 @@ class Lasso(Algorithm):
         """Start the threads, and code the samples. The kernel checks their values."""
         if coding.problem.missing:
             coding = coding.posing(missing=samples.extent().missing)
-        work = coding_work(atoms, samples) + ROW_WORK * samples.shape[0]
+        work = coding.work(atoms.shape, samples.shape[0]) + ROW_WORK * samples.shape[0]
         return encode_unchecked(atoms, coding, samples, sparse_output, work)
 
 
@@ -96,9 +96,8 @@ class LassoEncoder(Encoder):
         self.penalties = np.full(self.atoms.width, np.inf)
 
         # Otherwise each step computes the Gram row that it needs, with the same result.
-        worth_it = LONE_ROW_COST * coding.n_rows(samples) * self.capacity**0.5 > k
-        fits = n_gram_rows(k, 4) == k
-        wanted = worth_it and fits and not self.problem.missing
+        n_products = coding.n_rows(samples) * self.capacity**0.5
+        wanted = n_gram_rows(k, 4, n_products) == k and not self.problem.missing
         self.gram = self.atoms.full_gram(team) if wanted else None
         tabled = k <= min(MOST_TABLED, coding.n_rows(samples) / ROWS_AN_ATOM)
         self.overlaps = np.empty((k, k)) if wanted and tabled else None
@@ -180,7 +179,7 @@ class LassoEncoder(Encoder):
         (n_rows, d), k = samples.shape, len(self.dictionary)
         axes = "(n_samples, n_components)"
         init = check_shape(self.coding.options.get("init"), "init", (n_rows, k), axes)
-        out = None if sparse_output else np.zeros((n_rows, k), self.dtype)
+        out = None if sparse_output else np.empty((n_rows, k), self.dtype)
         step = min(SLAB_ENTRIES // d, SLAB_PLACES // self.capacity)
         step = BATCH_ROWS * max(step // BATCH_ROWS, 8 * self.team.size)
         losses, ends, parts = np.empty(n_rows), np.zeros(n_rows + 1, np.intp), []
@@ -194,7 +193,7 @@ class LassoEncoder(Encoder):
             losses[span] = codes.losses
             if out is None:
                 ends[1:][span] = codes.counts
-                parts.append([part.copy() for part in codes.compress()])
+                parts.append([part.copy() for part in codes.compress()[:2]])
         if n_unfinished := sum(task.n_unfinished for task in self.tasks):
             warnings.warn(
                 f"The lasso stopped short of its optimum in {n_unfinished} rows, whose "

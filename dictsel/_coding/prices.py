@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._utils.rows import Blocks, spread
+from .._utils.rows import spread
 from .compiled import CompiledEncoder
 
 SAMPLE_ROWS = 256  # Enough to estimate a price to within a few percent.
@@ -60,7 +60,7 @@ def _bids(
     encoder: CompiledEncoder, X: Any, least: float
 ) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
     bids, owners = [], []
-    for span, rows, _ in encoder.slabs(X, Blocks.of(X.shape[0])):
+    for span, rows, _ in encoder.slabs(X):
         gains = np.asarray(encoder.code(rows, price=least, with_gains=True).gains)
         made = np.flatnonzero(gains > 0)
         bids.append(gains.ravel()[made])

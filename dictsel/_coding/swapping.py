@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 
 from .._core.atoms import Atoms
 from .._core.coding.codes import Codes
-from .._core.coding.search import Search, gram_rows_needed
-from .._core.coding.swapping import SwapCoder
-from .._core.coding.view import RowView
-from .._core.passes import BATCH_ROWS, aligned
+from .._core.coding.search import Search
+from .._core.passes import aligned
 from .._problem import Problem
 from .._samples import FLOAT64_RANGE, Samples
 from .._utils.atoms import unit_rows
@@ -41,25 +39,18 @@ class Searchable:
             self.rows, np.float64, masked=problem.missing, **problem.groups(ids)
         )
 
-    def gram(
-        self, chosen: NDArray[np.intp]
-    ) -> tuple[NDArray[np.float64], NDArray[np.intc]]:
-        """Give the Gram rows of some atoms, and each atom's place among them, or -1."""
+    def with_rows_of(self, chosen: NDArray[np.intp]) -> Search:
+        """Give a search that has the Gram rows of some atoms at hand."""
         gram = aligned(len(chosen), self.atoms.stride, np.float64)
         gram[:, : len(self.rows)] = self.rows[chosen] @ self.rows.T
+        return self.search(gram, chosen)
+
+    def search(self, gram: NDArray[Any], chosen: NDArray[np.intp]) -> Search:
+        """Give a search that has these Gram rows, which are those of the `chosen` atoms."""
         slots = np.full(len(self.rows), -1, np.intc)
         slots[chosen] = np.arange(len(chosen))
-        return gram, slots
-
-    def search(
-        self, gram: tuple[NDArray[np.float64], NDArray[np.intc]], capacity: int
-    ) -> Search:
-        """Make one thread's search for supports of at most `capacity` atoms."""
-        n_rows, problem = gram_rows_needed(len(self.rows), capacity), self.problem
-        view = RowView(
-            self.atoms, *gram, n_rows, masked=problem.missing, centre=self.centre
-        )
-        return Search(view, capacity, problem.positive)
+        positive = self.problem.positive
+        return Search(self.atoms, gram, slots, centre=self.centre, positive=positive)
 
 
 class SwapEncoder(CompiledEncoder):
@@ -79,15 +70,14 @@ class SwapEncoder(CompiledEncoder):
     ) -> None:
         super().__init__(atoms, coding, samples)
         self.swaps = swaps
-        self.searchable = Searchable(atoms, self.problem, self.ids)
-        self.scales, k = self.searchable.scales, len(atoms)
-        self.gram = self.searchable.gram(np.arange(0))
-        if n_stored := n_gram_rows(k, 8):
-            # The same product as the kernel's own, so that the codes are the same.
-            gram = self.searchable.atoms.full_gram(self.team, n_stored).view(np.float64)
-            slots = np.arange(k, dtype=np.intc)
-            slots[n_stored:] = -1
-            self.gram = gram, slots
+        searchable = Searchable(atoms, self.problem, self.ids)
+        # A row with holes has Gram rows of its own.
+        n_rows = 0 if self.problem.missing else coding.n_rows(samples)
+        n_stored = n_gram_rows(len(atoms), 8, n_rows * self.capacity)
+        # The same product as the kernel's own, so that the codes are the same.
+        gram = searchable.atoms.full_gram(self.team, n_stored)
+        self.search = searchable.search(gram, np.arange(n_stored))
+        self.scales = searchable.scales
 
     def fill(
         self,
@@ -101,19 +91,14 @@ class SwapEncoder(CompiledEncoder):
         if supports is None and self.opening is not None:
             opening = self.opening.on(self.team).code(X)
             supports = supports_of(opening)
-        tasks = [
-            SwapCoder(
-                self.searchable.search(self.gram, self.capacity),
-                X,
-                codes,
-                swaps=self.swaps,
-                max_error=stops["max_error"],
-                supports=supports,
-                afresh=self.afresh,
-                opening=opening,
-            )
-            for _ in range(self.team.size)
-        ]
-        self.team.run(tasks, -(-len(X) // BATCH_ROWS))
-        if not all(task.finite for task in tasks):
+        if not self.search.code(
+            X,
+            codes,
+            self.team,
+            swaps=self.swaps,
+            max_error=stops["max_error"],
+            supports=supports,
+            afresh=self.afresh,
+            opening=opening,
+        ):
             raise NotFiniteError("X contains NaN or infinity.")

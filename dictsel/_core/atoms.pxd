@@ -8,11 +8,10 @@ cdef class Atoms:
     cdef readonly object dtype
     cdef readonly Index count, n_features
     cdef readonly Index width, stride, length
-    cdef Index pursued  # The width that a pursuit needs: a few atoms leave tiles empty.
     cdef readonly double tolerance, noise
     cdef double[:, ::1] precise
     cdef Byte[:, ::1] rows, packed, packed_squares
-    cdef bint grouped
+    cdef bint masked, grouped
     cdef const Index[::1] groups, caps, members, member_starts
 
     cdef void pack(self, const void* rows, void* panels) noexcept nogil

@@ -2,7 +2,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .team import Task, Team
+from .team import Team
 
 SAFE_SQUARES: tuple[float, float]
 
@@ -30,9 +30,6 @@ class Atoms:
     ) -> Any: ...
 
 def normalise(rows: NDArray[Any]) -> NDArray[Any] | None: ...
-
-class GramRows(Task):
-    def __init__(self, atoms: Atoms, gram: Any) -> None: ...
 
 class Chosen(Atoms):
     n_chosen: int

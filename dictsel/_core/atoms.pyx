@@ -7,8 +7,9 @@ from cython cimport floating
 from libc.math cimport sqrt
 from libcpp.vector cimport vector
 
+from .engine cimport Engine, Tables
 from .passes cimport PRODUCT_ROWS, WIDTH_STEP, build_over, padded, passes_for, put, start_of
-from .team cimport Task, Team
+from .team cimport Team
 
 from .passes import aligned, byte_rows, length_of, stride_of, tolerance_of
 
@@ -33,9 +34,7 @@ cdef class Atoms:
         self.tolerance = tolerance_of(dtype)
         self.noise = 4e-12 if self.single else 1e-26
         self.count, self.n_features = atoms.shape
-        self.width = self.pursued = padded(self.count, WIDTH_STEP)
-        if self.count < WIDTH_STEP:
-            self.pursued = padded(self.count, self.passes.tile)
+        self.width = padded(self.count, WIDTH_STEP)
         self.stride = stride_of(self.count, dtype)
         self.length = length_of(self.n_features)
 
@@ -48,6 +47,7 @@ cdef class Atoms:
         self.packed = byte_rows(*shape, self.dtype)
         with nogil:
             lay_out(self)
+        self.masked = masked
         if masked:
             self.packed_squares, squares = byte_rows(*shape, self.dtype), rows * rows
             self.pack(start_of(squares), &self.packed_squares[0, 0])
@@ -95,8 +95,14 @@ cdef class Atoms:
         """
         n_rows = self.count if n_rows is None else n_rows
         gram = byte_rows(n_rows, self.stride, self.dtype) if out is None else out
-        n_chunks = padded(n_rows, PRODUCT_ROWS) // PRODUCT_ROWS
-        team.run([GramRows(self, gram) for _ in range(team.size)], n_chunks)
+        cdef double[::1] ones = np.ones(self.count)
+        cdef Tables tables = Tables(
+            &self.rows[0, 0], self.count, self.n_features, self.length, 1, self.width,
+            self.stride, &ones[0], &self.packed[0, 0], start_of(gram), n_rows, False,
+        )
+        with nogil:
+            (<const Engine*>self.passes.engine).fill_gram(tables, team.crew)
+        team.conclude()
         return gram
 
     cdef void correlate(self, void** rows, void** out, Index n_rows) noexcept nogil:
@@ -178,52 +184,6 @@ def normalise(double[:, ::1] rows):
         for j in range(rows.shape[0] if safe else 0):
             norms[j] = divide_by_root(&rows[j, 0], rows.shape[1], norms[j])
     return result if safe else None
-
-
-cdef class GramRows(Task):
-    """Fills some rows of the Gram matrix: if it is whole, up to the diagonal, and mirrored.
-
-    An entry is the same sum either way, so the rows equal those of `correlate` to the bit.
-    """
-
-    cdef Atoms atoms
-    cdef Byte[:, ::1] gram
-
-    def __init__(self, atoms, gram):
-        self.atoms = atoms
-        self.gram = gram
-
-    cdef void run(self, Index chunk) noexcept nogil:
-        cdef void* rows[PRODUCT_ROWS]
-        cdef void* out[PRODUCT_ROWS]
-        cdef Index i, above, skipped, first = PRODUCT_ROWS * chunk
-        cdef Index n_rows = min(<Index>PRODUCT_ROWS, self.gram.shape[0] - first)
-        cdef bint whole = self.gram.shape[0] == self.atoms.count
-        for i in range(n_rows):
-            rows[i] = &self.atoms.rows[first + i, 0]
-            out[i] = &self.gram[first + i, 0]
-        self.atoms.passes.product(
-            rows, out, n_rows, &self.atoms.packed[0, 0], self.atoms.n_features,
-            self.reach(first) if whole else self.atoms.width,
-        )
-        for above in range(first if whole else 0):
-            skipped = max(0, self.reach(above) - first)
-            if self.atoms.single:
-                mirror(<float*>&self.gram[above, 0] + first, out, above, skipped, n_rows)
-            else:
-                mirror(<double*>&self.gram[above, 0] + first, out, above, skipped, n_rows)
-
-    cdef inline Index reach(self, Index row) noexcept nogil:
-        """Give how many columns of a row are computed by its own chunk."""
-        return min(padded(padded(row + 1, PRODUCT_ROWS), WIDTH_STEP), self.atoms.width)
-
-
-cdef inline void mirror(
-    floating* out, void** rows, Index column, Index start, Index stop
-) noexcept nogil:
-    cdef Index i
-    for i in range(start, stop):
-        out[i] = (<floating*>rows[i])[column]
 
 
 cdef class Chosen(Atoms):

@@ -51,7 +51,7 @@ cdef class CallbackKernel(LossKernel):
         self, const double* y, const double* mask, const double* z, double damping,
         double* gradient, double* curvature, Index length,
     ) noexcept nogil:
-        if self.team.queue.cancelled:
+        if self.team.crew.cancelled:
             return NAN
         with gil:
             try:

@@ -6,8 +6,10 @@ cdef extern from "vector/passes.hpp" nogil:
     ctypedef Py_ssize_t Index
 
     enum:
-        CACHE_LINE, LENGTH_STEP, WIDTH_STEP, PITCH_STEP, GUESSES, SHORTLIST
+        CACHE_LINE, LENGTH_STEP, WIDTH_STEP, PITCH_STEP, PRODUCT_ROWS
 
+    Index padded(Index, Index)
+    bint is_independent(double, double, double)
     void fetch(const void*, Index)
     Index swap_scratch_size(Index, Index)
 
@@ -64,47 +66,13 @@ cdef extern from "vector/passes.hpp" nogil:
         const void** atom_rows
         const void** gram_rows
 
-    cdef struct MoveProblem:
-        const double* correlations
-        const double* norms
-        void** gram
-        Index size
-        const double* inverse
-        Index pitch
-        const double* weights
-        bint room
-        bint positive
-        double tolerance
-        double* scratch
-        double* gains
-        Index stride
-        double* best
-
-    cdef struct Foresight:
-        const void* c
-        const void* norms
-        const void* gram
-        const void* basis
-        const double* reciprocals
-        Index size, stride, width
-        bint positive
-        double tolerance
-        int guesses[GUESSES]
-        void* rows
-        void* scratch
-
-    ctypedef Index (*StrongestPass)(const void*, const void*, double, Index) noexcept
-    ctypedef Index (*ProjectPass)(
-        void*, void*, const void*, void*, Index, const void*, Index, double, double, double,
-        Index) noexcept
     ctypedef double (*LossPass)(
         const double*, const double*, const double*, double, double, double*, double*,
         Index) noexcept
 
     cdef cppclass Passes:
+        const void* engine
         Index panel, tile
-        StrongestPass strongest, strongest_positive
-        ProjectPass project, project_positive
         LossPass squared_error
         LossPass huber
         LossPass logistic
@@ -130,38 +98,13 @@ cdef extern from "vector/passes.hpp" nogil:
             void*, void**, const void*, Index, Index, double, double, Threshold, Threshold,
             double, double, void*, const void*, Index) const
         bint lasso(LassoProblem*) const
-        void moves(const MoveProblem*, Index) const
-        void tally(double*, const double*, double, const double*, double, Index) const
         Index argmax(const void*, Index) const
-        void rewind(
-            void*, void*, const void*, const void*, Index, const double*, const double*,
-            Index, Index) const
-        void foresee(Foresight*) const
-
-
-cdef enum:
-    # The rows that go into one product with the atoms: whole tiles of six, and enough of
-    # them to pay for reading the atoms.
-    PRODUCT_ROWS = 48
 
 
 cdef const Passes* passes_for(bint single) noexcept nogil
 cdef const Passes** build_over(Index n_atoms, bint single) noexcept nogil
 cdef void* start_of(array) except? NULL
-
-
-cdef inline Index padded(Index count, Index multiple) noexcept nogil:
-    return (count + multiple - 1) // multiple * multiple
-
-
-cdef inline bint is_independent(double outside, double spread, double tolerance) noexcept nogil:
-    """Tell whether an atom may join a support, given its squared norm `outside` the span.
-
-    That norm is a difference, whose rounding grows with `spread`: the sum of the squared
-    weights by which the atoms make that part of it. So a fixed `tolerance` alone would let
-    each nearly dependent atom make way for a worse one.
-    """
-    return outside > tolerance * max(1.0, spread / 10)
+cdef const void* memory_of(array) except? NULL
 
 
 cdef inline double get(const void* row, Index i, bint single) noexcept nogil:

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 
 cdef extern from "vector/passes.hpp" nogil:
     const Passes* baseline_passes(bint)
@@ -13,7 +13,8 @@ cdef extern from "vector/passes.hpp" nogil:
 
 BATCH_ROWS = PRODUCT_ROWS
 
-cdef object as_dtype = np.dtype, ndarray = np.ndarray, zeros = np.zeros, BYTE = np.dtype("u1")
+cdef object as_dtype = np.dtype, ndarray = np.ndarray, BYTE = np.dtype("u1")
+cdef object zeros = np.zeros, empty = np.empty
 
 # Import sets these, and afterwards only tests do, so threads may read them without a lock.
 cdef const Passes* tables[2]
@@ -99,12 +100,23 @@ cdef void* start_of(array) except? NULL:
     return start
 
 
-def aligned(Index n_rows, Index n_columns, dtype):
-    """Make a matrix of zeros that starts on a cache line."""
+cdef const void* memory_of(array) except? NULL:
+    """Give the memory of a C-contiguous array to read, or null for None."""
+    cdef Py_buffer buffer
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &buffer, PyBUF_SIMPLE)
+    cdef const void* start = buffer.buf
+    PyBuffer_Release(&buffer)
+    return start
+
+
+def aligned(Index n_rows, Index n_columns, dtype, bint zeroed=True):
+    """Make a matrix that starts on a cache line."""
     dtype = as_dtype(dtype)
     cdef Index n_bytes = n_rows * n_columns * <Index>dtype.itemsize
     # The margins also keep one thread's scratch off the cache lines of another's.
-    memory = zeros(n_bytes + 2 * CACHE_LINE, BYTE)
+    memory = (zeros if zeroed else empty)(n_bytes + 2 * CACHE_LINE, BYTE)
     cdef Index start = CACHE_LINE - <size_t>start_of(memory) % CACHE_LINE
     return ndarray((n_rows, n_columns), dtype, memory, start)
 

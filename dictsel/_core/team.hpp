@@ -9,19 +9,71 @@
 #include <condition_variable>
 #include <cstddef>
 #include <mutex>
+#include <new>
 #include <thread>
 
-class Queue {
+#include "float_mode.hpp"
+
+class Crew {
     typedef std::chrono::steady_clock Clock;
 
 public:
-    std::atomic<bool> cancelled{false};
+    typedef void (*Work)(void* job, std::ptrdiff_t chunk, int member);
 
-    void post(std::ptrdiff_t n_chunks) {
+    int size = 1;
+    std::atomic<bool> cancelled{false}, out_of_memory{false};
+    void (*check_signals)(void* owner) = nullptr;  // It may set `cancelled`.
+    void* owner = nullptr;
+
+    // For the leader, who is member 0: does every chunk, unless the job is cancelled.
+    void run(Work new_work, void* new_job, std::ptrdiff_t n_chunks) {
+        work = new_work;
+        job = new_job;
         total = n_chunks;
         unfinished = n_chunks;
         unclaimed = n_chunks;
         wake();
+        take_part(0);
+        while (!await([this] { return unfinished == 0; })) interrupted(0);
+    }
+
+    // The same for an object with a method `run(chunk, member)`.
+    template <class Job>
+    void spread(Job& object, std::ptrdiff_t n_chunks) {
+        run([](void* self, std::ptrdiff_t chunk, int by) { ((Job*)self)->run(chunk, by); },
+            &object, n_chunks);
+    }
+
+    // For helpers: takes part in every job until the crew is closed.
+    void serve(int member) {
+        while (!closed)
+            if (await([this] { return unclaimed > 0 || closed; })) take_part(member);
+    }
+
+    void close() {
+        closed = true;
+        wake();
+    }
+
+    // Tells a long chunk whether to give up.
+    bool interrupted(int member) {
+        if (member == 0 && check_signals && signals_due()) {
+            const FloatMode usual(false);
+            check_signals(owner);
+        }
+        return cancelled;
+    }
+
+private:
+    void take_part(int member) {
+        for (std::ptrdiff_t chunk; (chunk = claim()) >= 0;) {
+            try {
+                if (!interrupted(member)) work(job, chunk, member);
+            } catch (const std::bad_alloc&) {
+                out_of_memory = cancelled = true;
+            }
+            if (--unfinished == 0) wake();
+        }
     }
 
     // The next chunk, or -1.
@@ -32,28 +84,7 @@ public:
         return -1;
     }
 
-    void finish() {
-        if (--unfinished == 0) wake();
-    }
-
-    void close() {
-        closed = true;
-        wake();
-    }
-
-    // For helpers. False once the queue is closed.
-    bool await_job() {
-        while (!await([this] { return unclaimed > 0 || closed; })) {
-        }
-        return !closed;
-    }
-
-    // For the leader. False if the job is still running after a short while.
-    bool await_end() {
-        return await([this] { return unfinished == 0; });
-    }
-
-    // For the leader: true at most once in 50 ms.
+    // True at most once in 50 ms.
     bool signals_due() {
         const Clock::time_point now = Clock::now();
         if (now - checked < std::chrono::milliseconds(50)) return false;
@@ -61,9 +92,9 @@ public:
         return true;
     }
 
-private:
     template <class Condition>
     bool await(Condition ready) {
+        if (ready()) return true;
         const Clock::time_point start = Clock::now();
         for (Clock::duration waited{}; waited < std::chrono::microseconds(1000);
              waited = Clock::now() - start) {
@@ -83,6 +114,8 @@ private:
         changed.notify_all();
     }
 
+    Work work = nullptr;
+    void* job = nullptr;
     std::atomic<std::ptrdiff_t> total{0}, unclaimed{0}, unfinished{0}, sleepers{0};
     std::atomic<bool> closed{false};
     std::mutex mutex;

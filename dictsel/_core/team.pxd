@@ -4,32 +4,30 @@ from .passes cimport Index
 
 
 cdef extern from "team.hpp" nogil:
-    cdef cppclass Queue:
-        bint cancelled
+    cdef cppclass Crew:
+        int size
+        bint cancelled, out_of_memory
+        void (*check_signals)(void*) noexcept nogil
+        void* owner
 
-        void post(Index)
-        Index claim()
-        void finish()
+        void run(void (*)(void*, Index, int) noexcept nogil, void*, Index)
+        void serve(int)
         void close()
-        bint await_job()
-        bint await_end()
-        bint signals_due()
+        bint interrupted(int)
 
 
 cdef class Team:
-    cdef Queue queue
+    cdef Crew crew
     cdef vector[void*] tasks
-    cdef readonly int size
     cdef object error
 
-    cdef void work(self, int member) noexcept nogil
-    cdef void check_signals(self) noexcept nogil
+    cdef int conclude(self) except -1
     cdef void fail(self, error) noexcept
 
 
 cdef class Task:
     cdef Team team
-    cdef bint leads
+    cdef int member
 
     cdef void run(self, Index chunk) noexcept nogil
     cdef bint interrupted(self) noexcept nogil

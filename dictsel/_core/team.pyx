@@ -12,66 +12,68 @@ cdef class Task:
 
     cdef bint interrupted(self) noexcept nogil:
         """Tell a long chunk whether to give up."""
-        if self.leads:
-            self.team.check_signals()
-        return self.team.queue.cancelled
+        return self.team.crew.interrupted(self.member)
+
+
+cdef void run_task(void* tasks, Index chunk, int member) noexcept nogil:
+    (<Task>(<void**>tasks)[member]).run(chunk)
+
+
+cdef void check_signals(void* team) noexcept nogil:
+    with gil:
+        try:
+            PyErr_CheckSignals()
+        except BaseException as error:
+            (<Team>team).fail(error)
 
 
 cdef class Team:
     """The calling thread, and up to ``size - 1`` helpers that call `serve`."""
 
     def __init__(self, int size=1):
-        self.size = size
-        self.tasks.resize(size)
+        self.crew.size, self.crew.owner = size, <void*>self
+        self.crew.check_signals = check_signals
+
+    @property
+    def size(self):
+        """The most threads that may work."""
+        return self.crew.size
 
     def serve(self, int member):
         """Help with every job until the team is closed."""
         with nogil:
-            while self.queue.await_job():
-                self.work(member)
+            self.crew.serve(member)
 
     def close(self):
         """Let the helpers go."""
-        self.queue.close()
+        self.crew.close()
 
     def run(self, list tasks, Index n_chunks):
         """Run each chunk on one of the tasks, of which each member has its own."""
         cdef Task task
         cdef int member
-        for member in range(self.size):
+        self.tasks.resize(self.crew.size)
+        for member in range(self.crew.size):
             task = tasks[member]
-            task.team = self
-            task.leads = member == 0
+            task.team, task.member = self, member
             self.tasks[member] = <void*>task
         with nogil:
-            self.queue.post(n_chunks)
-            self.work(0)
-            while not self.queue.await_end():
-                self.check_signals()
-        if self.error is not None:
-            error, self.error = self.error, None
-            self.queue.cancelled = False
-            raise error
+            self.crew.run(run_task, self.tasks.data(), n_chunks)
+        self.conclude()
 
-    cdef void work(self, int member) noexcept nogil:
-        cdef Index chunk = self.queue.claim()
-        while chunk >= 0:
-            if not (<Task>self.tasks[member]).interrupted():
-                (<Task>self.tasks[member]).run(chunk)
-            self.queue.finish()
-            chunk = self.queue.claim()
-
-    cdef void check_signals(self) noexcept nogil:
-        if self.queue.signals_due():
-            with gil:
-                try:
-                    PyErr_CheckSignals()
-                except BaseException as error:
-                    self.fail(error)
+    cdef int conclude(self) except -1:
+        """Raise what has cancelled the crew's work, if anything, and let it work again."""
+        if not self.crew.cancelled:
+            return 0
+        error, self.error = self.error, None
+        if self.crew.out_of_memory:
+            error = MemoryError("A kernel ran out of memory. Lower the number of non-zeros.")
+        self.crew.cancelled = self.crew.out_of_memory = False
+        raise error
 
     cdef void fail(self, error) noexcept:
-        """Stop the job, and have `run` raise the first error."""
+        """Stop the job, and have `conclude` raise the first error."""
         with cython.critical_section(self):  # Without a GIL, threads may fail at once.
             if self.error is None:
                 self.error = error
-        self.queue.cancelled = True
+        self.crew.cancelled = True

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._coding.encoder import Coding, Encoder
-from .._coding.pursuit import StepwiseEncoder
+from .._coding.engine import EngineEncoder
+from .._coding.stepwise import StepwiseEncoder
 from .._problem import Coupling
 from .._samples import Samples
 from .._selection.shards.replacement import Shard
@@ -25,7 +26,8 @@ class ByBlock(Coupling):
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
     ) -> Encoder:
         """Give the encoder that takes a block's rows through each step together."""
-        return StepwiseEncoder(atoms, coding, samples)
+        kind = EngineEncoder if coding.problem.least_squares else StepwiseEncoder
+        return kind(atoms, coding, samples)
 
     def blocks(self, numbers: NDArray[np.intp]) -> NDArray[np.intp]:
         """Give the numbers as they are."""

@@ -24,6 +24,7 @@ class Budget(Coupling):
     kind = "budget"
     shard = BudgetShard
     independent = rowwise = scalable_by_row = False
+    screenable = True
     n_price_rows = 1024
 
     def encoder(

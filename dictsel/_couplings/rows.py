@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._coding.encoder import Coding, Encoder
-from .._coding.pursuit import GramEncoder, StepwiseEncoder
+from .._coding.engine import EngineEncoder
+from .._coding.stepwise import StepwiseEncoder
 from .._problem import Coupling
 from .._samples import Samples
 from .._selection.shards.negotiated import NegotiatedShard
@@ -20,13 +21,13 @@ class Free(Coupling):
 
     kind = "free"
     shard = Shard
-    unrestricted = swappable = True
+    unrestricted = swappable = screenable = True
 
     def encoder(
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
     ) -> Encoder:
         """Work from the Gram matrix, if it decides the weights."""
-        kind = GramEncoder if coding.problem.shares_gram else StepwiseEncoder
+        kind = EngineEncoder if coding.problem.shares_gram else StepwiseEncoder
         return kind(atoms, coding, samples)
 
 

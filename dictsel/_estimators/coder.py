@@ -19,6 +19,7 @@ from .._samples import Samples
 from .._utils.arrays import check_atoms, check_columns, check_rows, check_samples, dense
 from ..constraints import Constraint
 from ..losses import SquaredError
+from .direct import transform_directly
 from .mixin import CodingMixin
 from .parameters import check_parameters
 from .state import VersionedMixin, public, transaction
@@ -67,7 +68,8 @@ def sparse_encode(
         ``dictionary @ X.T``. See `gram`.
     algorithm : str, default="lasso_lars"
         ``"omp"`` adds the atom most correlated with the residual, and ``"ormp"`` the
-        one that lowers the error most. ``"ormp_swap"`` improves on that by swaps.
+        one that lowers the error most. ``"ormp_swap"`` improves on that by swaps, and
+        ``"ormp_screened"`` saves time among thousands of atoms, at about OMP's error.
         ``"lasso_lars"`` and ``"lasso_cd"`` both give the
         lasso's optimum. ``"threshold"`` and ``"lars"`` run in scikit-learn.
     n_nonzero_coefs : int, default=None
@@ -92,8 +94,8 @@ def sparse_encode(
     positive : bool, default=False
         Whether codes must be non-negative. Refused with ``"lars"``.
     max_error : float, default=None
-        OMP and ORMP stop at a row once its squared residual is this small. No effect
-        on the others.
+        OMP and ORMP stop at a row once its squared residual is this small, and at a
+        block once the mean of its rows' is. No effect on the others.
     sparse_output : bool, default=False
         Whether to return a CSR matrix.
     allow_missing : bool, default=False
@@ -167,7 +169,8 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         The atoms. Their norms do not affect which ones OMP and ORMP choose.
     transform_algorithm : str, default="omp"
         ``"omp"`` adds the atom most correlated with the residual, and ``"ormp"`` the
-        one that lowers the error most. ``"ormp_swap"`` improves on that by swaps.
+        one that lowers the error most. ``"ormp_swap"`` improves on that by swaps, and
+        ``"ormp_screened"`` saves time among thousands of atoms, at about OMP's error.
         ``"lasso_lars"`` and ``"lasso_cd"`` both give the
         lasso's optimum. ``"threshold"`` and ``"lars"`` run in scikit-learn.
     transform_n_nonzero_coefs : int, default=None
@@ -185,8 +188,8 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
     transform_max_iter : int, default=1000
         No effect: the lasso always runs to its optimum.
     transform_max_error : float, default=None
-        OMP and ORMP stop at a row once its squared residual is this small. No effect
-        on the others.
+        OMP and ORMP stop at a row once its squared residual is this small, and at a
+        block once the mean of its rows' is. No effect on the others.
     sparse_output : bool, default=False
         Whether `transform` returns a CSR matrix.
     allow_missing : bool, default=False
@@ -321,7 +324,10 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         {ndarray, sparse matrix} of shape (n_samples, n_components)
             The codes. There are twice as many columns under `split_sign`.
         """
-        return self._code(*self._read(X, reset=False), blocks)
+        codes = transform_directly(self, X, self.dictionary) if blocks is None else None
+        if codes is None:
+            codes = self._code(*self._read(X, reset=False), blocks)
+        return codes
 
     def inverse_transform(self, X: ArrayLike) -> NDArray[np.floating]:
         """Rebuild samples from their codes.

@@ -92,7 +92,8 @@ _PARAMETERS = """n_components : int, default=None
         remembers about 1,000 rows. No effect in `fit`.
     transform_algorithm : str, default="omp"
         ``"omp"`` adds the atom most correlated with the residual, and ``"ormp"`` the
-        one that lowers the error most. ``"ormp_swap"`` improves on that by swaps.
+        one that lowers the error most. ``"ormp_swap"`` improves on that by swaps, and
+        ``"ormp_screened"`` saves time among thousands of atoms, at about OMP's error.
         ``"lasso_lars"`` and ``"lasso_cd"`` both give the lasso's optimum. ``"threshold"``
         and ``"lars"`` run in scikit-learn. These four take no constraint and no other loss.
     transform_n_nonzero_coefs : int, default=None

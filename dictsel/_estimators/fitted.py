@@ -15,6 +15,7 @@ from .._fit.model import Model
 from .._utils.arrays import check_atoms, check_columns, check_rows, check_samples, dense
 from ..constraints import MatroidSparsity
 from ..losses import Loss
+from .direct import transform_directly
 from .mixin import CodingMixin
 from .parameters import check_parameters
 from .score import mean_log_likelihood
@@ -145,7 +146,17 @@ class FittedSelection(
         {ndarray, sparse matrix} of shape (n_samples, n_components)
             The codes. There are twice as many columns under `split_sign`.
         """
-        return self._code(self._check_fitted_samples(X), self._atoms(), blocks)
+        codes = None
+        if (
+            blocks is None
+            and isinstance(self.loss, str)
+            and self.loss == "squared_error"
+        ):
+            atoms = getattr(self, "components_", None)
+            codes = transform_directly(self, X, atoms, self.n_nonzero_coefs)
+        if codes is None:
+            codes = self._code(self._check_fitted_samples(X), self._atoms(), blocks)
+        return codes
 
     def inverse_transform(self, X: ArrayLike) -> NDArray[np.floating]:
         """Rebuild samples from their codes.

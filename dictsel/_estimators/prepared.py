@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._coding.algorithms import ALGORITHMS
-from .._coding.encoder import Coding, coding_work
-from .._coding.kept import FewRows, KeptCoding
+from .._coding.direct import Direct
+from .._coding.encoder import Coding
+from .._coding.kept import KeptCoding
 from .._couplings import coupling_of
 from .._problem import Problem
 from .._samples import Samples
@@ -27,9 +28,10 @@ class PreparedCoder:
     """A frozen copy of a model's atoms and transform parameters, ready to code.
 
     Get one from ``prepare()`` of a fitted estimator or a :class:`SparseCoder`. It gives the
-    same codes as `transform`, but lays out the atoms and computes their Gram matrix only once
-    for each float type: at once for that of the atoms, and at the first call for the other.
-    Any number of threads may call it together. Later changes to the model do not reach it.
+    same codes as `transform`, up to rounding, but lays out the atoms and computes their Gram
+    matrix only once for each float type: at once for that of the atoms, and at the first call
+    for the other. Any number of threads may call it together. Later changes to the model do
+    not reach it.
 
     Its pickle holds the atoms and the parameters, and loading it repeats the set-up.
 
@@ -47,7 +49,8 @@ class PreparedCoder:
 
     _state: State
     _coding: KeptCoding
-    _few: FewRows
+    _direct: Direct | None
+    _tables: dict[Any, Any]
     _typed_atoms: dict[Any, NDArray[np.floating]]
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -78,7 +81,9 @@ class PreparedCoder:
         """
         state, coding = self._state, self._coding
         split_sign, sparse_output = state["split_sign"], state["sparse_output"]
-        codes = self._few.encode(X, sparse_output) if blocks is None else None
+        codes = None
+        if blocks is None and self._direct and self._direct.takes(X):
+            codes = self._direct.encode(X, self._tables_for(X))
         if codes is None:
             rows, atoms = self._check(X), state["atoms"]
             check_room_for_columns(rows, len(atoms), split_sign, sparse_output)
@@ -105,6 +110,17 @@ class PreparedCoder:
         if weights.dtype not in typed:
             typed[weights.dtype] = atoms.astype(weights.dtype, copy=False)
         return self._coding.problem.loss.predict(weights @ typed[weights.dtype])
+
+    def _tables_for(self, X: Any) -> Any:
+        if X.dtype not in self._tables:
+            self._tables[X.dtype] = self._encoder(X).tables
+        return self._tables[X.dtype]
+
+    def _encoder(self, X: NDArray[np.floating]) -> Any:
+        """Give the kept encoder for rows of this type, which the first call makes."""
+        atoms, samples = self._state["atoms"], Samples(X, n_jobs=self._state["n_jobs"])
+        with samples.at_work(self._coding.work(atoms.shape, len(atoms))) as busy:
+            return self._coding.encoder(atoms, busy)
 
     def _check(self, X: Any) -> Any:
         rows, d = check_samples(X), self._state["atoms"].shape[1]
@@ -146,12 +162,15 @@ class PreparedCoder:
             state["atom_ids"],
             state["options"],
         )
-        atoms = state["atoms"]
-        gram_work = coding_work(atoms, Samples(atoms))
-        with Samples(atoms[:1], n_jobs=state["n_jobs"]).at_work(gram_work) as samples:
-            coding.encoder(atoms, samples)
-        few = FewRows(atoms, coding)
-        vars(self).update(_state=state, _coding=coding, _few=few, _typed_atoms={})
+        atoms, direct = state["atoms"], None
+        if coding.algorithm.is_direct(problem):
+            direct = Direct(
+                coding, atoms.shape, state["sparse_output"], state["n_jobs"]
+            )
+        vars(self).update(
+            _state=state, _coding=coding, _direct=direct, _tables={}, _typed_atoms={}
+        )
+        self._encoder(atoms[:1])
 
     def __setattr__(self, name: str, value: Any = None) -> NoReturn:
         raise AttributeError(

@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from .._coding.compiled import supports_of
 from .._coding.encoder import Coding
 from .._coding.pursuit import ORMP_SWAP
-from .._coding.swapping import Searchable
+from .._coding.swapping import Searchable, SwapEncoder
 from .._core.passes import BATCH_ROWS
-from .._core.selection.pairs import PairTable
 from .._samples import Samples
 from .._selection.plan import Plan
 from .._selection.shards.replacement import count_usage
@@ -122,7 +121,7 @@ class Exchange:
         self, indices: NDArray[np.intp], supports: NDArray[np.intc], afresh: bool
     ) -> Fit:
         coding = Coding(self.plan.problem, ORMP_SWAP, atom_ids=indices)
-        encoder = coding.encoder(self.pool[indices], self.samples)
+        encoder = SwapEncoder(self.pool[indices], coding, self.samples, swaps=True)
         encoder.supports, encoder.afresh = (
             supports[:, : encoder.capacity].copy(),
             afresh,
@@ -191,24 +190,17 @@ class Exchange:
         """Give twice the gain of each exchange, by slot and candidate, and of each drop."""
         k, n, team = len(fit.indices), len(self.pool), self.samples.team
         tables = np.zeros((len(self.chunks) - 1, k + 1, self.searchable.atoms.width))
-        costs, gram = np.zeros((len(tables), k)), self.searchable.gram(fit.indices)
+        costs = np.zeros((len(tables), k))
         supports = np.append(fit.indices, -1)[fit.supports].astype(np.intc)
-        shared = (
+        self.searchable.with_rows_of(fit.indices).price_pairs(
             self.X,
+            team,
             self.samples.counts,
             supports,
             fit.indices,
             self.chunks,
             tables,
             costs,
-        )
-        capacity = supports.shape[1]
-        team.run(
-            [
-                PairTable(self.searchable.search(gram, capacity), *shared)
-                for _ in range(team.size)
-            ],
-            len(tables),
         )
         total = tables.sum(axis=0)[:, :n]
         gains, drops = total[:k] + total[k], -costs.sum(axis=0)

@@ -13,7 +13,7 @@ from .._refinement.rules import can_judge
 from .._refinement.sampling import is_scalable
 from .._samples import Held, Samples, n_repeated
 from .._selection.experts import Experts, follow_leaders, hedge, margins
-from .._utils.rows import Blocks, slabs, take
+from .._utils.rows import slabs, take
 from .buffer import FIRST_ROWS, Phase, Stream
 from .config import ATOM_WORK, Config
 from .exemplars import advance_pooled
@@ -101,7 +101,7 @@ def _parts(samples: Samples, n_seen: int) -> Iterator[Held]:
     runs: list[Any] = list(slabs(samples.X))
     numbers, counts = np.arange(samples.shape[0]), samples.counts
     if samples.blocks is not None:
-        runs, numbers = [Blocks.of(len(numbers), samples.blocks).order], samples.blocks
+        runs, numbers = [np.argsort(samples.blocks, kind="stable")], samples.blocks
     for run in runs:
         part = Held(
             take(samples.X, run, samples.dtype), n_seen + numbers[run], counts[run]

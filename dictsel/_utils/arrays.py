@@ -113,9 +113,14 @@ def is_float_matrix(rows: Any) -> bool:
     return plain and rows.dtype in (np.float64, np.float32)
 
 
+def _is_finite(rows: NDArray[np.floating]) -> bool:
+    """Tell that, with no temporary array. Entries near overflow may be taken for infinite."""
+    return bool(np.isfinite(np.einsum("ij->", rows)))
+
+
 def check_rows(rows: Any, name: str, *, min_rows: int = 1) -> Any:
     """Give an argument as a finite, real 2-D array, or as CSR if it is sparse."""
-    if is_float_matrix(rows) and len(rows) >= min_rows and np.isfinite(rows).all():
+    if is_float_matrix(rows) and len(rows) >= min_rows and _is_finite(rows):
         return rows
     demand = f"{name} must be a 2-D array of finite real numbers."
     check_type(rows, name)

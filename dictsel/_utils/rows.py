@@ -42,6 +42,11 @@ def slabs(X: Any, width: int = 1) -> Iterator[slice]:
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
+def is_sorted(numbers: NDArray[np.intp]) -> bool:
+    """Tell whether numbers never fall."""
+    return bool((numbers[1:] >= numbers[:-1]).all())
+
+
 @dataclass(frozen=True)
 class Blocks:
     """The rows in groups that share a support. Without labels, each row is a block.
@@ -57,8 +62,10 @@ class Blocks:
         """Group rows by their block's number."""
         if blocks is None:
             return cls(np.arange(n_rows + 1))
-        order = np.argsort(blocks, kind="stable")
-        changes = np.flatnonzero(np.diff(blocks[order])) + 1
+        order = None if is_sorted(blocks) else np.argsort(blocks, kind="stable")
+        changes = (
+            np.flatnonzero(np.diff(blocks if order is None else blocks[order])) + 1
+        )
         return cls(np.concatenate([[0], changes, [n_rows]]), order)
 
     def __len__(self) -> int:

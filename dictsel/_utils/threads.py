@@ -98,6 +98,6 @@ def _recruit(team: Team) -> None:
     # No thread can start at the system's limit, or once the interpreter is shutting down.
     # A pool that has started only some then fails to clean up, with an AttributeError.
     with suppress(RuntimeError, AttributeError):
-        Parallel(n_jobs=team.size, require="sharedmem", batch_size=1)(
+        Parallel(n_jobs=team.size - 1, require="sharedmem", batch_size=1)(
             delayed(team.serve)(member) for member in range(1, team.size)
         )

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from problems import FAMILIES, Case
 from scipy import sparse
 from sklearn import config_context
@@ -20,6 +20,7 @@ from dictsel import (
     ReplacementOMPDictionary,
     SparseCoder,
 )
+from dictsel._coding import direct, engine
 from dictsel._coding.algorithms import ALGORITHMS
 from dictsel._utils import atoms as atom_tools
 from dictsel.losses import SquaredError
@@ -27,6 +28,7 @@ from dictsel.metrics import explained_variance, score_path
 
 RNG = np.random.default_rng(0)
 ATOMS, X = RNG.standard_normal((30, 12)), RNG.standard_normal((70, 12))
+ROUNDING = {np.float64: 1e-12, np.float32: 1e-4}
 
 
 def coder_of(**options):
@@ -52,11 +54,15 @@ def assert_serves_as(model, rows, **metadata):
                 model.transform(batch, **given),
             )
             assert type(codes) is type(expected) and codes.dtype == dtype
-            assert_array_equal(each.decode(codes), model.inverse_transform(expected))
+            assert_array_equal(each.decode(codes), model.inverse_transform(codes))
             if sparse.issparse(codes):
                 codes.check_format(full_check=True)
                 codes, expected = codes.toarray(), expected.toarray()
-            assert_array_equal(codes, expected)
+            # On a few rows `transform` makes no tables, and so rounds differently.
+            assert_array_equal(codes != 0, expected != 0)
+            assert_allclose(
+                codes, expected, atol=0 if len(batch) > 9 else ROUNDING[dtype]
+            )
     assert abs(coder.encode(rows, **metadata)).sum() > 0
 
 
@@ -109,7 +115,10 @@ def test_fractions_masked_lassos_and_little_memory():
 @pytest.mark.parametrize("algorithm", ["omp", "ormp_swap", "lasso_lars"])
 def test_the_set_up_is_paid_once(algorithm, monkeypatch):
     coder = coder_of(transform_algorithm=algorithm).prepare()
-    monkeypatch.setattr(atom_tools, "np", None)  # No atom can be scaled any more.
+    # No atom can be scaled or tabulated any more.
+    monkeypatch.setattr(atom_tools, "np", None)
+    for module in direct, engine:
+        monkeypatch.setattr(module, "tabulate", lambda *_: atom_tools.np.array)
     assert coder.encode(X).any() and coder.encode(sparse.csr_matrix(X)).any()
     with pytest.raises(AttributeError):
         coder_of(transform_algorithm=algorithm).transform(X)

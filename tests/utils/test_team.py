@@ -111,10 +111,10 @@ def test_callers_share_a_prepared_coder(algorithm, n_mebibytes):
         n_jobs=2,
     )
     with config_context(working_memory=n_mebibytes):
-        coder = model.prepare()
+        coder, expected = model.prepare(), model.transform(X)
     with ThreadPoolExecutor(3) as pool:
         parts = list(pool.map(coder.encode, [X, sparse.csr_matrix(X)] * 3))
-    assert_array_equal(parts, [model.transform(X)] * 6)
+    assert_array_equal(parts, [expected] * 6)
 
 
 def test_an_error_in_a_helper_stops_the_team():

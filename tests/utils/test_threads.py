@@ -17,11 +17,12 @@ from sklearn.linear_model import Lars
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from dictsel import ReplacementOMPDictionary, sparse_encode
+from dictsel import ReplacementOMPDictionary, SparseCoder, sparse_encode
 from dictsel._core.atoms import Atoms
-from dictsel._core.coding.batches import PursuitCoder
 from dictsel._core.coding.codes import Codes
+from dictsel._core.coding.tables import AtomTables, method_of
 from dictsel._core.team import Team
+from dictsel._samples import Samples
 from dictsel._utils import threads
 
 X = np.random.default_rng(0).standard_normal((400, 12))
@@ -201,16 +202,33 @@ def unit_atoms(k, d):
     return Atoms(atoms / np.linalg.norm(atoms, axis=1, keepdims=True), np.float64)
 
 
-def test_ctrl_c_stops_long_codes_within_their_chunk(ctrl_c):
-    atoms, rows = unit_atoms(2000, 1000), np.ones((48, 1000))
+@pytest.mark.parametrize("n_stored", [0, 2000])
+def test_ctrl_c_stops_long_codes_within_their_chunk(ctrl_c, n_stored):
+    atoms = np.random.default_rng(0).standard_normal((2000, 1000))
+    tables, rows = AtomTables(atoms, Team()), np.ones((48, 1000))
+    tables.tabulate(Team(), n_stored, omp := method_of(False, False, 2000))
     dense = np.zeros((48, 2000))
     codes = Codes(48, 1000, rows.dtype, np.ones(2000), dense=dense)
     stops = {"max_error": 0.0, "price": 0.0, "limits": None}
-    task = PursuitCoder(atoms, None, rows, codes, 48, ormp=False, **stops)
     with pytest.raises(KeyboardInterrupt):
         ctrl_c()
-        Team().run([task], 1)
+        tables.code(rows, codes, None, Team(), omp, False, **stops)
     assert np.count_nonzero(dense) < 1000  # Not even one row was finished.
+
+
+def test_ctrl_c_stops_one_long_masked_code(ctrl_c):
+    rng = np.random.default_rng(0)
+    atoms, rows = rng.standard_normal((6000, 500)), rng.standard_normal((1, 500))
+    rows[0, 0] = np.nan
+    coder = SparseCoder(
+        atoms, transform_algorithm="ormp", transform_max_error=0, allow_missing=True
+    )
+    encoder = coder._coding(atoms.shape).encoder(atoms, Samples(rows)).kernel(True)
+    dense = np.zeros((1, 6000))
+    with pytest.raises(KeyboardInterrupt):
+        ctrl_c()
+        encoder.code(rows, dense=dense)
+    assert np.count_nonzero(dense) < 400
 
 
 def test_ctrl_c_stops_a_gram_matrix(ctrl_c, monkeypatch):
@@ -224,7 +242,7 @@ def test_ctrl_c_stops_a_gram_matrix(ctrl_c, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         ctrl_c()
         atoms.full_gram(Team())
-    assert gram[0][0].any() and not gram[0][-1].any()
+    assert gram[0].any() and not gram[0].diagonal().all()
 
 
 @pytest.mark.parametrize("n_jobs", [2, None])

@@ -156,14 +156,15 @@ cdef class StepwiseCoder(Task):
 
     cdef bint unfinished(self, Index i) noexcept nogil:
         cdef Index r, limit = self.codes.capacity
-        cdef double worst = self.max_error
+        cdef double error = 0
         if self.limits is not None:
             limit = self.limits[self.first_block + i]
         for r in range(self.begin(i), self.begin(i + 1)):
-            worst = max(worst, 2 * self.codes.losses[self.first_row + r])
+            error += 2 * self.codes.losses[self.first_row + r]
+        error /= self.begin(i + 1) - self.begin(i)
         # A sign rule can push atoms out again, so steps may outnumber them.
         return (
-            self.sizes[i] < limit and worst > self.max_error
+            self.sizes[i] < limit and error > self.max_error
             and self.n_steps[i] < 4 * self.codes.capacity
         )
 
@@ -244,7 +245,7 @@ cdef class StepwiseCoder(Task):
                 group = self.atoms.groups[support[j]]
                 if self.atoms.capped(group, support, size):
                     self.atoms.mark(scores, group, 0)
-        while not self.team.queue.cancelled:
+        while not self.team.crew.cancelled:
             atom = self.atoms.passes.argmax(scores, self.atoms.width)
             if not scores[atom] > self.floors[i]:
                 break

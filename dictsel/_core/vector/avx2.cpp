@@ -1,4 +1,4 @@
-#include "passes.hpp"
+#include "../engine/engine.hpp"
 
 #ifdef DICTSEL_X86
 BEGIN_TARGET("avx2,fma")

@@ -1,4 +1,4 @@
-#include "passes.hpp"
+#include "../engine/engine.hpp"
 
 // DICTSEL_EMULATE_AVX512 builds the 64-byte vectors from AVX2 instructions, so that a
 // processor without AVX-512 can test them.
@@ -6,10 +6,10 @@
 #define TARGET "avx2,fma"
 #define SUPPORTED (avx2_passes(single) != nullptr)
 #else
-#define TARGET "avx2,fma,avx512f,avx512dq,avx512vl"
+#define TARGET "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl"
 #define SUPPORTED                                                               \
     (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && \
-     __builtin_cpu_supports("avx512vl"))
+     __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
 #endif
 
 #ifdef DICTSEL_X86

@@ -1,5 +1,5 @@
 // The portable build: SSE2 on x86-64, NEON on Arm.
-#include "passes.hpp"
+#include "../engine/engine.hpp"
 
 #define VECTOR_BYTES 16
 #include "table.hpp"

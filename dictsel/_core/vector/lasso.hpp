@@ -50,7 +50,7 @@ INLINE Index nominate(float* scores, const float* c, RowList gram, const float* 
             leader.see(tile);
         }
     }
-    return leader.find(Entry<float>{scores});
+    return leader.find(Entry<float>{scores}, width);
 }
 
 // u += J J' g over some columns of J. Returns their share of g . u.
@@ -413,4 +413,7 @@ private:
     }
 };
 
-bool lasso(LassoProblem* problem) { return ActiveSet(*problem).solve(); }
+bool lasso(LassoProblem* problem) {
+    const FloatMode flush;
+    return ActiveSet(*problem).solve();
+}

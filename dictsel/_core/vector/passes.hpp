@@ -18,6 +18,23 @@ constexpr int WIDTH_STEP = 64;              // a width whole tiles of four such 
 constexpr int PITCH_STEP = 8;               // and a pitch whole vectors of float64
 constexpr int SWAP_TILE = 2 * LENGTH_STEP;  // the most candidates that `swaps` takes at once
 
+// The rows that go into one product with the atoms: whole tiles of six, and enough of them to
+// pay for reading the atoms.
+constexpr Index PRODUCT_ROWS = 48;
+
+inline Index padded(Index count, Index multiple) {
+    return (count + multiple - 1) / multiple * multiple;
+}
+
+// The rounding of an atom's squared norm outside a span grows with its spread: the sum of the
+// squared weights that make that part of it. Beyond this spread the tolerance grows too, or
+// each nearly dependent atom would make way for a worse one.
+constexpr double FREE_SPREAD = 10;
+
+inline bool is_independent(double outside, double spread, double tolerance) {
+    return outside > tolerance * (spread > FREE_SPREAD ? spread / FREE_SPREAD : 1);
+}
+
 // What a squared correlation must exceed to gain: a row with one for each candidate, or
 // where that is null a common one.
 struct Threshold {
@@ -86,49 +103,14 @@ struct LassoProblem {
     const void **atom_rows, **gram_rows;
 };
 
-// One sample's support, for the gain of each of its moves. All is in float64.
-struct MoveProblem {
-    const double* correlations;  // of the sample itself with the candidates
-    const double* norms;         // their squared norms
-    RowList gram;                // of each atom of the support with them
-    Index size;
-    const double* inverse;  // H, in rows of `pitch`
-    Index pitch;
-    const double* weights;
-    bool room;  // whether an atom can join without another leaving
-    bool positive;
-    double tolerance;  // smallest squared norm of an atom outside the others' span
-    double* scratch;   // swap_scratch_size(pitch, 0) floats
-    double* gains;     // out: a row for each drop, and under `room` one for none
-    Index stride;
-    double* best;  // out: each candidate's largest gain, or zero
-};
-
-constexpr int GUESSES = 6;     // the picks foreseen at once: their sums fill the registers
-constexpr int SHORTLIST = 64;  // the atoms among which they are sought
-
-// A pursuit that has projected out `size` atoms, and is about to do so with `guesses[0]`.
-struct Foresight {
-    const void *c, *norms;     // the last may be null
-    const void *gram, *basis;  // in rows of `stride`
-    const double* reciprocals;
-    Index size, stride, width;
-    bool positive;
-    double tolerance;
-    int guesses[GUESSES];  // out: its likely next picks
-    void* rows;            // out: their Gram rows, less their parts in the span
-    void* scratch;         // (size + GUESSES) x (SHORTLIST + GUESSES) floats
-};
-
-typedef Index (*StrongestPass)(const void* c, const void* norms, double tolerance, Index width);
-typedef Index (*ProjectPass)(void* c, void* norms, const void* gram, void* basis, Index stride,
-                             const void* coefs, Index step, double weight, double reciprocal,
-                             double tolerance, Index width);
 typedef double (*LossPass)(const double* y, const double* mask, const double* z,
                            double threshold, double damping, double* gradient,
                            double* curvature, Index length);
 
+struct Engine;
+
 struct Passes {
+    const Engine* engine;
     Index panel;  // atoms in one panel of a packed matrix
     Index tile;   // atoms that a pursuit's passes take at a time: whole panels
 
@@ -165,23 +147,11 @@ struct Passes {
                      double tolerance, double count, void* totals, const void* next,
                      Index width);
 
-    // pursuit.hpp
+    // maxima.hpp
     Index (*argmax)(const void* x, Index width);
-    StrongestPass strongest, strongest_positive;
-    ProjectPass project, project_positive;
-    void (*rewind)(void* c, void* norms, const void* start, const void* basis, Index stride,
-                   const double* steps, const double* reciprocals, Index size, Index width);
-
-    // foresight.hpp
-    void (*foresee)(Foresight* pursuit);
 
     // lasso.hpp, the same whatever the table's type
     bool (*lasso)(LassoProblem* problem);
-
-    // moves.hpp, in float64 whatever the table's type
-    void (*moves)(const MoveProblem* problem, Index width);
-    void (*tally)(double* row, const double* gains, double fallback, const double* best,
-                  double count, Index width);
 
     // losses.hpp, in float64 whatever the table's type
     LossPass squared_error;

@@ -53,11 +53,11 @@ void product_row(const R* x, R* out, const R* packed, Index n_features, Index st
 // For atoms that come from far: all rows pass over one panel while the next one arrives.
 template <class R>
 void product_by_panels(RowList rows, void* const* out, Index n_rows, const R* atoms,
-                       Index n_features, Index width) {
+                       Index n_features, Index first, Index width) {
     const Index n_tiles = n_rows / 6, pace = (PANEL<R> * sizeof(R) + n_tiles - 1) / n_tiles;
-    for (Index start = 0; start < width; start += PANEL<R>) {
+    for (Index start = first; start < width; start += PANEL<R>) {
         const Index stop = start + PANEL<R>;
-        const char* ahead = (const char*)(atoms + (stop < width ? stop : 0) * n_features);
+        const char* ahead = (const char*)(atoms + stop * n_features);
         Index r = 0;
         for (; r + 6 <= n_rows; r += 6, ahead += pace * n_features)
             product_tile<R, 6, true>(rows + r, out + r, atoms, n_features, start, stop, ahead,
@@ -71,24 +71,28 @@ void product_by_panels(RowList rows, void* const* out, Index n_rows, const R* at
     }
 }
 
-// out[r] = rows[r] times the atoms, which `packed` holds as (panels, features, PANEL).
-//
-// This stands in for BLAS because the atoms are packed once and not on every call, the
-// rows may lie anywhere, and a row's result does not depend on the rows beside it.
+// The columns from `first` to `width` of a `product`. The atoms may be `far` from the cache.
+// If not, it asks meanwhile for any rows that are `next`.
 template <class R>
-void product(RowList rows, void* const* out, Index n_rows, const void* packed, Index n_features,
-             Index width) {
-    const R* atoms = (const R*)packed;
-    constexpr Index FAR_BYTES = 1 << 21;  // more than a second-level cache holds
-    if (n_rows >= 6 && width * n_features * Index(sizeof(R)) > FAR_BYTES)
-        return product_by_panels(rows, out, n_rows, atoms, n_features, width);
+void product_band(RowList rows, void* const* out, Index n_rows, const R* atoms,
+                  Index n_features, Index first, Index width, bool far,
+                  const R* next = nullptr) {
+    if (n_rows >= 6 && far)
+        return product_by_panels(rows, out, n_rows, atoms, n_features, first, width);
     // A band of atoms stays in the second-level cache while the rows pass over it.
     const Index band = (2048 / (n_features * Index(sizeof(R))) + 1) * WIDTH_STEP;
-    for (Index start = 0; start < width; start += band) {
+    for (Index start = first; start < width; start += band) {
         const Index stop = smaller(start + band, width);
         Index r = 0;
-        for (; r + 6 <= n_rows; r += 6)
-            product_tile<R, 6>(rows + r, out + r, atoms, n_features, start, stop);
+        for (; r + 6 <= n_rows; r += 6) {
+            const bool fetches = next && start == first;
+            if (fetches)
+                product_tile<R, 6, true>(rows + r, out + r, atoms, n_features, start,
+                                         start + PANEL<R>, (const char*)(next + r * n_features),
+                                         6 * sizeof(R));
+            product_tile<R, 6>(rows + r, out + r, atoms, n_features, start + fetches * PANEL<R>,
+                               stop);
+        }
         if (r + 4 <= n_rows) {
             product_tile<R, 4>(rows + r, out + r, atoms, n_features, start, stop);
             r += 4;
@@ -100,6 +104,20 @@ void product(RowList rows, void* const* out, Index n_rows, const void* packed, I
         if (n_rows - r == 1)
             product_row((const R*)rows[r], (R*)out[r], atoms, n_features, start, stop);
     }
+}
+
+constexpr Index FAR_BYTES = 1 << 21;  // more than a second-level cache holds
+
+// out[r] = rows[r] times the atoms, which `packed` holds as (panels, features, PANEL).
+//
+// This stands in for BLAS because the atoms are packed once and not on every call, the
+// rows may lie anywhere, and a row's result does not depend on the rows beside it.
+template <class R>
+void product(RowList rows, void* const* out, Index n_rows, const void* packed, Index n_features,
+             Index width) {
+    const FloatMode flush;
+    product_band(rows, out, n_rows, (const R*)packed, n_features, 0, width,
+                 width * n_features * Index(sizeof(R)) > FAR_BYTES);
 }
 
 template <class R, int Rows>
@@ -159,10 +177,26 @@ double energy(const void* row, Index n_features) {
     return total;
 }
 
+// The same for up to N adjacent rows, where N is the number of lanes. The last one fills up.
+template <class R, int N>
+INLINE void sums_of_squares(const R* rows, Index n_rows, Index n_features, R* out) {
+    const R* x[N];
+    Vec<R> sums[N] = {};
+    UNROLLED_FOR (int r = 0; r < N; r++)
+        x[r] = rows + smaller(Index(r), n_rows - 1) * n_features;
+    Index f = 0;
+    for (; f + N <= n_features; f += N)
+        UNROLLED_FOR (int r = 0; r < N; r++) sums[r] += load(x[r] + f) * load(x[r] + f);
+    fold_each<R, Sum>(sums, out);
+    for (; f < n_features; f++)
+        UNROLLED_FOR (int r = 0; r < N; r++) out[r] += x[r][f] * x[r][f];
+}
+
 template <class R, int U>
 INLINE void add_rows(Vec<R> (&sum)[U], RowList rows, const R* coefs, Index n_rows, Index at) {
     for (Index r = 0; r < n_rows; r++) {
         const R* row = (const R*)rows[r] + at;
+        keep_in_pointer(row);
         const Vec<R> coef = splat(coefs[r]);
         UNROLLED_FOR (int u = 0; u < U; u++) sum[u] += coef * load(row + u * LANES<R>);
     }

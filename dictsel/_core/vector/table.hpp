@@ -6,24 +6,21 @@ namespace {
 #include "products.hpp"
 #include "gains.hpp"
 #include "spans.hpp"
-#include "pursuit.hpp"
-#include "foresight.hpp"
+#include "maxima.hpp"
 #include "lasso.hpp"
-#include "moves.hpp"
 #include "losses.hpp"
+#include "../engine/all.hpp"
 
 // clang-format off
 template <class R>
 constexpr Passes TABLE = {
-    PANEL<R>, Leader<R>::STEP,
+    &ENGINE<R>, PANEL<R>, Leader<R>::STEP,
     product<R>, scan<R>, dots<R>, column<R>, energy<R>, combine<R>, scatter<R>,
     quadratic_form, multiply<R>,
     shift<R>, squares<R>, credit<R>, flush<R>, swaps<R>,
     outside<R>, exchange<R>,
-    argmax<R>, strongest<R, false>, strongest<R, true>, project<R, false>, project<R, true>,
-    rewind<R>, foresee<R>,
+    argmax<R>,
     lasso,
-    moves, tally,
     squared_error, huber, logistic,
 };
 // clang-format on

@@ -7,6 +7,22 @@
 // Under a sign rule, a move needs t > 0. If it turns other weights negative, it is charged
 // the most that dropping one of them would cost, which leaves a close upper bound.
 
+struct MoveProblem {
+    const double* correlations;  // of the sample itself with the candidates
+    const double* norms;         // their squared norms
+    const double* const* gram;   // of each atom of the support with them
+    Index size;
+    const double* inverse;  // H, in rows of `pitch`
+    Index pitch;
+    const double* weights;
+    bool room;         // whether an atom can join without another leaving
+    double tolerance;  // smallest squared norm of an atom outside the others' span
+    double* scratch;   // swap_scratch_size(pitch, 0) floats
+    double* gains;     // out: a row for each drop, and under `room` one for none
+    Index stride;
+    double* best;  // out: each candidate's largest gain, or zero
+};
+
 template <bool Positive>
 void moves_of(const MoveProblem& p, Index width) {
     typedef Vec<double> V;
@@ -23,7 +39,7 @@ void moves_of(const MoveProblem& p, Index width) {
             V sum[4][2];
             UNROLLED_FOR (int q = 0; q < 4; q++) sum[q][0] = sum[q][1] = zero;
             for (Index i = 0; i < size; i++) {
-                const double* g = (const double*)p.gram[i] + at;
+                const double* g = p.gram[i] + at;
                 const V g0 = load(g), g1 = load(g + L);
                 UNROLLED_FOR (int q = 0; q < 4; q++) {
                     const V h = splat(H[i * pitch + j + q]);
@@ -40,7 +56,7 @@ void moves_of(const MoveProblem& p, Index width) {
             const double* const bu = b + u * L;
             V v = load(p.norms + column), c = load(p.correlations + column);
             for (Index j = 0; j < size; j++) {
-                const V g = load((const double*)p.gram[j] + column);
+                const V g = load(p.gram[j] + column);
                 v -= load(bu + 2 * j * L) * g;
                 c -= w[j] * g;
             }
@@ -77,8 +93,8 @@ void moves_of(const MoveProblem& p, Index width) {
     }
 }
 
-void moves(const MoveProblem* p, Index width) {
-    p->positive ? moves_of<true>(*p, width) : moves_of<false>(*p, width);
+void moves(const MoveProblem& p, bool positive, Index width) {
+    positive ? moves_of<true>(p, width) : moves_of<false>(p, width);
 }
 
 // row += count (max(gains, fallback) - best), entry by entry.

@@ -1,0 +1,131 @@
+"""Coding by the compiled engine: least squares on any s atoms, signed or not."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.coding.codes import Codes
+from .._core.coding.tables import SCREENED_METHOD, AtomTables, method_of
+from .._core.team import Team
+from .._problem import Problem
+from .._samples import Samples
+from .._utils.atoms import unit_rows
+from .compiled import CompiledEncoder, NotFiniteError, reciprocals
+from .encoder import Algorithm, Coding, n_gram_rows
+
+# Packing the atoms costs about what it saves in this many products with one vector.
+PACKING_PRODUCTS = 200
+ROUGH_BYTES = 2  # An entry of a screened pursuit's tables.
+
+
+@dataclass(frozen=True)
+class EngineAlgorithm(Algorithm):
+    """A pursuit. Under `ormp` it adds the atom that gains most: of a list, if `screened`."""
+
+    name: str
+    ormp: bool
+    screened: bool = False
+
+    def method(self, problem: Problem, n_atoms: int) -> int:
+        """Give the engine's number for it."""
+        return method_of(
+            self.ormp, self.screened and problem.coupling.screenable, n_atoms
+        )
+
+    @abstractmethod
+    def kernel(
+        self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
+    ) -> Any:
+        """Make the encoder that treats all rows alike, with holes or without."""
+
+
+def tabulate(
+    tables: AtomTables,
+    team: Team,
+    method: int,
+    n_rows: float,
+    capacity: int,
+    old: AtomTables | None = None,
+) -> None:
+    """Add the tables that so many rows will repay."""
+    k, screened = len(tables.scales), method == SCREENED_METHOD
+    # Without a Gram matrix, each list or each atom but the last costs a product.
+    n_products = (
+        0.0 if capacity == 1 else n_rows * (capacity**0.5 if screened else capacity - 1)
+    )
+    n_stored = n_gram_rows(k, ROUGH_BYTES if screened else tables.itemsize, n_products)
+    if screened and n_stored < k:  # A list needs the rows of the whole support.
+        n_stored = 0
+    if n_stored or n_rows + n_products >= PACKING_PRODUCTS:
+        tables.tabulate(team, n_stored, method, old)
+
+
+def is_readable(atoms: NDArray[Any]) -> bool:
+    """Tell whether the engine can read atoms where they are."""
+    return atoms.flags.aligned and atoms.itemsize in atoms.strides
+
+
+class EngineEncoder(CompiledEncoder):
+    """Reads the atoms in place, if they have the rows' type and their squares are in range."""
+
+    def __init__(
+        self,
+        atoms: NDArray[np.floating],
+        coding: Coding,
+        samples: Samples,
+        old: AtomTables | None = None,
+    ) -> None:
+        super().__init__(atoms, coding, samples)
+        assert isinstance(coding.algorithm, EngineAlgorithm)
+        tables = None
+        if atoms.dtype == self.dtype and is_readable(atoms):
+            tables = AtomTables(atoms, self.team)
+        if tables is None or not tables.in_range:
+            unit, norms = unit_rows(atoms)
+            tables = AtomTables(unit.astype(self.dtype, copy=False), self.team)
+            tables.rescale(reciprocals(norms))
+        self.method = coding.algorithm.method(self.problem, len(atoms))
+        tabulate(
+            tables, self.team, self.method, coding.n_rows(samples), self.capacity, old
+        )
+        self.tables, self.scales = tables, tables.scales
+        self.n_rows = samples.shape[0]
+        # Its float64 twin, once a row needs that. Copies share the list.
+        self.precise: list[EngineEncoder] = []
+
+    def renewed(
+        self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
+    ) -> Any:
+        """Write the new tables over the old ones."""
+        return EngineEncoder(atoms, coding, samples, self.tables)
+
+    def fill(
+        self,
+        codes: Codes,
+        X: NDArray[np.floating],
+        starts: NDArray[np.intp] | None,
+        **stops: Any,
+    ) -> None:
+        """Run the engine, and again in float64 where atoms are too alike for float32."""
+        positive = self.problem.positive
+        if self.tables.code(
+            X, codes, starts, self.team, self.method, positive, **stops
+        ):
+            return
+        places = np.flatnonzero(np.asarray(codes.counts) < 0)
+        rows = X[places].astype(np.float64)
+        if not np.isfinite(rows).all():
+            raise NotFiniteError("X contains NaN or infinity.")
+        if not self.precise:
+            # Its tables must not depend on how many rows need it.
+            like = np.broadcast_to(rows[0], (self.n_rows, rows.shape[1]))
+            twin = EngineEncoder(
+                self.dictionary, self.coding, Samples.on(self.team, like)
+            )
+            self.precise.append(twin.on(Team()))
+        self.precise[0].on(self.team).fill_some(codes, places, rows, None, **stops)

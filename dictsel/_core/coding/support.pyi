@@ -1,4 +1,0 @@
-from .view import RowView
-
-class SmallFit:
-    def __init__(self, view: RowView, capacity: int, positive: bool) -> None: ...

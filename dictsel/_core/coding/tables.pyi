@@ -1,0 +1,43 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ..team import Team
+from .codes import Codes
+
+SCREENED_METHOD: int
+
+def method_of(ormp: bool, screened: bool, n_atoms: int) -> int: ...
+
+class AtomTables:
+    scales: NDArray[Any]
+    itemsize: int
+    in_range: bool
+    def __init__(self, atoms: NDArray[Any], team: Team) -> None: ...
+    def rescale(self, factors: NDArray[Any]) -> None: ...
+    def tabulate(
+        self, team: Team, n_stored: int, method: int, old: AtomTables | None = None
+    ) -> None: ...
+    def code(
+        self,
+        X: NDArray[Any],
+        codes: Codes,
+        starts: NDArray[Any] | None,
+        team: Team,
+        method: int,
+        positive: bool,
+        *,
+        max_error: float,
+        price: float,
+        limits: NDArray[Any] | None,
+    ) -> bool: ...
+    def encode(
+        self,
+        X: NDArray[Any],
+        team: Team,
+        method: int,
+        positive: bool,
+        capacity: int,
+        max_error: float,
+        sparse_output: bool,
+    ) -> Any: ...

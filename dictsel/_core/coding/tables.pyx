@@ -1,0 +1,124 @@
+"""OMP and ORMP under the squared error. The engine itself is in ``engine/``."""
+
+import numpy as np
+
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from libcpp.vector cimport vector
+
+from ..engine cimport FEWEST_SCREENED, OMP, ORMP, SCREENED, CodeRows, Method
+from ..passes cimport CACHE_LINE, WIDTH_STEP, Index, build_over, memory_of, padded, start_of
+from .codes cimport Codes, compressed
+
+from ..passes import aligned
+
+SCREENED_METHOD = SCREENED
+
+cdef object empty = np.empty, INT = np.dtype(np.intc)
+
+
+def method_of(bint ormp, bint screened, Index n_atoms):
+    """Give the engine's number for a pursuit among so many atoms."""
+    if screened and n_atoms >= FEWEST_SCREENED:
+        return SCREENED
+    return ORMP if ormp else OMP
+
+
+cdef class AtomTables:
+    """Reads aligned atoms in place, in rows or in columns, and measures them.
+
+    ``scales`` has the reciprocals of their norms. Unless they are ``in_range``, nothing can
+    be coded on them.
+    """
+
+    def __init__(self, atoms, Team team):
+        cdef Py_buffer view
+        cdef Tables* t = &self.tables
+        PyObject_GetBuffer(atoms, &view, PyBUF_STRIDES)
+        cdef Index itemsize = view.itemsize
+        t.atoms, t.count, t.n_features = view.buf, view.shape[0], view.shape[1]
+        t.atom_step, t.feature_step = view.strides[0] // itemsize, view.strides[1] // itemsize
+        PyBuffer_Release(&view)
+        t.width = padded(t.count, WIDTH_STEP)
+        t.stride = t.width + CACHE_LINE // itemsize
+        self.engine = <const Engine*>build_over(t.count, itemsize == 4)[itemsize == 4].engine
+        self.atoms, self.itemsize, self.own_scales = atoms, itemsize, empty(t.width)
+        self.scales, t.scales = self.own_scales[:t.count], <double*>start_of(self.own_scales)
+        with nogil:
+            self.in_range = self.engine.measure(self.tables, team.crew)
+        team.conclude()
+
+    def rescale(self, factors):
+        """Have weights multiplied by these too, where the atoms stand for others."""
+        self.scales = self.scales * factors
+
+    def tabulate(self, Team team, Index n_stored, int method, AtomTables old=None):
+        """Pack the atoms for products, and store the first Gram rows.
+
+        They suit only the `method`. `old` tables, for atoms of this shape and type,
+        give their memory and become void.
+        """
+        cdef Tables* t = &self.tables
+        t.rough = method == SCREENED
+        dtype = np.int16 if t.rough else self.atoms.dtype
+        if old is not None and old.packed is not None and (
+            old.tables.n_stored == n_stored and old.tables.rough == t.rough
+        ):
+            self.packed, self.gram = old.packed, old.gram
+        else:
+            self.packed = aligned(t.width, padded(t.n_features, 2), dtype, False)
+            self.gram = aligned(n_stored, t.stride, dtype, False)
+        t.packed, t.gram, t.n_stored = start_of(self.packed), start_of(self.gram), n_stored
+        with nogil:
+            self.engine.pack(self.tables, team.crew)
+            self.engine.fill_gram(self.tables, team.crew)
+        team.conclude()
+
+    def code(
+        self, X, Codes codes, const Index[::1] starts, Team team, int method, bint positive,
+        *, double max_error, double price, const int[::1] limits,
+    ):
+        """Code C-contiguous rows of the atoms' type, and tell whether none is left out.
+
+        A row that is not finite, or needs float64, gets a negative count.
+        """
+        cdef Request request = Request(
+            memory_of(X), len(X), NULL, NULL, max_error, price, <Method>method, positive,
+            codes.rows,
+        )
+        if starts is not None and starts.shape[0] - 1 < request.n_blocks:
+            request.starts, request.n_blocks = &starts[0], starts.shape[0] - 1
+        if limits is not None:
+            request.limits = &limits[0]
+        return self.run(&request, team)
+
+    def encode(
+        self, X, Team team, int method, bint positive, Index capacity, double max_error,
+        bint sparse_output,
+    ):
+        """Do that at the least cost for a call. Give an array, CSR's three, or else None."""
+        cdef Index n_rows = len(X), k = self.tables.count
+        cdef vector[int] counts = vector[int](n_rows)
+        cdef vector[double] losses = vector[double](n_rows)
+        cdef CodeRows rows = CodeRows(
+            capacity, k, <const double*>memory_of(self.scales), NULL, NULL, NULL,
+            counts.data(), losses.data(), NULL,
+        )
+        if sparse_output:
+            values, indices = empty(n_rows * capacity, X.dtype), empty(n_rows * capacity, INT)
+            rows.values, rows.indices = start_of(values), <int*>start_of(indices)
+        else:
+            values = empty((n_rows, k), X.dtype)
+            rows.dense = start_of(values)
+        cdef Request request = Request(
+            memory_of(X), n_rows, NULL, NULL, max_error, 0, <Method>method, positive, rows
+        )
+        if not self.run(&request, team):
+            return None
+        return compressed(&rows, n_rows, values, indices) if sparse_output else values
+
+    cdef bint run(self, const Request* request, Team team) except -1:
+        cdef bint complete
+        with nogil:
+            complete = (<Engine*>self.engine).code(self.tables, request[0], team.crew)
+        team.conclude()
+        return complete

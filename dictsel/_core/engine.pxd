@@ -1,0 +1,88 @@
+from .passes cimport Index
+from .team cimport Crew
+
+
+cdef extern from "engine/engine.hpp" nogil:
+    enum:
+        FEWEST_SCREENED
+
+    cdef enum Method:
+        OMP, ORMP, SCREENED
+
+    cdef struct Tables:
+        const void* atoms
+        Index count, n_features, atom_step, feature_step, width, stride
+        double* scales
+        void* packed
+        void* gram
+        Index n_stored
+        bint rough
+
+    cdef struct CodeRows:
+        Index capacity, n_atoms
+        const double* scales
+        int* indices
+        void* values
+        void* dense
+        int* counts
+        double* losses
+        double* gains
+
+    cdef struct Request:
+        const void* X
+        Index n_blocks
+        const Index* starts
+        const int* limits
+        double max_error, price
+        Method method
+        bint positive
+        CodeRows codes
+
+    cdef struct SearchSpace:
+        const double* atoms
+        const double* packed
+        const double* packed_squares
+        const double* centre
+        const double* squares
+        const double* gram
+        const int* slots
+        const Index* groups
+        const Index* caps
+        Index count, n_features, length, width, stride
+        bint positive
+
+    cdef struct SearchRequest:
+        const void* X
+        Index n_rows
+        double max_error
+        bint swaps, afresh
+        const int* supports
+        const CodeRows* opening
+        CodeRows codes
+
+    cdef struct PairRequest:
+        const void* X
+        const double* counts
+        const int* supports
+        const Index* chosen
+        const Index* chunks
+        Index capacity, n_chosen, n_chunks
+        double* tables
+        double* costs
+
+    cdef cppclass LonePursuit:
+        Index size
+        const int* support
+        const double* weights
+        double run(const void*, double, Index, Index)
+
+    cdef cppclass Engine:
+        bint measure(const Tables&, Crew&) const
+        void pack(const Tables&, Crew&) const
+        void fill_gram(const Tables&, Crew&) const
+        bint code(const Tables&, const Request&, Crew&) except +
+        bint search(const SearchSpace&, const SearchRequest&, Crew&) except +
+        void price_pairs(const SearchSpace&, const PairRequest&, Crew&) except +
+        LonePursuit* lone_pursuit(const void*, Index, Index) except +
+
+    void write_code[R](const CodeRows&, Index, const int*, const double*, Index, double)

@@ -1,0 +1,76 @@
+// Builds the engine for vectors of VECTOR_BYTES bytes. Each file uses only those above it.
+#include "memory.hpp"
+#include "support.hpp"
+#include "pursuit.hpp"
+#include "rough.hpp"
+#include "dictionary.hpp"
+#include "shortlist.hpp"
+#include "solver.hpp"
+#include "exact.hpp"
+#include "screened.hpp"
+#include "in_step.hpp"
+#include "batches.hpp"
+#include "posed.hpp"
+#include "moves.hpp"
+#include "search.hpp"
+#include "searches.hpp"
+
+template <class R>
+class LoneOmp final : public LonePursuit {
+public:
+    LoneOmp(const R* gram, Index stride, Index capacity)
+        : pursuit(capacity, stride, 1, false, false) {
+        field.gram = gram, field.stride = stride;
+        support = pursuit.fit.columns, weights = pursuit.fit.weights;
+    }
+
+    double run(const void* correlations, double energy, Index width, Index limit) override {
+        field.correlations = (const R*)correlations, field.energy = energy;
+        field.width = padded(width, Leader<R>::STEP);
+        pursuit.begin(field, {limit});
+        pursuit.advance(limit);
+        size = pursuit.fit.size;
+        return larger(pursuit.fit.left, 0.0);
+    }
+
+private:
+    StoredField<R> field;
+    Pursuit<R> pursuit;
+};
+
+template <class R>
+struct TypedEngine final : Engine {
+    bool measure(const Tables& tables, Crew& crew) const override {
+        Measuring<R> job{Dictionary<R>(tables)};
+        crew.spread(job, job.atoms.n_bands());
+        return job.safe;
+    }
+    void pack(const Tables& tables, Crew& crew) const override {
+        Packing<R> job{Dictionary<R>(tables)};
+        crew.spread(job, job.atoms.n_bands());
+    }
+    void fill_gram(const Tables& tables, Crew& crew) const override {
+        GramFilling<R> job{Dictionary<R>(tables), crew};
+        crew.spread(job, padded(tables.n_stored, job.CHUNK) / job.CHUNK);
+    }
+    bool code(const Tables& tables, const Request& request, Crew& crew) const override {
+        return code_blocks<R>(tables, request, crew);
+    }
+    bool search(const SearchSpace& space, const SearchRequest& request,
+                Crew& crew) const override {
+        SearchCoding<R> job{{space, crew}, request};
+        crew.spread(job, padded(request.n_rows, PRODUCT_ROWS) / PRODUCT_ROWS);
+        return job.rows.finite;
+    }
+    void price_pairs(const SearchSpace& space, const PairRequest& request,
+                     Crew& crew) const override {
+        PairPricing<R> job{{space, crew}, request};
+        crew.spread(job, request.n_chunks);
+    }
+    LonePursuit* lone_pursuit(const void* gram, Index stride, Index capacity) const override {
+        return new LoneOmp<R>((const R*)gram, stride, capacity);
+    }
+};
+
+template <class R>
+constexpr TypedEngine<R> ENGINE{};

@@ -1,0 +1,300 @@
+// Products with atoms that stay where their owner has them, and the tables made from those.
+//
+// A few rows against many atoms are bound by memory, and a copy of the atoms would cost more
+// than the coding. In each kernel, an entry's sum does not depend on the tile that holds it.
+
+// out[v][at + a] = atoms[a] . vectors[v], for four atoms that have no padding. Meanwhile it
+// asks for the memory at `ahead`, at `pace` bytes for each vector of features.
+template <class R, int N>
+INLINE void cross_tile(const R* const (&atoms)[4], const R* const* vectors, Index n_features,
+                       const double* scales, R* const* out, Index at, const char* ahead,
+                       Index pace) {
+    constexpr int L = LANES<R>;
+    Vec<R> sum[N][4] = {};
+    const auto add = [&](Index f, Vec<R>(&x)[N]) {
+        UNROLLED_FOR (int a = 0; a < 4; a++) {
+            Vec<R> entries = load(atoms[a] + f);
+            keep_in_register(entries);
+            UNROLLED_FOR (int v = 0; v < N; v++) sum[v][a] += entries * x[v];
+        }
+    };
+    Vec<R> x[N];
+    Index f = 0;
+    for (; f + L <= n_features; f += L, ahead += pace) {
+        prefetch(ahead);
+        if (N == 1) prefetch(ahead + pace / 2);
+        UNROLLED_FOR (int v = 0; v < N; v++) x[v] = load(vectors[v] + f);
+        add(f, x);
+    }
+    if (f && f < n_features) {  // The last vector overlaps the one before.
+        const Index last = n_features - L;
+        UNROLLED_FOR (int v = 0; v < N; v++)
+            x[v] = ramp<R>() >= R(f - last) ? load(vectors[v] + last) : Vec<R>{};
+        add(last, x);
+    }
+    UNROLLED_FOR (int v = 0; v < N; v++) {
+        R totals[4];
+        fold_four<R, Sum>(sum[v], totals);
+        for (Index g = 0; !f && g < n_features; g++)
+            UNROLLED_FOR (int a = 0; a < 4; a++) totals[a] += atoms[a][g] * vectors[v][g];
+        UNROLLED_FOR (int a = 0; a < 4; a++) out[v][at + a] = totals[a] * R(scales[a]);
+    }
+}
+
+// The same for any number of vectors, and the atoms `atom(start)` to `atom(stop - 1)`.
+template <class R, class Locate>
+void cross(Locate atom, const double* scales, Index start, Index stop, const R* const* vectors,
+           R* const* out, Index n_vectors, Index n_features) {
+    const Index n_tiles = (n_vectors + 2) / 3, pace = 4 * sizeof(Vec<R>) / n_tiles;
+    for (Index at = start; at < stop; at += 4) {
+        const R* four[4];
+        UNROLLED_FOR (int a = 0; a < 4; a++) four[a] = atom(smaller(at + a, stop - 1));
+        const char* ahead = (const char*)atom(smaller(at + 4, stop - 1));
+        const Index share = 4 * n_features * sizeof(R) / n_tiles;
+        Index v = 0;
+        for (; v + 3 <= n_vectors; v += 3, ahead += share)
+            cross_tile<R, 3>(four, vectors + v, n_features, scales + at, out + v, at, ahead,
+                             pace);
+        if (n_vectors - v == 2)
+            cross_tile<R, 2>(four, vectors + v, n_features, scales + at, out + v, at, ahead,
+                             pace);
+        if (n_vectors - v == 1)
+            cross_tile<R, 1>(four, vectors + v, n_features, scales + at, out + v, at, ahead,
+                             pace);
+    }
+}
+
+// For atoms in columns: adds the share of `depth` features, from `first` on, to N products.
+template <class R, int N>
+INLINE void add_features(const R* top, Index step, Index first, Index depth, Index start,
+                         Index stop, const R* const* vectors, R* const* out) {
+    constexpr int L = LANES<R>, AHEAD = 4 * CACHE_LINE / sizeof(R);
+    for (Index at = start; at < stop; at += 2 * L) {
+        Vec<R> sum[N][2];
+        UNROLLED_FOR (int v = 0; v < N; v++)
+            UNROLLED_FOR (int u = 0; u < 2; u++) sum[v][u] = load(out[v] + at + u * L);
+        for (Index f = first; f < first + depth; f++) {
+            const R* row = top + f * step + at;
+            const Vec<R> entries[2] = {load(row), load(row + L)};
+            prefetch(row + AHEAD);
+            UNROLLED_FOR (int v = 0; v < N; v++)
+                UNROLLED_FOR (int u = 0; u < 2; u++) sum[v][u] += vectors[v][f] * entries[u];
+        }
+        UNROLLED_FOR (int v = 0; v < N; v++)
+            UNROLLED_FOR (int u = 0; u < 2; u++) store(out[v] + at + u * L, sum[v][u]);
+    }
+}
+
+template <class R>
+struct Dictionary : Tables {
+    explicit Dictionary(const Tables& tables) : Tables(tables) {}
+
+    bool in_rows() const { return feature_step == 1; }
+    const R* atom(Index j) const { return (const R*)atoms + j * atom_step; }
+    const R* gram_row(Index j) const {
+        return j < n_stored ? (const R*)gram + j * stride : nullptr;
+    }
+    const Rough* rough_row(Index j) const { return (const Rough*)gram + j * stride; }
+    // The width that a pursuit needs: a few atoms leave tiles empty.
+    Index pursued() const {
+        return count < WIDTH_STEP ? padded(count, Leader<R>::STEP) : width;
+    }
+
+    // The atoms that one thread takes at a time: whole pages, if they are in columns.
+    Index band() const {
+        constexpr Index BYTES = 1 << 19, LEAST_COLUMNS = 2048;
+        const Index n_bytes = n_features * (rough ? sizeof(Rough) / 2 : sizeof(R));
+        const Index n_atoms = padded(1 + BYTES / n_bytes, WIDTH_STEP);
+        return in_rows() || packed ? n_atoms : larger(n_atoms, LEAST_COLUMNS);
+    }
+    Index n_bands() const { return (width + band() - 1) / band(); }
+
+    // out += weight times a unit atom
+    void add_atom(Index j, double weight, R* __restrict out) const {
+        const R *entries = atom(j), factor = R(weight * scales[j]);
+        for (Index f = 0; f < n_features; f++) out[f] += factor * entries[f * feature_step];
+    }
+    void fetch_atom(Index j) const {
+        if (in_rows()) fetch(atom(j), n_features * sizeof(R));
+    }
+    void copy_atom(Index j, R* __restrict out) const {
+        const R *entries = atom(j), factor = R(scales[j]);
+        if (in_rows())
+            for (Index f = 0; f < n_features; f++) out[f] = factor * entries[f];
+        else
+            for (Index f = 0; f < n_features; f++) out[f] = factor * entries[f * feature_step];
+    }
+
+    // Writes some columns of the inner products of up to PRODUCT_ROWS vectors, if it is packed.
+    // It may ask meanwhile for as many vectors that are `next`.
+    void multiply(const R* const* vectors, R* const* out, Index n, Index start, Index stop,
+                  const R* next = nullptr) const {
+        if (rough)
+            return rough_product(vectors, out, n, (const RoughPair*)packed, n_features, start,
+                                 stop);
+        product_band<R>((RowList)vectors, (void* const*)out, n, (const R*)packed, n_features,
+                        start, stop, width * n_features * Index(sizeof(R)) > FAR_BYTES, next);
+    }
+
+    // Writes one band of the vectors' inner products with the unit atoms.
+    void correlate(const R* const* vectors, R* const* out, Index n, Index which) const {
+        const Index start = which * band(), end = smaller(start + band(), width);
+        const Index stop = smaller(end, count);
+        if (packed) return multiply(vectors, out, n, start, end);
+        for (Index v = 0; v < n; v++)
+            std::fill(out[v] + (in_rows() ? larger(start, stop) : start), out[v] + end, R(0));
+        if (!in_rows()) return correlate_columns(vectors, out, n, start, stop);
+        cross<R>([this](Index j) { return atom(j); }, scales, start, stop, vectors, out, n,
+                 n_features);
+    }
+
+private:
+    void correlate_columns(const R* const* vectors, R* const* out, Index n, Index start,
+                           Index stop) const {
+        constexpr Index DEPTH = 8;  // features read side by side: each is a stream from memory
+        const Index tiled = stop - (stop - start) % (2 * LANES<R>);
+        for (Index f = 0; f < n_features; f += DEPTH) {
+            const Index depth = smaller(DEPTH, n_features - f);
+            Index v = 0;
+            for (; v + 4 <= n; v += 4)
+                add_features<R, 4>(atom(0), feature_step, f, depth, start, tiled, vectors + v,
+                                   out + v);
+            for (; v < n; v++)
+                add_features<R, 1>(atom(0), feature_step, f, depth, start, tiled, vectors + v,
+                                   out + v);
+        }
+        for (Index v = 0; v < n; v++) {
+            for (Index f = 0; f < n_features; f++)
+                for (Index j = tiled; j < stop; j++)
+                    out[v][j] += vectors[v][f] * atom(j)[f * feature_step];
+            for (Index j = start; j < stop; j++) out[v][j] *= R(scales[j]);
+        }
+    }
+};
+
+// out[j][i] = in[i][j], by squares that stay in the first-level cache.
+template <class T>
+void transpose(const T* in, Index in_step, T* out, Index out_step, Index n_rows,
+               Index n_columns) {
+    constexpr Index SIDE = CACHE_LINE / sizeof(T);
+    for (Index left = 0; left < n_columns; left += SIDE)
+        for (Index top = 0; top < n_rows; top += SIDE)
+            for (Index j = left; j < smaller(left + SIDE, n_columns); j++)
+                for (Index i = top, stop = smaller(top + SIDE, n_rows); i < stop; i++)
+                    out[j * out_step + i] = in[i * in_step + j];
+}
+
+// Fills the scales of a band.
+template <class R>
+struct Measuring {
+    const Dictionary<R> atoms;
+    std::atomic<bool> safe{true};
+
+    void run(Index which, int) {
+        const Index start = which * atoms.band(), d = atoms.n_features;
+        const Index stop = smaller(start + atoms.band(), atoms.count);
+        double* __restrict squares = atoms.scales;
+        std::fill(squares + start, squares + smaller(start + atoms.band(), atoms.width), 0.0);
+        {
+            const FloatMode flush;
+            for (Index j = start; atoms.in_rows() && j < stop; j++)
+                squares[j] = energy<R>(atoms.atom(j), d);
+            for (Index f = 0; !atoms.in_rows() && f < d; f++) {
+                const R* row = atoms.atom(0) + f * atoms.feature_step;
+                for (Index j = start; j < stop; j++) squares[j] += double(row[j]) * row[j];
+            }
+        }
+        for (Index j = start; j < stop; j++) {
+            const bool in_range = Precision<R>::in_range(squares[j]);
+            for (Index f = 0; !in_range && f < d; f++)
+                if (atoms.atom(j)[f * atoms.feature_step] != 0) safe = false;
+            squares[j] = in_range ? R(1 / std::sqrt(squares[j])) : 0;
+        }
+    }
+};
+
+// Lays out the unit atoms of a band, for `product` or `rough_product`.
+template <class R>
+struct Packing {
+    const Dictionary<R> atoms;
+
+    void run(Index which, int) const {
+        const FloatMode flush;
+        const Index start = which * atoms.band(),
+                    stop = smaller(start + atoms.band(), atoms.width);
+        if (atoms.rough)
+            lay_out<RoughPair, ROUGH_PANEL>(start, stop, (atoms.n_features + 1) / 2);
+        else
+            lay_out<R, PANEL<R>>(start, stop, atoms.n_features);
+    }
+
+    // As (panels, length, Panel).
+    template <class Entry, int Panel>
+    void lay_out(Index start, Index stop, Index length) const {
+        const Buffer<Entry> rows(Panel * length, false);
+        const Buffer<R> unit(atoms.n_features, false);
+        const Buffer<Rough> rough(2 * length, false);
+        for (Index first = start; first < stop; first += Panel) {
+            for (Index i = 0; i < Panel; i++) {
+                Entry* row = rows + i * length;
+                if (first + i >= atoms.count) {
+                    std::fill_n(row, length, Entry(0));
+                } else if constexpr (std::is_same_v<Entry, R>) {
+                    atoms.copy_atom(first + i, row);
+                } else {
+                    atoms.copy_atom(first + i, unit);
+                    to_rough<R>(unit, ROUGH_ONE, atoms.n_features, rough);
+                    std::memcpy(row, rough, length * sizeof(Entry));
+                }
+            }
+            transpose<Entry>(rows, length, (Entry*)atoms.packed + first * length, Panel, Panel,
+                             length);
+        }
+    }
+};
+
+// Fills some Gram rows: if the matrix is whole, up to the diagonal, and mirrored. An entry is
+// the same sum either way.
+template <class R>
+struct GramFilling {
+    const Dictionary<R> atoms;
+    Crew& crew;
+    static constexpr Index CHUNK = 192;  // rows: whole products, and whole tiles of columns
+
+    void run(Index chunk, int member) const {
+        const FloatMode flush;
+        // The longest rows come first, so that the threads end together.
+        const Index first = padded(atoms.n_stored, CHUNK) - (chunk + 1) * CHUNK;
+        const Index stop = smaller(first + CHUNK, atoms.n_stored), d = atoms.n_features;
+        const bool whole = atoms.n_stored == atoms.count;
+        const Buffer<R> unit(PRODUCT_ROWS * d, false);
+        const Buffer<R> results(atoms.rough * PRODUCT_ROWS * atoms.stride, false);
+        for (Index top = first; top < stop && !crew.interrupted(member); top += PRODUCT_ROWS) {
+            const Index n = smaller(PRODUCT_ROWS, stop - top);
+            const Index reach = whole ? padded(stop, WIDTH_STEP) : atoms.width;
+            R *rows[PRODUCT_ROWS], *out[PRODUCT_ROWS];
+            for (Index i = 0; i < n; i++) {
+                atoms.copy_atom(top + i, rows[i] = unit + i * d);
+                out[i] = atoms.rough ? results + i * atoms.stride : row<R>(top + i);
+            }
+            atoms.multiply(rows, out, n, 0, reach);
+            for (Index i = 0; atoms.rough && i < n; i++)
+                to_rough<R>(out[i], ROUGH_ONE, reach, row<Rough>(top + i));
+        }
+        atoms.rough ? finish<Rough>(first, stop, whole) : finish<R>(first, stop, whole);
+    }
+
+    template <class Entry>
+    Entry* row(Index j) const {
+        return (Entry*)atoms.gram + j * atoms.stride;
+    }
+
+    template <class Entry>
+    void finish(Index first, Index stop, bool whole) const {
+        for (Index j = first; j < stop; j++)
+            std::fill(row<Entry>(j) + atoms.count, row<Entry>(j + 1), Entry(0));
+        if (whole)
+            transpose(row<Entry>(first), atoms.stride, row<Entry>(0) + first, atoms.stride,
+                      stop - first, first);
+    }
+};

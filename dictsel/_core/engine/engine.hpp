@@ -1,0 +1,173 @@
+// What compiled code sees of the engine that codes rows under the squared error. It needs
+// neither Python nor the GIL, and keeps nothing between calls.
+//
+// The other headers of this folder are templates over the number type, built once for each
+// instruction set. Only here does a `void*` stand for numbers, of the engine's own type.
+#pragma once
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+#include <memory>
+#include <vector>
+
+#if defined(__x86_64__) && defined(__GNUC__)
+#include <immintrin.h>
+#endif
+
+#include "../team.hpp"
+#include "../vector/passes.hpp"
+
+// Atoms of any norm, where their owner has them, and the tables that may be made of them.
+struct Tables {
+    const void* atoms;
+    Index count, n_features;
+    Index atom_step, feature_step;  // in numbers; one of them is 1
+    Index width, stride;            // of a row of correlations, and from one to the next
+    double* scales;                 // `width` reciprocals of norms, or zeros
+    void* packed;                   // the unit atoms, for `product`; or null
+    void* gram;                     // the Gram rows of the first `n_stored` unit atoms
+    Index n_stored;
+    bool rough;  // whether those two hold 16-bit integers, as a screened pursuit needs
+};
+
+// With fewer atoms, a list would save nothing, and a screened pursuit is ORMP.
+constexpr Index FEWEST_SCREENED = 1024;
+
+// Where codes go: into `dense` unless that is null, and else into rows of `capacity`.
+struct CodeRows {
+    Index capacity, n_atoms;
+    const double* scales;  // multiply the weights of unit atoms
+    int* indices;
+    void *values, *dense;
+    int* counts;
+    double* losses;
+    double* gains;  // the highest price at which a row takes each further atom; or null
+};
+
+// The count of a row that is left uncoded: it is not finite, or it needs float64.
+constexpr int LEFT_OUT = -1;
+
+enum Method { OMP, ORMP, SCREENED };  // The last takes single rows, and rough tables or none.
+
+// Rows to code. Those of a block share their atoms, and then have no sign rule.
+struct Request {
+    const void* X;
+    Index n_blocks;
+    const Index* starts;  // the bounds of the blocks, or null for single rows
+    const int* limits;    // the most atoms for each block, or null
+    double max_error;     // a block stops once its mean squared error is no larger,
+    double price;         // or once an atom would gain less
+    Method method;
+    bool positive;
+    CodeRows codes;
+};
+
+// Atoms in float64 for a search over supports, and what it must honour.
+struct SearchSpace {
+    const double *atoms, *packed;  // in rows of `length`, and for `product`
+    const double* packed_squares;  // null unless NaN marks a missing entry
+    const double* centre;          // under fractions, what was taken off the atoms; else null
+    const double* squares;         // the atoms' squared norms, padded
+    const double* gram;            // an atom's Gram row is at its entry of `slots`, unless -1
+    const int* slots;
+    const Index *groups, *caps;  // null without caps
+    Index count, n_features, length, width, stride;
+    bool positive;
+};
+
+// Rows to code by a search. Without `swaps` it is ORMP.
+struct SearchRequest {
+    const void* X;
+    Index n_rows;
+    double max_error;
+    bool swaps;
+    const int* supports;  // where swaps start, in rows of `capacity` padded with -1; or null
+    bool afresh;          // whether they also start from ORMP's support
+    const CodeRows* opening;  // sparse codes that a row keeps if they leave less; or null
+    CodeRows codes;
+};
+
+// For the gain of exchanging each chosen atom j for each candidate. A chunk's table has a row
+// for each j, with what its users gain beyond a last row, which all rows gain. `costs` is what
+// they lose if j goes and nothing comes.
+struct PairRequest {
+    const void* X;
+    const double* counts;  // the weights of the rows
+    const int* supports;   // in rows of `capacity`, padded with -1
+    const Index *chosen, *chunks;
+    Index capacity, n_chosen, n_chunks;
+    double *tables, *costs;
+};
+
+// OMP for one row at a time, on a Gram matrix that may change between rows.
+struct LonePursuit {
+    virtual ~LonePursuit() {}
+    // Returns the energy that is left.
+    virtual double run(const void* correlations, double energy, Index width, Index limit) = 0;
+    Index size = 0;
+    const int* support = nullptr;
+    const double* weights = nullptr;
+};
+
+struct Engine {
+    // Fills `scales`. False if an atom is not finite, or its squares leave the type's range.
+    virtual bool measure(const Tables& tables, Crew& crew) const = 0;
+    // Then fills `packed`, and after that `gram`.
+    virtual void pack(const Tables& tables, Crew& crew) const = 0;
+    virtual void fill_gram(const Tables& tables, Crew& crew) const = 0;
+    // Returns whether it left no row out.
+    virtual bool code(const Tables& tables, const Request& request, Crew& crew) const = 0;
+    // Returns whether the rows are finite.
+    virtual bool search(const SearchSpace& space, const SearchRequest& request,
+                        Crew& crew) const = 0;
+    virtual void price_pairs(const SearchSpace& space, const PairRequest& request,
+                             Crew& crew) const = 0;
+    virtual LonePursuit* lone_pursuit(const void* gram, Index stride, Index capacity) const = 0;
+
+protected:
+    ~Engine() = default;
+};
+
+// The limits of each type's arithmetic, for unit atoms.
+template <class R>
+struct Precision {
+    static constexpr bool SINGLE = sizeof(R) == 4;
+    // The least squared norm that an atom must have outside a span to join it.
+    static constexpr double TOLERANCE = SINGLE ? 1e-4 : 1e-10;
+    // This share of a row's energy is a squared correlation that rounding alone could give.
+    static constexpr double NOISE = SINGLE ? 4e-12 : 1e-26;
+    // Within this factor of 1, a squared norm is safe from overflow and underflow.
+    static constexpr double RANGE = SINGLE ? 1e18 : 1e200;
+    static bool in_range(double square) { return 1 / RANGE < square && square < RANGE; }
+};
+
+// Empties a row's dense code, and gives where its weights go.
+template <class R>
+inline R* open_code(const CodeRows& codes, Index row) {
+    if (!codes.dense) return (R*)codes.values + row * codes.capacity;
+    R* out = (R*)codes.dense + row * codes.n_atoms;
+    std::memset(out, 0, codes.n_atoms * sizeof(R));
+    return out;
+}
+
+// Writes the weights of unit atoms, times `scale`, in the order of the atoms and without zeros.
+template <class R>
+inline void write_code(const CodeRows& codes, Index row, const int* atoms,
+                       const double* weights, Index size, double scale) {
+    R* out = open_code<R>(codes, row);
+    int count = 0;
+    for (Index j = 0; j < size; j++) count += weights[j] != 0;
+    for (Index j = 0; j < size; j++) {
+        if (weights[j] == 0) continue;
+        int place = atoms[j];
+        if (!codes.dense) {
+            place = 0;
+            for (Index i = 0; i < size; i++) place += atoms[i] < atoms[j];
+            for (Index i = 0; count < size && i < size; i++)
+                place -= atoms[i] < atoms[j] && weights[i] == 0;
+            codes.indices[row * codes.capacity + place] = atoms[j];
+        }
+        out[place] = R(weights[j] * scale * codes.scales[atoms[j]]);
+    }
+    codes.counts[row] = count;
+}

@@ -1,0 +1,103 @@
+// Inner products from 16-bit integers, which are good to about 1e-5 for unit vectors. They take
+// half the memory of float32 and, on x86, as little as half the time. They only ever nominate.
+
+typedef std::int16_t Rough;
+typedef std::int32_t RoughPair;  // two features, or a sum of products
+// What 1 becomes. By Cauchy and Schwarz, no sum of products of unit vectors then overflows.
+constexpr double ROUGH_ONE = 32000;
+constexpr int ROUGH_VECTORS = 2, ROUGH_PANEL = ROUGH_VECTORS * LANES<RoughPair>;
+
+template <class R>
+INLINE Rough to_rough(R value) {
+    return Rough(value + std::copysign(R(0.5), value));
+}
+
+// Writes `factor` times a vector, as whole pairs.
+template <class R>
+INLINE void to_rough(const R* __restrict x, R factor, Index n, Rough* __restrict out) {
+    for (Index f = 0; f < n; f++) out[f] = to_rough(factor * x[f]);
+    if (n % 2) out[n] = 0;
+}
+
+// Multiplies the halves of each lane, and adds the two products.
+INLINE Vec<RoughPair> multiply_pairs(Vec<RoughPair> a, Vec<RoughPair> b) {
+#if X86_VECTOR_BYTES == 64
+    return (Vec<RoughPair>)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+#elif X86_VECTOR_BYTES == 32
+    return (Vec<RoughPair>)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+#elif X86_VECTOR_BYTES == 16
+    return (Vec<RoughPair>)_mm_madd_epi16((__m128i)a, (__m128i)b);
+#else
+    const Vec<RoughPair> low_a = ((a & 0xffff) ^ 0x8000) - 0x8000;
+    const Vec<RoughPair> low_b = ((b & 0xffff) ^ 0x8000) - 0x8000;
+    return low_a * low_b + (a >> 16) * (b >> 16);
+#endif
+}
+
+template <class R>
+INLINE Vec<R> load_rough(const Rough* p) {
+#if X86_VECTOR_BYTES == 32
+    if constexpr (sizeof(R) == 4)  // GCC would convert each half on its own.
+        return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i*)p)));
+#endif
+    R values[LANES<R>];
+    UNROLLED_FOR (int i = 0; i < LANES<R>; i++) values[i] = p[i];
+    return load(values);
+}
+
+// One panel of products for some rows, while it asks for the memory at `ahead`.
+template <class R, int Rows>
+INLINE void rough_tile(const RoughPair* x, const R* factors, R* const* out, Index at,
+                       const RoughPair* panel, Index n_pairs, const char* ahead, Index pace) {
+    constexpr int L = LANES<RoughPair>;
+    Vec<RoughPair> sum[Rows][ROUGH_VECTORS] = {};
+    _Pragma("GCC unroll 2") for (Index f = 0; f < n_pairs; f++, panel += ROUGH_PANEL) {
+        prefetch(ahead += pace);
+        Vec<RoughPair> atoms[ROUGH_VECTORS];
+        UNROLLED_FOR (int u = 0; u < ROUGH_VECTORS; u++) atoms[u] = load(panel + u * L);
+        UNROLLED_FOR (int r = 0; r < Rows; r++) {
+            const Vec<RoughPair> pair = splat(x[r * n_pairs + f]);
+            UNROLLED_FOR (int u = 0; u < ROUGH_VECTORS; u++) {
+                sum[r][u] += multiply_pairs(pair, atoms[u]);
+                keep_in_register(sum[r][u]);
+            }
+        }
+    }
+    UNROLLED_FOR (int r = 0; r < Rows; r++) {
+        RoughPair sums[ROUGH_PANEL];
+        UNROLLED_FOR (int u = 0; u < ROUGH_VECTORS; u++) store(sums + u * L, sum[r][u]);
+        R* __restrict row = out[r] + at, factor = factors[r];
+        for (int i = 0; i < ROUGH_PANEL; i++) row[i] = factor * R(sums[i]);
+    }
+}
+
+// The columns from `start` to `stop` of up to PRODUCT_ROWS vectors' products with the atoms,
+// which `packed` holds as (panels, pairs of features, ROUGH_PANEL).
+template <class R>
+void rough_product(const R* const* vectors, R* const* out, Index n, const RoughPair* packed,
+                   Index n_features, Index start, Index stop) {
+    const Index n_pairs = (n_features + 1) / 2;
+    const Buffer<RoughPair> x(n * n_pairs, false);
+    const Buffer<Rough> row(2 * n_pairs, false);
+    R factors[PRODUCT_ROWS];
+    for (Index r = 0; r < n; r++) {
+        const double norm = std::sqrt(energy<R>(vectors[r], n_features));
+        to_rough(vectors[r], R(norm > 0 ? ROUGH_ONE / norm : 0), n_features, row);
+        std::memcpy(x + r * n_pairs, row, n_pairs * sizeof(RoughPair));
+        factors[r] = R(norm / (ROUGH_ONE * ROUGH_ONE));
+    }
+    const Index n_tiles = n / 6 + n % 6;
+    const Index pace =
+        (ROUGH_PANEL * sizeof(RoughPair) + n_tiles - 1) / larger(n_tiles, Index(1));
+    for (Index at = start; at < stop; at += ROUGH_PANEL) {
+        const RoughPair* panel = packed + at * n_pairs;
+        const char* ahead = (const char*)(panel + ROUGH_PANEL * n_pairs);
+        Index r = 0;
+        for (; r + 6 <= n; r += 6, ahead += pace * n_pairs)
+            rough_tile<R, 6>(x + r * n_pairs, factors + r, out + r, at, panel, n_pairs, ahead,
+                             pace);
+        for (; r < n; r++, ahead += pace * n_pairs)
+            rough_tile<R, 1>(x + r * n_pairs, factors + r, out + r, at, panel, n_pairs, ahead,
+                             pace);
+    }
+}

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import os
 import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 RELATIONS = {"<": operator.lt, "<=": operator.le, ">=": operator.ge, ">": operator.gt}
 PAUSE = 0.12  # seconds for which BLAS threads may go on spinning after a call
 LEAST_TURN = 0.1  # seconds for which a quick call is repeated
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "dictsel")
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,11 @@ class Row:
         return self.name, figure, limit, self.verdict, self.detail
 
 
+def with_goal(row: Row, goal: float) -> tuple[Row, Row]:
+    """Give a row that has a target, and its figure again under a harder bound."""
+    return row, Row(f"{row.name}, goal", row.figure, row.unit, (row.limit[0], goal))
+
+
 COLUMNS = ("What", "Figure", "Limit", "Result", "Measured")
 
 # A group of benchmarks yields its rows, and notes on how they were measured.
@@ -57,6 +64,19 @@ class Timed(NamedTuple):
     result: Any
 
 
+class Turn(NamedTuple):
+    """The best of the calls in one turn, and the seconds that they all took."""
+
+    best: Timed
+    spent: float
+
+
+class Elsewhere(NamedTuple):
+    """A call that another process times, so that reaching that process costs nothing."""
+
+    take_turn: Callable[[], Turn]
+
+
 @dataclass(frozen=True)
 class Run:
     """The options of a run."""
@@ -65,13 +85,14 @@ class Run:
     output: Path | None = None
     sets: Sequence[str] = ()  # Of the panel. None means all,
     seeds: Sequence[int] = ()  # and the usual three.
+    only: str = ""  # Text in the name of each job to run, where a group lists its jobs.
 
     def size(self, full: int, quick: int) -> int:
         """Choose between the real size and one that only tries the code."""
         return quick if self.quick else full
 
     def race(
-        self, *calls: Callable[[], Any], turns: int = 5, budget: float = 4.0
+        self, *calls: Callable[[], Any] | Elsewhere, turns: int = 5, budget: float = 4.0
     ) -> list[Timed]:
         """Time the calls in turns, so that all meet the same noise, and keep the best.
 
@@ -84,13 +105,27 @@ class Run:
                 if spent[i] >= budget:
                     continue
                 time.sleep(0 if self.quick else PAUSE)
-                end_of_turn = spent[i] + LEAST_TURN
-                while spent[i] < end_of_turn:
-                    timed = once(call)
-                    spent[i] += timed.seconds
-                    if timed.seconds < best[i].seconds:
-                        best[i] = timed
+                elsewhere = isinstance(call, Elsewhere)
+                turn = call.take_turn() if elsewhere else take_turn(call)
+                spent[i] += turn.spent
+                best[i] = fastest(best[i], turn.best)
         return best
+
+
+def take_turn(call: Callable[[], Any]) -> Turn:
+    """Time a call once, or again and again if it is quick."""
+    best, spent = Timed(math.inf, None), 0.0
+    while spent < LEAST_TURN:
+        timed = once(call)
+        spent += timed.seconds
+        if timed.seconds < best.seconds:
+            best = timed
+    return Turn(best, spent)
+
+
+def fastest(*timings: Timed) -> Timed:
+    """Give the timing that took the least."""
+    return min(timings, key=lambda timed: timed.seconds)
 
 
 def once(call: Callable[[], Any]) -> Timed:

@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 from importlib import import_module
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -51,7 +51,7 @@ def describe() -> dict[str, str]:
         "System": f"{platform.system()} {platform.machine()}, "
         f"Python {platform.python_version()}",
         "dictsel": f"{dictsel.__version__}, {instruction_set()} kernels",
-        "Packages": ", ".join(f"{name} {version(name)}" for name in PACKAGES),
+        "Packages": ", ".join(f"{name} {_version(name)}" for name in PACKAGES),
     }
     for info in sorted(threadpool_info(), key=lambda info: info["filepath"]):
         if info["user_api"] == "blas":
@@ -62,6 +62,19 @@ def describe() -> dict[str, str]:
                 f"threads: {info['num_threads']}"
             )
     return facts
+
+
+def blas_threads() -> int:
+    """Give the number of threads that BLAS may use now."""
+    pools = threadpool_info()
+    return max((p["num_threads"] for p in pools if p["user_api"] == "blas"), default=1)
+
+
+def _version(package: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:  # Most groups need only some of the peers.
+        return "absent"
 
 
 def _processor(field: str) -> str:

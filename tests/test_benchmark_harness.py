@@ -29,6 +29,31 @@ def test_verdict(figure, limit, verdict):
     assert verdict in row.cells()
 
 
+@pytest.mark.parametrize(("relation", "target", "goal"), [(">=", 2, 4), ("<=", 4, 2)])
+def test_a_goal_judges_the_same_figure(relation, target, goal):
+    row = HARNESS["Row"]("A figure", 3, "x", (relation, target))
+    assert [row.verdict for row in HARNESS["with_goal"](row, goal)] == ["met", "MISSED"]
+
+
+def test_a_call_timed_elsewhere_takes_turns_and_keeps_its_own_clock(monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    order, seconds = [], iter([3.0, 1.0, 2.0])
+
+    def take_turn():
+        order.append("there")
+        taken = next(seconds)
+        return HARNESS["Turn"](HARNESS["Timed"](taken, f"in {taken}"), taken)
+
+    def here():
+        if order[-1:] != ["here"]:
+            order.append("here")
+
+    elsewhere = HARNESS["Elsewhere"](take_turn)
+    _, there = HARNESS["Run"]().race(here, elsewhere, turns=4, budget=5)
+    assert there == (1.0, "in 1.0")
+    assert order == ["here", "there"] * 3 + ["here"]  # Its budget is spent by the last.
+
+
 @pytest.mark.parametrize(
     ("figures", "cells"),
     [

@@ -1,21 +1,20 @@
-"""Activations of a small language model, computed once and cached outside the repository.
+"""Activations and token vectors of a small language model, cached outside the repository.
 
 The first call needs PyTorch and transformers (the ``activations`` extra), and downloads
 ``distilbert/distilgpt2`` from Hugging Face. The text is the language reference that ships
 with Python. ``python benchmarks/activations.py`` fills the cache.
 """
 
-import os
+from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from pydoc_data.topics import topics
 
 import numpy as np
+from harness import CACHE
 from numpy.typing import NDArray
 
 MODEL, LAYER = "distilbert/distilgpt2", 3  # the middle of six
 N_PASSAGES, N_POSITIONS = 320, 129
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "dictsel")
 
 
 @cache
@@ -24,12 +23,13 @@ def passages() -> NDArray[np.float32]:
 
     The model parks its attention on that position, whose norm dwarfs all others.
     """
-    path = CACHE / f"distilgpt2_layer{LAYER}_{N_PASSAGES}x{N_POSITIONS}.npy"
-    if not path.exists():
-        found = _compute()
-        CACHE.mkdir(parents=True, exist_ok=True)
-        np.save(path, found)
-    return np.load(path)
+    return _cached(f"distilgpt2_layer{LAYER}_{N_PASSAGES}x{N_POSITIONS}", _compute)
+
+
+@cache
+def embeddings() -> NDArray[np.float32]:
+    """Give the model's input vector for each token, as an array of shape (50257, 768)."""
+    return _cached("distilgpt2_embeddings", _read_embeddings)
 
 
 def activations(
@@ -47,6 +47,34 @@ def activations(
     )
     mean = train.mean(axis=0)
     return train - mean, held_out - mean
+
+
+def token_vectors(
+    n_atoms: int, n_rows: int, *, seed: int = 0
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Draw token vectors as atoms, and those of other tokens as rows."""
+    vectors = embeddings()
+    if n_atoms + n_rows > len(vectors):
+        raise ValueError(f"Atoms and rows must share {len(vectors):,} token vectors.")
+    order = np.random.default_rng(seed).permutation(len(vectors))
+    return vectors[np.sort(order[n_rows:][:n_atoms])], vectors[order[:n_rows]]
+
+
+def _cached(name: str, make: Callable[[], NDArray[np.float32]]) -> NDArray[np.float32]:
+    path = CACHE / f"{name}.npy"
+    if not path.exists():
+        found = make()
+        CACHE.mkdir(parents=True, exist_ok=True)
+        np.save(path, found)
+    return np.load(path)
+
+
+def _read_embeddings() -> NDArray[np.float32]:
+    from transformers import AutoModel
+
+    return (
+        AutoModel.from_pretrained(MODEL).get_input_embeddings().weight.detach().numpy()
+    )
 
 
 def _compute() -> NDArray[np.float32]:
@@ -70,4 +98,4 @@ def _compute() -> NDArray[np.float32]:
 
 
 if __name__ == "__main__":
-    print(passages().shape)
+    print(passages().shape, embeddings().shape)

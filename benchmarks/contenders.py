@@ -5,13 +5,13 @@ needs, and gives a call that does only the work.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import spams
-from harness import Timed, duration, once
+from harness import Row, Timed, duration, once
 from machine import N_THREADS
 from sklearn.decomposition import MiniBatchDictionaryLearning
 from sklearn.exceptions import ConvergenceWarning
@@ -24,6 +24,8 @@ Call = Callable[[], Any]
 
 BLAS = ThreadpoolController().select(user_api="blas")
 TUNED_PENALTY = 0.1  # the best lasso penalty on the standard patches, for both peers
+SAME_ERROR = 1.001  # a ratio of errors that rounding and near-ties stay within
+THREADS = (N_THREADS, 1)  # One too, since a second core is sometimes busy.
 
 # scikit-learn warns of each flat patch, and of each lasso that it cuts short.
 warnings.filterwarnings("ignore", "Orthogonal matching pursuit ended prematurely")
@@ -40,6 +42,28 @@ def standard(n_samples: int) -> tuple[Array, Array, Array]:
 def share_left(X: Array, rebuilt: Array) -> float:
     """Give the share of the energy of X that a reconstruction misses."""
     return float(np.sum((X - rebuilt) ** 2) / np.sum(X**2))
+
+
+def beside_error(name: str, seconds: float, left: float, per: str = "") -> str:
+    """Write a time beside its error."""
+    return f"{name} {duration(seconds)}{per}, error {left:#.4g}"
+
+
+def for_threads(n_threads: int, *rows: Row) -> Iterator[Row]:
+    """Give rows as they are, or for one thread their figures alone, without limits."""
+    if n_threads == N_THREADS:
+        yield from rows
+    else:
+        for row in rows:
+            if not row.name.endswith(", goal"):
+                yield Row(
+                    f"{row.name}, one thread", row.figure, row.unit, None, row.detail
+                )
+
+
+def row_by_row(calls: list[Call]) -> Call:
+    """Make the calls in turn, one for each row, so that no row's luck decides."""
+    return lambda: [call() for call in calls]
 
 
 def error(X: Array, atoms: Array, s: int = N_NONZERO_COEFS) -> float:
@@ -73,6 +97,13 @@ def fit(X: Array, *sizes: int, **parameters: Any) -> Call:
     return lambda: model(*sizes, **parameters).fit(X).components_
 
 
+@cache
+def selected_atoms(n_samples: int) -> Array:
+    """Give the standard selection's atoms, in the order in which they were chosen."""
+    X, candidates, _ = standard(n_samples)
+    return fit(X, candidates=candidates)()
+
+
 def encode(X: Array, atoms: Array, s: int = N_NONZERO_COEFS, **parameters: Any) -> Call:
     """Code with dictsel, and return CSR codes."""
     defaults = {"algorithm": "omp", "sparse_output": True, "n_jobs": N_THREADS}
@@ -87,6 +118,13 @@ def spams_omp(
     return partial(
         spams.omp, columns, D, L=s, eps=0.0, lambda1=0.0, numThreads=n_threads
     )
+
+
+def spams_somp(X: Array, atoms: Array, block_size: int, s: int, n_threads: int) -> Call:
+    """Code runs of rows with ``spams.somp``, which is ORMP, and return CSC codes."""
+    columns, D = np.asfortranarray(X.T), np.asfortranarray(atoms.T)
+    starts = np.arange(0, len(X), block_size, dtype=np.int32)
+    return partial(spams.somp, columns, D, starts, L=s, eps=0.0, numThreads=n_threads)
 
 
 def blas_choices(call: Call) -> list[Call]:

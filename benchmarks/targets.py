@@ -17,7 +17,15 @@ from harness import Row, Run, as_rst, as_text, rst_table
 GROUPS = {
     "selection": "selecting",
     "coding": "coding",
+    "batches": "batches",
+    "blocks": "batches",
+    "single_rows": "single_rows",
+    "one_signal": "single_rows",
+    "vocabulary": "vocabulary",
+    "vocabulary_batch": "vocabulary",
     "large_coding": "large_coding",
+    "coding_costs": "large_coding",
+    "against_release": "against_release",
     "scaling": "scaling",
     "methods": "selecting",
     "variants": "selecting",
@@ -74,11 +82,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--sets", nargs="+", default=(), help="only these of the panel")
     parser.add_argument("--seeds", nargs="+", type=int, default=(), help="of the panel")
+    parser.add_argument(
+        "--only",
+        default="",
+        metavar="TEXT",
+        help="of against_release, only the jobs with this text in their names",
+    )
     options = parser.parse_args(arguments)
     if unknown := [name for name in options.groups if name not in GROUPS]:
         parser.error(f"no group {unknown[0]!r}: choose among {', '.join(GROUPS)}")
 
-    run = Run(options.quick, options.output, options.sets, options.seeds)
+    run = Run(options.quick, options.output, options.sets, options.seeds, options.only)
     machine.prepare(run.size(machine.N_THREADS, 1))
     facts, warning = machine.describe(), [QUICK] if run.quick else []
     for name, fact in facts.items():

@@ -3,39 +3,36 @@
 from functools import partial
 
 import numpy as np
-from contenders import encode, fit, share_left, spams_omp, standard
-from harness import Report, Row, Run, duration
+from contenders import beside_error, encode, selected_atoms, share_left, spams_omp
+from harness import Report, Row, Run
 from machine import N_THREADS
 from sklearn.decomposition import sparse_encode
 from workload import N_NONZERO_COEFS, N_SAMPLES, Array, patches
 
 
 def coding(run: Run) -> Report:
-    """Time "omp" and "ormp", on patches and at larger sizes."""
+    """Time "omp" on patches, and both it and "ormp" at larger sizes."""
     yield (
         "100,000 patches are coded into sparse matrices. A figure is the peer's time "
-        "over ours, unless it is an error. ``spams.omp`` is the algorithm that we call "
+        "over ours. ``spams.omp`` is the algorithm that we call "
         "ORMP. scikit-learn, whose codes are dense, is timed on 5,000 of the rows, with "
         "the faster of one job and two. The larger sizes have Gaussian rows and atoms."
     )
-    train, candidates, _ = standard(run.size(N_SAMPLES, 1500))
-    atoms = fit(train, candidates=candidates)()
+    atoms = selected_atoms(run.size(N_SAMPLES, 1500))
     X = patches(run.size(100_000, 4000), seed=1)
     subset = X[: len(X) // 20]
     theirs = partial(
         sparse_encode, subset, atoms, algorithm="omp", n_nonzero_coefs=N_NONZERO_COEFS
     )
-    omp, ormp, spams, *by_jobs = run.race(
+    omp, spams, *by_jobs = run.race(
         encode(X, atoms),
-        encode(X, atoms, algorithm="ormp"),
         spams_omp(X, atoms),
         *(partial(theirs, n_jobs=n_jobs) for n_jobs in (1, N_THREADS)),
     )
     sklearn = min(by_jobs, key=lambda timed: timed.seconds)
-    _, of_omp = _per_row("OMP", omp.seconds, X, omp.result @ atoms)
-    left, of_ormp = _per_row("ORMP", ormp.seconds, X, ormp.result @ atoms)
-    least, of_spams = _per_row("SPAMS", spams.seconds, X, spams.result.T @ atoms)
-    _, of_sklearn = _per_row(
+    of_omp = _per_row("OMP", omp.seconds, X, omp.result @ atoms)
+    of_spams = _per_row("SPAMS", spams.seconds, X, spams.result.T @ atoms)
+    of_sklearn = _per_row(
         "scikit-learn", sklearn.seconds, subset, sklearn.result @ atoms
     )
 
@@ -45,10 +42,6 @@ def coding(run: Run) -> Report:
     detail = f"{of_sklearn} (OMP on those rows: "
     detail += f"{share_left(subset, omp.result[: len(subset)] @ atoms):.4f})"
     yield Row("OMP against scikit-learn", speed, "x", (">=", 100), detail)
-    speed = spams.seconds / ormp.seconds
-    yield Row("ORMP against SPAMS", speed, "x", (">=", 3), f"{of_ormp}; {of_spams}")
-    yield Row("ORMP against SPAMS, goal", speed, "x", (">=", 6))
-    yield Row("ORMP against SPAMS: error", left / least, "x", ("<=", 1.001))
 
     rng = np.random.default_rng(0)
     for T, d, k, s in ((10_000, 256, 1024, 32), (2000, 512, 2048, 64)):
@@ -60,17 +53,16 @@ def coding(run: Run) -> Report:
             spams_omp(X, atoms, s),
             turns=3,
         )
-        _, of_spams = _per_row("SPAMS", spams.seconds, X, spams.result.T @ atoms)
+        of_spams = _per_row("SPAMS", spams.seconds, X, spams.result.T @ atoms)
         for name, timed in zip(("OMP", "ORMP"), ours, strict=True):
             yield Row(
                 f"{name} against SPAMS (T = {T:,}, d = {d}, k = {k:,}, s = {s})",
                 spams.seconds / timed.seconds,
                 "x",
                 (">", 1),
-                f"{_per_row(name, timed.seconds, X, timed.result @ atoms)[1]}; {of_spams}",
+                f"{_per_row(name, timed.seconds, X, timed.result @ atoms)}; {of_spams}",
             )
 
 
-def _per_row(name: str, seconds: float, X: Array, rebuilt: Array) -> tuple[float, str]:
-    left = share_left(X, rebuilt)
-    return left, f"{name} {duration(seconds / len(X))} a row, error {left:.4f}"
+def _per_row(name: str, seconds: float, X: Array, rebuilt: Array) -> str:
+    return beside_error(name, seconds / len(X), share_left(X, rebuilt), " a row")

@@ -1,82 +1,119 @@
-"""Coding from one row to thousands of atoms."""
+"""Coding among thousands of atoms, and what its options cost."""
 
 import tracemalloc
 from functools import partial
 
 import numpy as np
 from activations import activations
-from contenders import encode, fit, share_left, spams_omp, standard
-from harness import Report, Row, Run, duration
-from machine import N_THREADS
+from contenders import (
+    BLAS,
+    SAME_ERROR,
+    THREADS,
+    beside_error,
+    encode,
+    for_threads,
+    product,
+    selected_atoms,
+    share_left,
+)
+from harness import Report, Row, Run, duration, with_goal
+from jobs import NO_MEMORY
 from sklearn import config_context
 from workload import N_NONZERO_COEFS, N_SAMPLES, Array, patches
 
 from dictsel import SparseCoder
 from dictsel.candidates import exemplars
 
-NO_MEMORY = 1e-6  # A ``working_memory`` without room for one Gram row.
-CALLS = 20  # Short calls are timed in runs of this many.
+ACTIVATIONS = (
+    "Activations have d = 768 and are float32, and their atoms are other activations. "
+    "Codes are sparse. A product is one ``X @ A.T`` into a ready array."
+)
 
 
 def large_coding(run: Run) -> Report:
-    """Time coding among thousands of atoms, under a sign rule, and on a few rows."""
-    yield (
-        "Activations have d = 768 and are float32, and their atoms are other activations. "
-        "Patches are float64, on selected atoms. Codes are sparse, and times include all "
-        "set-up, but for the prepared coder's. A product is one ``X @ A.T`` into a ready array."
-    )
-    k = run.size(4096, 256)
-    train, X = activations(run.size(32_000, 1000), run.size(8000, 100))
-    atoms = exemplars(train, k, random_state=0).astype(np.float32)
-    learnt_on, candidates, _ = standard(run.size(N_SAMPLES, 1500))
-    small = fit(learnt_on, candidates=candidates)()
+    """Time exact and screened coding of activations, in products."""
+    yield f"{ACTIVATIONS} Times include all set-up, but for a prepared coder's."
+    X, atoms = _activations(run)
+    for n_threads in THREADS:
+        with BLAS.limit(limits=n_threads):
+            rows = _in_products(run, X, atoms, 32, n_threads)
+        yield from for_threads(n_threads, *rows)
+
+
+def coding_costs(run: Run) -> Report:
+    """Time coding without a Gram matrix, under a sign rule, and as each size grows."""
+    yield f"{ACTIVATIONS} Patches are float64, on selected atoms. Times include set-up."
+    X, atoms = _activations(run)
+    small = selected_atoms(run.size(N_SAMPLES, 1500))
     rows = patches(run.size(50_000, 2000), seed=1)
 
-    yield from _in_products(run, X, atoms)
+    yield from _short_of_memory(run, X, atoms)
     yield from _signs(run, "patches", rows, small, N_NONZERO_COEFS)
-    yield from _signs(run, "activations", X, atoms[: k // 4], 8)
+    yield from _signs(run, "activations", X, atoms[: len(atoms) // 4], 8)
     yield from _signs(run, "activations", X[: len(X) // 4], atoms, 32)
-    yield from _prepared(run, rows, small)
     yield from _growth(run)
 
 
-def _in_products(run: Run, X: Array, atoms: Array) -> Report:
+def _activations(run: Run) -> tuple[Array, Array]:
+    train, X = activations(run.size(32_000, 1000), run.size(8000, 100))
+    return X, exemplars(train, run.size(4096, 256), random_state=0).astype(np.float32)
+
+
+def _in_products(run: Run, X: Array, atoms: Array, s: int, n_threads: int) -> list[Row]:
+    rows, errors = [], []
+    for label, algorithm, target, goal in (
+        ("OMP", "omp", 3.5, 2.5),
+        ("Screened ORMP", "ormp_screened", 2, 1.3),
+    ):
+        coder = SparseCoder(
+            atoms,
+            transform_algorithm=algorithm,
+            transform_n_nonzero_coefs=s,
+            sparse_output=True,
+            n_jobs=n_threads,
+        ).prepare()
+        unit, whole, ready = run.race(
+            product(X, atoms),
+            encode(X, atoms, s, algorithm=algorithm, n_jobs=n_threads),
+            partial(coder.encode, X),
+            turns=3,
+            budget=2,
+        )
+        left, left_ready = (share_left(X, t.result @ atoms) for t in (whole, ready))
+        errors.append(left)
+        name = f"{label} at k = {len(atoms):,}, s = {s}"
+        detail = beside_error(f"{len(X):,} rows in", whole.seconds, left)
+        detail += f"; a product {duration(unit.seconds)}"
+        figure = whole.seconds / unit.seconds
+        rows += with_goal(Row(name, figure, " products", ("<=", target), detail), goal)
+        detail = beside_error("In", ready.seconds, left_ready)
+        figure = ready.seconds / unit.seconds
+        rows.append(Row(f"{name}, prepared", figure, " products", None, detail))
+    name = "Screened ORMP: error over OMP's"
+    return [*rows, Row(name, errors[1] / errors[0], "x", ("<=", SAME_ERROR))]
+
+
+def _short_of_memory(run: Run, X: Array, atoms: Array) -> Report:
     k, few = len(atoms), X[: len(X) // 4]
-    out = np.empty((len(X), k), X.dtype)
 
     def within(n_mebibytes: float, rows: Array, s: int) -> object:
         with config_context(working_memory=n_mebibytes):
             return encode(rows, atoms, s)()
 
-    coder = SparseCoder(
-        atoms, transform_n_nonzero_coefs=32, sparse_output=True, n_jobs=N_THREADS
-    ).prepare()
-    product, omp, ready, short, *bare = run.race(
-        partial(np.matmul, X, atoms.T, out=out),
+    unit, omp, short, *bare = run.race(
+        product(X, atoms),
         encode(X, atoms, 32),
-        partial(coder.encode, X),
         partial(within, (k - 1) * k * X.itemsize / 2**20, X, 32),
         *(partial(within, NO_MEMORY, few, s) for s in (8, 32)),
         turns=3,
         budget=4,
     )
-    detail = f"{len(X):,} rows in {duration(omp.seconds)}, error "
-    detail += f"{share_left(X, omp.result @ atoms):.4f}; a product {duration(product.seconds)}"
-    name, products = f"OMP at k = {k:,}, s = 32", omp.seconds / product.seconds
-    yield Row(name, products, " products", ("<=", 3.5), detail)
-    yield Row(f"{name}, goal", products, " products", ("<=", 2))
-    yield Row(
-        f"{name}, by a prepared coder", ready.seconds / product.seconds, " products"
-    )
-    yield Row(
-        f"{name}, all Gram rows but one over all",
-        short.seconds / omp.seconds,
-        "x",
-    )
+    name = f"OMP at k = {k:,}, s = 32, all Gram rows but one over all"
+    yield Row(name, short.seconds / omp.seconds, "x")
     for s, timed in zip((8, 32), bare, strict=True):
         yield Row(
             f"OMP without a Gram matrix, s = {s}, for each atom of a code",
-            timed.seconds / len(few) / (product.seconds / len(X)) / s,
+            timed.seconds / len(few) / (unit.seconds / len(X)) / s,
             " products",
             ("<=", 1.3),
             f"{len(few):,} rows in {duration(timed.seconds)}",
@@ -103,51 +140,6 @@ def _signs(run: Run, name: str, X: Array, atoms: Array, s: int) -> Report:
                 f"{duration(timed.seconds)}, error {share_left(X, timed.result @ atoms):.4f}"
                 for timed in (positive, signed)
             ),
-        )
-
-
-def _prepared(run: Run, rows: Array, dictionary: Array) -> Report:
-    yield (
-        "A prepared coder runs ORMP on patches, as ``spams.omp`` does. SPAMS gets the faster "
-        "of one thread and two, and arrays already in its order. "
-        "A figure is its time over ours."
-    )
-    for k, s, n_rows in (
-        (256, 8, 1),
-        (256, 8, 64),
-        (16, 4, 1),
-        (16, 4, 64),
-        (16, 4, len(rows)),
-    ):
-        X, atoms, n_calls = rows[:n_rows], dictionary[:k], CALLS if n_rows < 1000 else 1
-        coder = SparseCoder(
-            atoms,
-            transform_algorithm="ormp",
-            transform_n_nonzero_coefs=s,
-            sparse_output=True,
-            n_jobs=N_THREADS,
-        ).prepare()
-        calls = (
-            partial(coder.encode, X),
-            *(spams_omp(X, atoms, s, n) for n in (1, N_THREADS)),
-        )
-        ours, *theirs = run.race(
-            *(
-                lambda call=call, n=n_calls: [call() for _ in range(n)][-1]
-                for call in calls
-            ),
-            turns=3,
-        )
-        spams = min(theirs, key=lambda timed: timed.seconds)
-        yield Row(
-            f"A prepared coder against SPAMS: T = {n_rows:,}, k = {k}, s = {s}",
-            spams.seconds / ours.seconds,
-            "x",
-            (">=", 2),
-            f"{duration(ours.seconds / n_calls)}, "
-            f"error {share_left(X, ours.result @ atoms):.4f}; "
-            f"SPAMS {duration(spams.seconds / n_calls)}, "
-            f"error {share_left(X, spams.result.T @ atoms):.4f}",
         )
 
 

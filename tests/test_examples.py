@@ -15,7 +15,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 @pytest.fixture
 def run(request, tmp_path, monkeypatch, capsys):
     """Run the example that the test is named for. Give the numbers after each label."""
-    name = request.node.name.removeprefix("test_")
+    name = request.node.originalname.removeprefix("test_")
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
 
@@ -75,6 +75,20 @@ def test_token_atoms(run):
     first, last = shown["Variance explained"]
     assert last > max(first, 90)
     assert shown["Atoms that stand for one token"][0] > 180
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_token_vector(run, seed):
+    shown = run(n_words=100, n_many=40, n_nonzero_coefs=2, seed=seed)
+    # A made token "word7+word31" lies at 0.8 and 0.6 of those two, up to a little noise.
+    written = {label: numbers for label, numbers in shown.items() if "+" in label}
+    assert len(written) == 5
+    for label, numbers in written.items():
+        first, second = map(int, re.findall(r"\d+", label))
+        assert numbers[:4] == pytest.approx([0.8, first, 0.6, second], abs=0.05)
+        assert 0 < numbers[4] < 2
+    assert shown["Tokens coded at once"] == [40]
+    assert 0 < shown["Energy left"][0] < 2
 
 
 def test_inpainting(run):

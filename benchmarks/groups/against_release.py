@@ -28,10 +28,8 @@ NO_SLOWER = 1.1  # Equal code differs by about this much between two processes.
 NO_WORSE = (
     1.01  # A near-tie can send a fit another way, which moves its error a little.
 )
-NEAR = 3  # The times plain ORMP's cost that an option may take on one row.
-LEAST_MEMORY = (
-    1.0  # Megabytes. A smaller rise of the resident peak is the allocator's luck.
-)
+NEAR = 1.5  # The times plain ORMP's cost in release 0.2 that an option may take on one row.
+PLAIN_COPIES = 3  # Of the atoms, which that made: unit, padded and packed.
 HIDDEN = 0.3  # The share of entries that a mask hides, as in the group `variants`.
 
 # Each (d, k, s), with rows enough for some tens of milliseconds.
@@ -179,7 +177,9 @@ def _fits(run: Run) -> Iterator[Case]:
         )
     yield case("Fit by sds_omp", 100, 20, 5, candidates=bases(), method="sds_omp")
     yield case("Fit with exchange", 500, 24, 4, candidates=candidates, exchange=True)
-    yield case("Fit by default", 4000, 128, 8)
+    # Where a default fit stops turns on near-ties, so both sides take the same steps.
+    passes = {"max_iter": 12, "tol": 0, "max_no_improvement": None}
+    yield case("Fit with 12 passes of refinement", 4000, 128, 8, **passes)
 
 
 def _ricker(d: int) -> Array:
@@ -232,22 +232,24 @@ def _one_row(run: Run) -> Report:
     if not names:
         return
     yield (
-        "One row is Gaussian and float64, with d = 128 and s = 8. Its figures are over plain "
-        "ORMP's. Memory is the rise in the resident peak of a new process, and counts as at "
-        f"least {LEAST_MEMORY:g} MB."
+        "One row is Gaussian and float64, with d = 128 and s = 8. Its time is over that of "
+        "plain ORMP in release 0.2. Memory is the rise in the resident peak of a new process."
     )
-    plain, plain_memory = _single(k, {}), in_fresh_process(_added_memory, k, {})
+    plain = _single(k, {})
     for option, name in names.items():
         case = _single(k, ONE_ROW_OPTIONS[option])
-        ours, base = run.race(case.job(), plain.job(), turns=3, budget=1)
+        with in_release(plain.job) as released:
+            ours, base = run.race(case.job(), released, turns=3, budget=1)
         detail = f"{beside_error('In', ours.seconds, case.error(ours.result))}; "
         detail += beside_error("plain", base.seconds, plain.error(base.result))
         yield Row(
             f"{name}: time", ours.seconds / base.seconds, "x", ("<=", NEAR), detail
         )
         memory = in_fresh_process(_added_memory, k, ONE_ROW_OPTIONS[option])
-        detail = f"{memory:,.0f} MB; plain {plain_memory:,.0f} MB"
-        yield Row(f"{name}: memory", memory / plain_memory, "x", ("<=", NEAR), detail)
+        copies, limit = memory / (8e-6 * 128 * k), ("<=", NEAR * PLAIN_COPIES)
+        yield Row(
+            f"{name}: memory", copies, " copies of the atoms", limit, f"{memory:.0f} MB"
+        )
 
 
 def _single(k: int, options: dict[str, Any]) -> Case:
@@ -259,4 +261,4 @@ def _added_memory(k: int, options: dict[str, Any]) -> float:
     call = _single(k, options).job()
     before = reset_peak_memory()
     call()
-    return max(peak_memory() - before, LEAST_MEMORY)
+    return peak_memory() - before

@@ -14,7 +14,6 @@ cdef class Atoms:
     cdef bint masked, grouped
     cdef const Index[::1] groups, caps, members, member_starts
 
-    cdef void pack(self, const void* rows, void* panels) noexcept nogil
     cdef void correlate(self, void** rows, void** out, Index n_rows) noexcept nogil
     cdef void masked_norms(self, void** masks, void** out, Index n_rows) noexcept nogil
     cdef bint capped(self, Index group, const int* support, Index size) noexcept nogil

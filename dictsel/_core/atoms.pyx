@@ -49,8 +49,8 @@ cdef class Atoms:
             lay_out(self)
         self.masked = masked
         if masked:
-            self.packed_squares, squares = byte_rows(*shape, self.dtype), rows * rows
-            self.pack(start_of(squares), &self.packed_squares[0, 0])
+            self.packed_squares = squares = byte_rows(*shape, self.dtype)
+            np.square(np.asarray(self.packed).view(self.dtype), out=squares.view(self.dtype))
 
         self.grouped = groups is not None
         if self.grouped:
@@ -81,12 +81,6 @@ cdef class Atoms:
                 norms[j] = divide_by_root(row, self.n_features, norms[j])
             lay_out(self)
         return safe
-
-    cdef void pack(self, const void* rows, void* panels) noexcept nogil:
-        if self.single:
-            into_panels(self, <float*>rows, <float*>panels)
-        else:
-            into_panels(self, <double*>rows, <double*>panels)
 
     def full_gram(self, Team team, n_rows=None, out=None):
         """Compute the Gram matrix, or its first `n_rows`, as rows of bytes.
@@ -139,7 +133,10 @@ cdef void lay_out(Atoms atoms) noexcept nogil:
     cdef float* rounded = <float*>&atoms.rows[0, 0]
     for i in range(atoms.count * atoms.length if atoms.single else 0):
         rounded[i] = <float>precise[i]
-    atoms.pack(&atoms.rows[0, 0], &atoms.packed[0, 0])
+    if atoms.single:
+        into_panels(atoms, rounded, <float*>&atoms.packed[0, 0])
+    else:
+        into_panels(atoms, precise, <double*>&atoms.packed[0, 0])
 
 
 cdef void into_panels(Atoms atoms, const floating* rows, floating* out) noexcept nogil:

@@ -102,6 +102,30 @@ def test_threads_over_atoms_change_no_bit(
     assert_array_equal(alone, together)
 
 
+@pytest.mark.parametrize("algorithm", ["omp", "ormp", "ormp_screened"])
+@pytest.mark.parametrize("n_mebibytes", [NO_MEMORY, 100])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_each_row_of_many_batches_gets_its_own_code(
+    dtype, n_mebibytes, algorithm, instruction_set, eager_threads, seed
+):
+    X, atoms = (each.astype(dtype) for each in clustered(seed, 2100, 33, 250))
+    X[3], X[70], X[249] = 0, X[0] * 2.0**100, X[1] * 2.0**-100
+    model = SparseCoder(
+        atoms, transform_algorithm=algorithm, transform_n_nonzero_coefs=24, n_jobs=3
+    )
+    with config_context(working_memory=n_mebibytes):
+        coder = model.prepare()
+    codes = coder.encode(X)
+    assert_array_equal(
+        np.vstack([coder.encode(part) for part in np.split(X, 10)]), codes
+    )
+    assert_allclose(codes[70] * 2.0**-100, codes[0], atol=1e-4)
+    assert_allclose(codes[249] * 2.0**100, codes[1], atol=1e-4)
+    X[100, 0] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        coder.encode(X)
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("positive", [False, True])
 @pytest.mark.parametrize("n_mebibytes", [NO_MEMORY, 100])

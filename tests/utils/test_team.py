@@ -65,6 +65,24 @@ def test_coders(algorithm, positive):
     assert_threads_change_nothing(coder.set_params(positive_code=positive), X)
 
 
+@pytest.mark.parametrize("algorithm", ["ormp", "ormp_screened"])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    ("n_rows", "n_mebibytes"), [(1, 0), (7, 0), (200, 1), (200, 100)]
+)
+def test_coders_among_thousands_of_atoms(n_rows, n_mebibytes, order, algorithm):
+    rng = np.random.default_rng(0)
+    atoms, X = (
+        rng.standard_normal((3000, 40)).copy(order),
+        rng.standard_normal((n_rows, 40)),
+    )
+    coder = SparseCoder(
+        atoms, transform_algorithm=algorithm, transform_n_nonzero_coefs=20
+    )
+    with config_context(working_memory=n_mebibytes):
+        assert_threads_change_nothing(coder, X)
+
+
 @pytest.mark.parametrize(
     "options",
     [{"family": family} for family in FAMILIES]

@@ -4,12 +4,14 @@
 #include "pursuit.hpp"
 #include "rough.hpp"
 #include "dictionary.hpp"
+#include "overlap.hpp"
 #include "shortlist.hpp"
 #include "solver.hpp"
 #include "exact.hpp"
 #include "screened.hpp"
 #include "in_step.hpp"
 #include "batches.hpp"
+#include "sweeps.hpp"
 #include "posed.hpp"
 #include "moves.hpp"
 #include "search.hpp"
@@ -54,7 +56,14 @@ struct TypedEngine final : Engine {
         crew.spread(job, padded(tables.n_stored, job.CHUNK) / job.CHUNK);
     }
     bool code(const Tables& tables, const Request& request, Crew& crew) const override {
-        return code_blocks<R>(tables, request, crew);
+        Setting<R> setting{Dictionary<R>(tables), request, crew, 1};
+        for (Index b = 0; request.starts && b < request.n_blocks; b++)
+            setting.n_rows = larger(setting.n_rows, request.starts[b + 1] - request.starts[b]);
+        if (tables.packed && (setting.is_stored() || request.codes.capacity == 1))
+            Batches<R>(setting).code();
+        else
+            Sweeping<R>{setting}.code();
+        return setting.complete;
     }
     bool search(const SearchSpace& space, const SearchRequest& request,
                 Crew& crew) const override {

@@ -1,5 +1,4 @@
-// Spreads a call's blocks over the threads: by rows where the whole Gram matrix is stored, and
-// otherwise by atoms too.
+// Spreads a call's blocks over the threads, where the whole Gram matrix is stored.
 
 template <class R>
 std::unique_ptr<Solver<R>> new_solver(Setting<R>& setting) {
@@ -15,19 +14,29 @@ public:
     explicit BatchCoder(Setting<R>& setting)
         : setting(setting),
           atoms(setting.atoms),
-          batch(atoms.count * atoms.n_features > HEAVY_ENTRIES || LANES<R> > 8
+          batch(atoms.count * atoms.n_features > HEAVY_ENTRIES || atoms.is_far() || LANES<R> > 8
                     ? PRODUCT_ROWS
                     : PRODUCT_ROWS / 2),
           goes_in_step(can_go_in_step(setting)),
           correlations(larger(smaller(batch, setting.request.n_blocks * setting.n_rows),
                               setting.n_rows) *
-                       atoms.stride) {}
+                       atoms.stride * (1 + overlaps())) {}
 
     void run(Index number, Index stop, int member) {
         const FloatMode flush;
+        if (overlaps() && stop - number == PRODUCT_ROWS) return pass_on(number, member);
+        code_waiting(member);
         while (number < stop && !setting.crew.cancelled)
             number = goes_in_step ? code_in_step(number, stop, member)
                                   : code_in_turn(number, stop, member);
+    }
+
+    // Codes the batch that has been correlated and still waits, if any.
+    void code_waiting(int member) {
+        const FloatMode flush;
+        for (Index i = 0; waiting >= 0 && i < PRODUCT_ROWS && !setting.crew.cancelled; i++)
+            solve(waiting + i, buffer(side) + i * atoms.stride, {}, member);
+        waiting = -1;
     }
 
 private:
@@ -41,9 +50,27 @@ private:
     Buffer<R> correlations;
     Block<R> block;
     std::unique_ptr<Solver<R>> solver;
+    Lazy<Overlap<R>> overlap;
+    Index waiting = -1;  // the first row of a batch whose correlations are on this `side`
+    bool side = false;
 #if HAS_VECTORS
     Lazy<InStep<R>> in_step;
 #endif
+
+    bool overlaps() const {
+        return atoms.is_far() && !setting.request.starts &&
+               setting.request.n_blocks > PRODUCT_ROWS;
+    }
+    R* buffer(bool which) const { return correlations + which * PRODUCT_ROWS * atoms.stride; }
+
+    // Correlates a whole batch in the waits of the one before, and lets it wait in turn.
+    void pass_on(Index number, int member) {
+        Overlap<R>& next = overlap.get(atoms);
+        next.begin((const R*)setting.request.X + number * atoms.n_features, buffer(!side));
+        code_waiting(member);
+        next.finish();
+        waiting = number, side = !side;
+    }
 
     // Correlates adjacent rows, which are followed by the next batch's.
     void correlate(const R* rows, Index n_rows, R* out) const {
@@ -66,6 +93,7 @@ private:
             return setting.leave_out(block);
         if (block.scale != 1) correlate(block.rows, block.n_rows, first);
         if (!solver) solver = new_solver(setting);
+        solver->overlap = overlaps() ? &overlap.get(atoms) : nullptr;
         solver->begin(block, first, head);
         solver->resume(member);
     }
@@ -107,11 +135,18 @@ class Batches {
 public:
     explicit Batches(Setting<R>& setting) : setting(setting), coders(setting.crew.size) {
         const Index entries = setting.atoms.count * setting.atoms.n_features;
-        const Index n_batches = std::clamp(CHUNK_ENTRIES / entries, Index(1), MOST_BATCHES);
+        const Index n_batches = setting.atoms.is_far() ? 1
+                                                       : std::clamp(CHUNK_ENTRIES / entries,
+                                                                    Index(1), MOST_BATCHES);
         chunk = larger(Index(1), n_batches * PRODUCT_ROWS / setting.n_rows);
     }
-    void code() { setting.crew.spread(*this, (setting.request.n_blocks + chunk - 1) / chunk); }
+    void code() {
+        setting.crew.spread(*this, (setting.request.n_blocks + chunk - 1) / chunk);
+        ending = true;
+        if (setting.atoms.is_far()) setting.crew.spread(*this, setting.crew.size);
+    }
     void run(Index which, int member) {
+        if (ending) return coders[which].get(setting).code_waiting(member);
         const Index stop = smaller((which + 1) * chunk, setting.request.n_blocks);
         coders[member].get(setting).run(which * chunk, stop, member);
     }
@@ -123,104 +158,5 @@ private:
     Setting<R>& setting;
     std::vector<Lazy<BatchCoder<R>>> coders;
     Index chunk;
+    bool ending = false;
 };
-
-// Keeps several solvers going abreast. The threads take turns at two things: solvers, which
-// each go on until they wait, and bands of atoms, for the products that all have ordered.
-template <class R>
-class Sweeps {
-public:
-    explicit Sweeps(Setting<R>& setting)
-        : setting(setting), atoms(setting.atoms), lanes(count_lanes()) {}
-
-    void code() {
-        Crew& crew = setting.crew;
-        for (Index n_busy = Index(lanes.size()); n_busy && !crew.cancelled;) {
-            n_orders = larger(Index(1), MOST_ORDERS / n_busy);
-            multiplying = false;
-            // A lone block leaves the crew free, to help with its solver's lists.
-            setting.request.n_blocks == 1 ? run(0, 0) : crew.spread(*this, Index(lanes.size()));
-            if (crew.cancelled) return;
-            orders.clear();
-            n_busy = 0;
-            for (Lazy<Lane>& each : lanes) {
-                const Orders<R>& own = each.get(setting).solver->orders;
-                n_busy += own.size() > 0;
-                for (Index i = 0; i < own.size(); i++) orders.add(own.vectors[i], own.out[i]);
-            }
-            multiplying = true;
-            if (n_busy) crew.spread(*this, atoms.n_bands());
-        }
-    }
-
-    void run(Index which, int member) {
-        const FloatMode flush;
-        if (!multiplying) return serve(lanes[which].get(setting), member);
-        for (Index i = 0; i < orders.size(); i += PRODUCT_ROWS)
-            atoms.correlate(&orders.vectors[i], &orders.out[i],
-                            smaller(PRODUCT_ROWS, orders.size() - i), which);
-    }
-
-private:
-    struct Lane {
-        explicit Lane(Setting<R>& setting)
-            : correlations(setting.n_rows * setting.atoms.stride, false),
-              solver(new_solver(setting)) {}
-        Buffer<R> correlations;
-        std::unique_ptr<Solver<R>> solver;
-        Block<R> block;
-        enum { IDLE, LOADED, BEGUN } stage = IDLE;
-    };
-    Setting<R>& setting;
-    const Dictionary<R>& atoms;
-    std::vector<Lazy<Lane>> lanes;
-    Orders<R> orders;
-    std::atomic<Index> next{0};
-    Index n_orders = 1;
-    bool multiplying = false;
-
-    // More exact solvers would push each other's Gram rows out of the cache, or of memory.
-    Index count_lanes() const {
-        constexpr Index MOST_BYTES = 1 << 27;
-        const bool screened = setting.request.method == SCREENED;
-        const Index n_held =
-            3 * setting.n_rows + (screened ? 0 : setting.request.codes.capacity);
-        const Index room =
-            larger(Index(1), MOST_BYTES / Index(n_held * atoms.stride * sizeof(R)));
-        const Index wanted = screened ? PRODUCT_ROWS : MOST_ORDERS;
-        return smaller(setting.request.n_blocks, setting.crew.size * smaller(room, wanted));
-    }
-
-    void serve(Lane& lane, int member) {
-        Solver<R>& solver = *lane.solver;
-        if (lane.stage == Lane::LOADED) solver.begin(lane.block, lane.correlations);
-        if (lane.stage != Lane::IDLE && solver.resume(member, n_orders)) {
-            lane.stage = Lane::BEGUN;
-            return;
-        }
-        lane.stage = Lane::IDLE;
-        for (Index number; (number = next++) < setting.request.n_blocks;) {
-            if (!lane.block.load(setting.request, number, atoms.n_features)) {
-                setting.leave_out(lane.block);
-                continue;
-            }
-            for (Index r = 0; r < lane.block.n_rows; r++)
-                solver.orders.add(lane.block.rows + r * atoms.n_features,
-                                  lane.correlations + r * atoms.stride);
-            lane.stage = Lane::LOADED;
-            return;
-        }
-    }
-};
-
-template <class R>
-bool code_blocks(const Tables& tables, const Request& request, Crew& crew) {
-    Setting<R> setting{Dictionary<R>(tables), request, crew, 1};
-    for (Index b = 0; request.starts && b < request.n_blocks; b++)
-        setting.n_rows = larger(setting.n_rows, request.starts[b + 1] - request.starts[b]);
-    if (tables.packed && (setting.is_stored() || request.codes.capacity == 1))
-        Batches<R>(setting).code();
-    else
-        Sweeps<R>(setting).code();
-    return setting.complete;
-}

@@ -90,6 +90,10 @@ struct Dictionary : Tables {
     explicit Dictionary(const Tables& tables) : Tables(tables) {}
 
     bool in_rows() const { return feature_step == 1; }
+    // Whether the atoms exceed a second-level cache.
+    bool is_large() const { return width * n_features * Index(sizeof(R)) > FAR_BYTES; }
+    // Whether a new row of the whole Gram matrix comes from main memory.
+    bool is_far() const { return n_stored == count && width >= FAR_GRAM_WIDTH; }
     const R* atom(Index j) const { return (const R*)atoms + j * atom_step; }
     const R* gram_row(Index j) const {
         return j < n_stored ? (const R*)gram + j * stride : nullptr;
@@ -114,9 +118,6 @@ struct Dictionary : Tables {
         const R *entries = atom(j), factor = R(weight * scales[j]);
         for (Index f = 0; f < n_features; f++) out[f] += factor * entries[f * feature_step];
     }
-    void fetch_atom(Index j) const {
-        if (in_rows()) fetch(atom(j), n_features * sizeof(R));
-    }
     void copy_atom(Index j, R* __restrict out) const {
         const R *entries = atom(j), factor = R(scales[j]);
         if (in_rows())
@@ -133,7 +134,7 @@ struct Dictionary : Tables {
             return rough_product(vectors, out, n, (const RoughPair*)packed, n_features, start,
                                  stop);
         product_band<R>((RowList)vectors, (void* const*)out, n, (const R*)packed, n_features,
-                        start, stop, width * n_features * Index(sizeof(R)) > FAR_BYTES, next);
+                        start, stop, is_large(), next);
     }
 
     // Writes one band of the vectors' inner products with the unit atoms.
@@ -151,13 +152,16 @@ struct Dictionary : Tables {
 private:
     void correlate_columns(const R* const* vectors, R* const* out, Index n, Index start,
                            Index stop) const {
-        constexpr Index DEPTH = 8;  // features read side by side: each is a stream from memory
+        constexpr Index DEPTH = 16;  // features read side by side: each is a stream from memory
         const Index tiled = stop - (stop - start) % (2 * LANES<R>);
         for (Index f = 0; f < n_features; f += DEPTH) {
             const Index depth = smaller(DEPTH, n_features - f);
             Index v = 0;
-            for (; v + 4 <= n; v += 4)
-                add_features<R, 4>(atom(0), feature_step, f, depth, start, tiled, vectors + v,
+            for (; v + 6 <= n; v += 6)
+                add_features<R, 6>(atom(0), feature_step, f, depth, start, tiled, vectors + v,
+                                   out + v);
+            for (; v + 3 <= n; v += 3)
+                add_features<R, 3>(atom(0), feature_step, f, depth, start, tiled, vectors + v,
                                    out + v);
             for (; v < n; v++)
                 add_features<R, 1>(atom(0), feature_step, f, depth, start, tiled, vectors + v,

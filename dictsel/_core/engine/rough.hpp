@@ -45,14 +45,43 @@ INLINE Vec<R> load_rough(const Rough* p) {
     return load(values);
 }
 
-// One panel of products for some rows, while it asks for the memory at `ahead`.
-template <class R, int Rows>
-INLINE void rough_tile(const RoughPair* x, const R* factors, R* const* out, Index at,
-                       const RoughPair* panel, Index n_pairs, const char* ahead, Index pace) {
+// Up to PRODUCT_ROWS vectors, as pairs of features, and what scales their products back.
+template <class R>
+struct RoughRows {
+    const Index n_features, n_pairs;
+    Buffer<RoughPair> pairs;
+    Buffer<Rough> row;
+    R factors[PRODUCT_ROWS];
+
+    RoughRows(Index n, Index n_features)
+        : n_features(n_features),
+          n_pairs((n_features + 1) / 2),
+          pairs(n * n_pairs, false),
+          row(2 * n_pairs, false) {}
+
+    void take(const R* const* vectors, Index n) {
+        for (Index r = 0; r < n; r++) {
+            const double norm = std::sqrt(energy<R>(vectors[r], n_features));
+            // A row out of range is correlated again, once it has been rescaled.
+            const bool usable = norm > 0 && norm < INFINITY;
+            to_rough(vectors[r], R(ROUGH_ONE / norm), usable * n_features, row);
+            if (!usable) std::fill_n(&row[0], 2 * n_pairs, Rough(0));
+            std::memcpy(pairs + r * n_pairs, row, n_pairs * sizeof(RoughPair));
+            factors[r] = R(usable ? norm / (ROUGH_ONE * ROUGH_ONE) : 0);
+        }
+    }
+};
+
+// One panel of products, for the rows from `first` on.
+template <class R, int Rows, class... Streams>
+INLINE void rough_tile(const RoughRows<R>& rows, Index first, R* const* out, Index at,
+                       const RoughPair* panel, Streams... streams) {
+    const Index n_pairs = rows.n_pairs;
+    const RoughPair* x = rows.pairs + first * n_pairs;
     constexpr int L = LANES<RoughPair>;
     Vec<RoughPair> sum[Rows][ROUGH_VECTORS] = {};
-    _Pragma("GCC unroll 2") for (Index f = 0; f < n_pairs; f++, panel += ROUGH_PANEL) {
-        prefetch(ahead += pace);
+    for (Index f = 0; f < n_pairs; f++, panel += ROUGH_PANEL) {
+        (streams.step(), ...);
         Vec<RoughPair> atoms[ROUGH_VECTORS];
         UNROLLED_FOR (int u = 0; u < ROUGH_VECTORS; u++) atoms[u] = load(panel + u * L);
         UNROLLED_FOR (int r = 0; r < Rows; r++) {
@@ -66,7 +95,7 @@ INLINE void rough_tile(const RoughPair* x, const R* factors, R* const* out, Inde
     UNROLLED_FOR (int r = 0; r < Rows; r++) {
         RoughPair sums[ROUGH_PANEL];
         UNROLLED_FOR (int u = 0; u < ROUGH_VECTORS; u++) store(sums + u * L, sum[r][u]);
-        R* __restrict row = out[r] + at, factor = factors[r];
+        R* __restrict row = out[first + r] + at, factor = rows.factors[first + r];
         for (int i = 0; i < ROUGH_PANEL; i++) row[i] = factor * R(sums[i]);
     }
 }
@@ -76,16 +105,9 @@ INLINE void rough_tile(const RoughPair* x, const R* factors, R* const* out, Inde
 template <class R>
 void rough_product(const R* const* vectors, R* const* out, Index n, const RoughPair* packed,
                    Index n_features, Index start, Index stop) {
-    const Index n_pairs = (n_features + 1) / 2;
-    const Buffer<RoughPair> x(n * n_pairs, false);
-    const Buffer<Rough> row(2 * n_pairs, false);
-    R factors[PRODUCT_ROWS];
-    for (Index r = 0; r < n; r++) {
-        const double norm = std::sqrt(energy<R>(vectors[r], n_features));
-        to_rough(vectors[r], R(norm > 0 ? ROUGH_ONE / norm : 0), n_features, row);
-        std::memcpy(x + r * n_pairs, row, n_pairs * sizeof(RoughPair));
-        factors[r] = R(norm / (ROUGH_ONE * ROUGH_ONE));
-    }
+    RoughRows<R> rows(n, n_features);
+    rows.take(vectors, n);
+    const Index n_pairs = rows.n_pairs;
     const Index n_tiles = n / 6 + n % 6;
     const Index pace =
         (ROUGH_PANEL * sizeof(RoughPair) + n_tiles - 1) / larger(n_tiles, Index(1));
@@ -94,10 +116,8 @@ void rough_product(const R* const* vectors, R* const* out, Index n, const RoughP
         const char* ahead = (const char*)(panel + ROUGH_PANEL * n_pairs);
         Index r = 0;
         for (; r + 6 <= n; r += 6, ahead += pace * n_pairs)
-            rough_tile<R, 6>(x + r * n_pairs, factors + r, out + r, at, panel, n_pairs, ahead,
-                             pace);
+            rough_tile<R, 6>(rows, r, out, at, panel, Stream{ahead, pace});
         for (; r < n; r++, ahead += pace * n_pairs)
-            rough_tile<R, 1>(x + r * n_pairs, factors + r, out + r, at, panel, n_pairs, ahead,
-                             pace);
+            rough_tile<R, 1>(rows, r, out, at, panel, Stream{ahead, pace});
     }
 }

@@ -152,8 +152,11 @@ private:
         for (Index atom = 0; atom >= 0;) {
             const Index room = pursuit.stops.limit - pursuit.fit.size;
             Index n = 0;
-            while ((n < room || request.positive) && (atom = next()) >= 0)
-                atoms.fetch_atom(proposed[n++] = int(atom));
+            while ((n < room || request.positive) && (atom = next()) >= 0) {
+                proposed[n++] = int(atom);
+                if (atoms.in_rows())
+                    this->await(atoms.atom(atom), atoms.n_features * sizeof(R));
+            }
             if (n) proposals.enter(proposed, n, pursuit.fit, columns);
             for (Index i = 0; i < n; i++) {
                 State state = pursuit.offer(columns[i]);

@@ -64,9 +64,12 @@ public:
             if (dictionary.rough && dictionary.n_stored) {
                 // A new row comes from main memory, far sooner in order than entry by entry.
                 if (n == 1)
-                    fetch(dictionary.rough_row(others[j]), dictionary.width * sizeof(Rough));
+                    all.await(dictionary.rough_row(others[j]),
+                              dictionary.width * sizeof(Rough));
                 gather_rough(dictionary.rough_row(others[j]), out[j]);
             } else if (const R* known = all.gram_row(others[j])) {
+                if (n == 1 && dictionary.is_far())
+                    all.await(known, dictionary.width * sizeof(R));
                 gather(known, out[j]);
             } else {
                 sources[count] = vectors + count * dictionary.n_features;

@@ -123,6 +123,7 @@ template <class R>
 class Solver : public Field<R> {
 public:
     Orders<R> orders;
+    Overlap<R>* overlap = nullptr;  // work for the waits on memory, if any
 
     explicit Solver(Setting<R>& setting)
         : setting(setting),
@@ -156,6 +157,10 @@ public:
     const R* gram_row(Index atom) final {
         const R* row = atoms.gram_row(atom);
         return row ? row : computed.find(atom);
+    }
+
+    void await(const void* start, Index n_bytes) final {
+        overlap ? overlap->await(start, n_bytes) : fetch(start, n_bytes);
     }
 
 protected:

@@ -11,6 +11,8 @@ struct Field {
 
     // A column's inner products with all others, or null if they are yet to be computed.
     virtual const R* gram_row(Index column) = 0;
+    // Has memory fetched that is needed next, and may do other work meanwhile.
+    virtual void await(const void* start, Index n_bytes) { fetch(start, n_bytes); }
 };
 
 // A field whose Gram rows are all in one matrix.

@@ -5,10 +5,16 @@ constexpr int PANEL_VECTORS = VECTOR_BYTES == 64 ? 4 : 2;
 template <class R>
 constexpr int PANEL = PANEL_VECTORS * LANES<R>;
 
-// Under `Fetches`, it asks for the memory at `ahead`, and `pace` bytes on for each feature.
-template <class R, int Rows, bool Fetches = false>
+// Memory that a tile asks for while it works, `pace` bytes on with each step.
+struct Stream {
+    const char* ahead;
+    Index pace;
+    INLINE void step() { prefetch(ahead), ahead += pace; }
+};
+
+template <class R, int Rows, class... Streams>
 void product_tile(RowList rows, void* const* out, const R* packed, Index n_features,
-                  Index start, Index stop, const char* ahead = nullptr, Index pace = 0) {
+                  Index start, Index stop, Streams... streams) {
     const R* x[Rows];
     UNROLLED_FOR (int r = 0; r < Rows; r++) x[r] = (const R*)rows[r];
     for (Index column = start; column < stop; column += PANEL<R>) {
@@ -17,7 +23,7 @@ void product_tile(RowList rows, void* const* out, const R* packed, Index n_featu
         UNROLLED_FOR (int r = 0; r < Rows; r++)
             UNROLLED_FOR (int u = 0; u < PANEL_VECTORS; u++) sum[r][u] = Vec<R>{};
         for (Index f = 0; f < n_features; f++, panel += PANEL<R>) {
-            if (Fetches) prefetch(ahead += pace);
+            (streams.step(), ...);
             Vec<R> atoms[PANEL_VECTORS];
             UNROLLED_FOR (int u = 0; u < PANEL_VECTORS; u++)
                 atoms[u] = load(panel + u * LANES<R>);
@@ -60,8 +66,8 @@ void product_by_panels(RowList rows, void* const* out, Index n_rows, const R* at
         const char* ahead = (const char*)(atoms + stop * n_features);
         Index r = 0;
         for (; r + 6 <= n_rows; r += 6, ahead += pace * n_features)
-            product_tile<R, 6, true>(rows + r, out + r, atoms, n_features, start, stop, ahead,
-                                     pace);
+            product_tile<R, 6>(rows + r, out + r, atoms, n_features, start, stop,
+                               Stream{ahead, pace});
         for (; r + 3 <= n_rows; r += 3)
             product_tile<R, 3>(rows + r, out + r, atoms, n_features, start, stop);
         if (n_rows - r == 2)
@@ -87,9 +93,9 @@ void product_band(RowList rows, void* const* out, Index n_rows, const R* atoms,
         for (; r + 6 <= n_rows; r += 6) {
             const bool fetches = next && start == first;
             if (fetches)
-                product_tile<R, 6, true>(rows + r, out + r, atoms, n_features, start,
-                                         start + PANEL<R>, (const char*)(next + r * n_features),
-                                         6 * sizeof(R));
+                product_tile<R, 6>(rows + r, out + r, atoms, n_features, start,
+                                   start + PANEL<R>,
+                                   Stream{(const char*)(next + r * n_features), 6 * sizeof(R)});
             product_tile<R, 6>(rows + r, out + r, atoms, n_features, start + fetches * PANEL<R>,
                                stop);
         }

@@ -5,7 +5,8 @@ A higher score is always better. :func:`explained_energy`, :func:`explained_vari
 as ``scoring=`` to a grid search. With no scorer, a search uses the estimator's ``score``,
 a log-likelihood.
 
-:func:`atom_frequencies`, :func:`unused_atoms` and :func:`strongest_rows` read codes.
+:func:`atom_frequencies`, :func:`unused_atoms` and :func:`strongest_rows` read codes, and
+:func:`match_atoms` compares two dictionaries.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import linear_sum_assignment
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -27,11 +29,16 @@ from ._usage import atom_frequencies, strongest_rows, unused_atoms
 from ._utils.arrays import (
     check_atoms,
     check_columns,
+    check_rows,
     check_samples,
     check_type,
     check_whole,
+    columns_of,
+    dense,
 )
+from ._utils.atoms import unit_rows
 from ._utils.checks import CALLABLE, COUNT, NONE, POSITIVE, Allowed, check, number
+from ._utils.memory import check_memory
 from ._utils.moments import Moments
 from ._utils.rows import SLAB_ENTRIES, Blocks, float_type, take
 
@@ -39,6 +46,7 @@ __all__ = [
     "atom_frequencies",
     "explained_energy",
     "explained_variance",
+    "match_atoms",
     "neg_hidden_error",
     "psnr",
     "score_path",
@@ -194,6 +202,52 @@ def neg_hidden_error(
         error += np.square((guesses - rows)[hidden], dtype=np.float64).sum()
         count += int(hidden.sum())
     return float(-error / max(count, 1))
+
+
+def match_atoms(
+    a: ArrayLike, b: ArrayLike
+) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]:
+    """Pair the atoms of two dictionaries one to one, so that they are most alike.
+
+    The pairing has the largest sum of absolute cosines, so order, norms and signs do not
+    count. Each atom of the smaller dictionary gets a partner.
+
+    Parameters
+    ----------
+    a : array-like of shape (n_a, n_features)
+        Atoms, such as a model's ``components_``. A zero atom has the cosine 0 with all.
+    b : array-like of shape (n_b, n_features)
+        Other atoms.
+
+    Returns
+    -------
+    in_a : ndarray of shape (min(n_a, n_b),)
+        Indices into `a`, in rising order.
+    in_b : ndarray of shape (min(n_a, n_b),)
+        The index of each one's partner in `b`.
+    cosines : ndarray of shape (min(n_a, n_b),)
+        The absolute cosine of each pair.
+
+    Examples
+    --------
+    >>> from dictsel.metrics import match_atoms
+    >>> match_atoms([[1, 0], [0, 1]], [[0, -2], [4, 3]])
+    (array([0, 1]), array([1, 0]), array([0.8, 1. ]))
+    """
+    first, second = dense(check_rows(a, "a")), dense(check_rows(b, "b"))
+    if first.shape[1] != second.shape[1]:
+        raise ValueError(
+            f"a has shape {first.shape} and b has shape {second.shape}, but they must have "
+            "the same number of features. Atoms are rows."
+        )
+    if columns_of(a) and columns_of(b) and columns_of(a) != columns_of(b):
+        raise ValueError("a and b must have the same columns, in the same order.")
+    # The solver may copy the matrix.
+    check_memory(16.0 * len(first) * len(second), "Match fewer atoms at a time.")
+    cosines = unit_rows(first)[0] @ unit_rows(second)[0].T
+    np.abs(cosines, out=cosines)
+    in_a, in_b = linear_sum_assignment(cosines, maximize=True)
+    return in_a, in_b, np.minimum(cosines[in_a, in_b], 1)
 
 
 def psnr(

@@ -134,22 +134,22 @@ def atoms(
 
 
 def error_curve(model: Any, *, ax: Axes | None = None) -> Line2D:
-    """Draw the training loss against the number of atoms chosen.
+    """Draw how the training loss fell.
 
-    Refinement adds no atoms, so its passes show as dots that fall from the end of
-    the curve.
+    For learnt atoms that is ``loss_curve_``, by check. For selected ones it is ``error_``,
+    by the number of atoms, and the passes of exchange are dots that fall from its end.
 
     Parameters
     ----------
     model : fitted estimator
-        A model with ``error_`` and ``components_``.
+        A model with ``error_`` and ``components_``, and perhaps ``loss_curve_``.
     ax : matplotlib.axes.Axes, default=None
         Where to draw. None makes a new figure.
 
     Returns
     -------
     matplotlib.lines.Line2D
-        The curve, with a point for each entry of ``error_``.
+        The curve, with a point for each entry.
 
     Examples
     --------
@@ -161,6 +161,12 @@ def error_curve(model: Any, *, ax: Axes | None = None) -> Line2D:
     'Number of atoms'
     """
     errors = np.asarray(_fitted(model, "error_", "model"))
+    if len(curve := getattr(model, "loss_curve_", ())):
+        ax = _axes(ax)
+        (line,) = ax.plot(curve, marker="o", markersize=4)
+        ax.set(xlabel="Check of learning", ylabel="Mean loss of a row")
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+        return line
     n_components = len(_fitted(model, "components_", "model"))
     counts = np.minimum(np.arange(1, len(errors) + 1), n_components)
     passes = list(range(n_components, len(errors)))
@@ -171,7 +177,7 @@ def error_curve(model: Any, *, ax: Axes | None = None) -> Line2D:
     (line,) = ax.plot(counts, errors, marker="o", markersize=4, markevery=dots)
     if passes:
         ax.annotate(
-            "refined",
+            "exchanged",
             (n_components, errors[-1]),
             xytext=(-6, -2),
             textcoords="offset points",

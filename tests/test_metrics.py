@@ -1,6 +1,7 @@
 """The scorers, PSNR and the path of sizes."""
 
 import pickle
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -18,7 +19,13 @@ from dictsel import (
     metrics,
 )
 from dictsel.constraints import AverageSparsity, BlockSparsity, MatroidSparsity
-from dictsel.metrics import explained_energy, neg_hidden_error, psnr, score_path
+from dictsel.metrics import (
+    explained_energy,
+    match_atoms,
+    neg_hidden_error,
+    psnr,
+    score_path,
+)
 
 RNG = np.random.default_rng(0)
 ATOMS = RNG.standard_normal((40, 24))
@@ -172,3 +179,24 @@ def test_path_refuses_a_refined_fit_only():
 def test_bad_input_is_refused(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize(("n_a", "n_b"), [(5, 5), (3, 6), (6, 3)])
+def test_matched_atoms_are_the_best_of_all_pairings(n_a, n_b, seed):
+    rng = np.random.default_rng(seed)
+    a, b = rng.standard_normal((n_a, 4)), rng.standard_normal((n_b, 4))
+    table = abs(a @ b.T) / np.outer(
+        np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=1)
+    )
+    in_a, in_b, cosines = match_atoms(1e200 * a, -b)
+    assert len(set(in_a)) == len(set(in_b)) == min(n_a, n_b)
+    np.testing.assert_allclose(cosines, table[in_a, in_b])
+    wide = table if n_a <= n_b else table.T
+    pairings = permutations(range(wide.shape[1]), len(wide))
+    assert cosines.sum() == pytest.approx(max(wide[:, p].trace() for p in pairings))
+
+
+def test_zero_atoms_match_nothing_and_other_widths_are_refused():
+    assert match_atoms([[0, 0], [0, 2]], np.eye(2))[2].tolist() == [0, 1]
+    with pytest.raises(ValueError, match="same number of features"):
+        match_atoms(np.eye(2), np.eye(3))

@@ -88,7 +88,7 @@ def test_signals_are_lines_that_do_not_cross():
     assert upper[:, 1].min() > lower[:, 1].max()
 
 
-def test_refinement_passes_stay_at_the_last_atom():
+def test_passes_of_exchange_stay_at_the_last_atom():
     line = plot.error_curve(MODEL)
     assert_array_equal(line.get_data(), [[1, 2, 3, 3, 3], MODEL.error_])
     assert line.get_markevery() == [3, 4]

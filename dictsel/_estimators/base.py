@@ -7,21 +7,25 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from .._coding.algorithms import ALGORITHMS
 from .._coding.prices import SAMPLE_ROWS
 from .._fit.buffer import Stream, check_unchanged
-from .._fit.config import Config
+from .._fit.config import DEFAULT_PASSES, Config
+from .._fit.edits import checksum, going_on_from
 from .._fit.exemplars import fit_pooled
 from .._fit.footprint import check_room
+from .._fit.model import Model
 from .._fit.offline import fit_model
 from .._fit.online import advance
-from .._fit.progress import Progress
+from .._fit.progress import Listener, Progress
 from .._samples import Samples
 from .._selection.methods import METHODS
-from .._utils.arrays import check_columns, check_samples
+from .._utils.arrays import check_atoms, check_columns, check_samples
+from .callbacks import CallbackSupportMixin, listening, with_callbacks
 from .fitted import FittedSelection
 from .labels import labels_of, read_keep
 from .parameters import check_parameters
@@ -30,7 +34,7 @@ from .state import transaction
 Self = TypeVar("Self", bound="BaseSelection")
 
 
-class BaseSelection(FittedSelection):
+class BaseSelection(CallbackSupportMixin, FittedSelection):
     """Dictionary selection by the ``method`` that a subclass gives."""
 
     method: str
@@ -90,16 +94,22 @@ class BaseSelection(FittedSelection):
         kept = read_keep(self.keep, labels, config.n_components)
         return replace(config, labels=labels, kept=kept)
 
+    def _level_to_fall_back_on(self) -> int | None:
+        return self.transform_n_nonzero_coefs
+
+    def _atoms_for(self, samples: Samples) -> Any:
+        return check_atoms(self.components_, "components_", samples.shape)
+
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _warn_of_idle_options(self, config: Config) -> None:
+    def _warn_of_idle_options(self, config: Config, stacklevel: int) -> None:
         if config.kind == "auto" and isinstance(self.refine, str) and not config.refine:
             warnings.warn(
                 "A custom constraint rules out refinement, so the atoms are only selected "
                 "among the automatic candidates, and leave more error. Name the candidates, "
                 "or set refine=False to accept this.",
-                stacklevel=4,
+                stacklevel=stacklevel,
             )
         coder = ALGORITHMS[self.transform_algorithm]
         used = coder.takes_alpha and self.transform_alpha is None
@@ -107,13 +117,44 @@ class BaseSelection(FittedSelection):
             warnings.warn(
                 f"alpha={self.alpha} has no effect: this fit counts atoms, and transform "
                 "does not use it. Leave alpha as None, or set penalty='l1'.",
-                stacklevel=4,
+                stacklevel=stacklevel,
             )
 
+    def _warn_of_a_poor_end(self, samples: Samples, config: Config) -> None:
+        if config.penalty.takes_alpha and not self.atom_usage_.any():
+            if (most := samples.norms().max()) > 0:
+                warnings.warn(
+                    "Every code is zero, so nothing was learnt. alpha must be below "
+                    f"{most:.4g}, the largest norm of a row, and well below a typical one.",
+                    stacklevel=5,
+                )
+        ran_out = (
+            config.refine and self.n_iter_ == config.schedule.max_iter == DEFAULT_PASSES
+        )
+        if ran_out and config.schedule.tol > 0 and not self.converged_:
+            warnings.warn(
+                f"The loss was still falling after max_iter={DEFAULT_PASSES} passes. Raise "
+                "max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=5,
+            )
+
+    @with_callbacks
     def _fit(self, samples: Samples, config: Config) -> None:
-        self._warn_of_idle_options(config)
-        seed = self._seed()
-        with Progress(config.n_components, self.verbose, self.callback) as progress:
+        self._warn_of_idle_options(config, stacklevel=5)
+        if self.warm_start:
+            config.check_start("warm_start=True")
+        if self.warm_start and hasattr(self, "components_"):
+            config = config.starting_from(self._atoms_for(samples), "warm_start=True")
+        with listening(self, getattr(samples, "X", None)) as listener:
+            self._learn(samples, config, listener)
+        self._warn_of_a_poor_end(samples, config)
+
+    def _learn(
+        self, samples: Samples, config: Config, listener: Listener | None
+    ) -> None:
+        seed, k = self._seed(), config.n_components
+        with Progress(k, self.verbose, self.callback, listener) as progress:
             if config.max_candidates:
                 model, stream = fit_pooled(samples, config, seed, progress)
             else:
@@ -123,6 +164,16 @@ class BaseSelection(FittedSelection):
         self._calibrate(samples, self.components_)
         self.n_steps_ = 0 if model.refiner is None else model.refiner.n_steps
         self.n_samples_seen_ = samples.shape[0]
+
+    def _opened_at_components(
+        self, stream: Stream, samples: Samples, config: Config
+    ) -> tuple[Model, Stream]:
+        """Start a stream from atoms that were set by hand."""
+        config = config.starting_from(self._atoms_for(samples), "Setting components_")
+        start = replace(config, schedule=config.schedule._replace(max_iter=0))
+        return fit_model(samples, start, stream.seed, Progress()), stream.matured(
+            config
+        )
 
     def _has_online_form(self) -> bool:
         known = isinstance(self.method, str) and self.method in METHODS
@@ -167,12 +218,16 @@ class BaseSelection(FittedSelection):
             config.check_streamable()
             if first:
                 check_room(config, samples, stream=True)
-                self._warn_of_idle_options(config)
+                self._warn_of_idle_options(config, stacklevel=4)
                 self.n_steps_ = self.n_samples_seen_ = 0
                 model, stream = None, Stream.start(samples, config, self._seed())
+                if hasattr(self, "components_"):
+                    model, stream = self._opened_at_components(stream, samples, config)
             else:
                 model, stream = self._model(), self._stream
                 check_unchanged(self._fixed, model, samples, config)
+                if checksum(atoms := self._atoms_for(samples)) != self._checksum:
+                    model, stream = going_on_from(atoms, model, stream, config)
             model, stream = advance(
                 model, stream, samples, config, self.n_samples_seen_
             )

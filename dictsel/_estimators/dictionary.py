@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, TypeVar
 
 from numpy.typing import ArrayLike
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 from ..constraints import Constraint
 from ..losses import Loss
 from .base import BaseSelection
+from .signature import SelectionSignature
 from .state import public
 
 _PARAMETERS = """n_components : int, default=None
@@ -62,8 +64,12 @@ _PARAMETERS = """n_components : int, default=None
         adding up to one. It implies ``normalize_atoms=False``, and needs named candidates
         that are not refined.
     dict_init : array-like of shape (n_atoms, n_features), default=None
-        With `n_components` rows and refinement, the atoms at which learning starts, in
-        their order. Otherwise they join the automatic candidates. Refused with named ones.
+        With refinement and at most `n_components` rows, the first atoms at which learning
+        starts, in their order. Otherwise they join the automatic candidates. Refused with
+        named ones.
+    warm_start : bool, default=False
+        Whether `fit` goes on from ``components_``, also toward a larger `n_components`. That
+        needs automatic candidates and refinement, without `exchange` or `min_gain`.
     max_iter : int, default=1000
         The most refinement passes over the data in `fit`. No effect without refinement.
     tol : float, default=1e-3
@@ -128,7 +134,8 @@ _PARAMETERS = """n_components : int, default=None
     callback : callable, default=None
         Called after each chosen atom, each pass and each batch of a stream. It gets a dict
         of ``"stage"`` (``"selection"``, ``"exchange"``, ``"refinement"`` or ``"stream"``),
-        ``"n_iter"``, ``"error"`` and ``"dictionary"`` (the atoms so far).
+        ``"n_iter"``, ``"error"`` and ``"dictionary"`` (the atoms so far). In `fit`, a true
+        result ends refinement with the best atoms so far. A selection always runs to its end.
     verbose : bool or int, default=False
         Whether `fit` shows a progress bar. No effect in `partial_fit`.
     random_state : int, RandomState instance or None, default=None
@@ -148,12 +155,18 @@ _PARAMETERS = """n_components : int, default=None
         Distinct indices into `candidates_`. Duplicates of a chosen atom come last.
     selected_labels_ : ndarray of shape (n_components,)
         Their labels, where the candidates are the rows of a data frame with an index.
-    error_ : ndarray of shape (n_iter_,)
+    error_ : ndarray
         The training loss (half the squared residual, for the squared error) after each
-        chosen atom, and then after each pass of exchange and of refinement. Under
-        refinement, all but the last entry may be estimates from a sample, and the passes
-        count an L1 penalty too. In a stream it is that of the rows last learnt from: after
-        each slot, or under refinement in the last entry.
+        round of selection, and then after each pass of exchange and of refinement: an entry
+        for each that ran. Under refinement, all but the last may be estimates from a sample,
+        and the passes count an L1 penalty too. In a stream it is that of the rows last learnt
+        from: after each slot, or under refinement of the last batch.
+    loss_curve_ : ndarray
+        The mean loss of a row at each check of refinement: in `fit` on a fixed sample, from
+        the start on, and in a stream on each of the last 1,000 batches. Otherwise empty.
+    converged_ : bool
+        Whether `fit` stopped because the loss was flat, and not at `max_iter` or for a
+        callback. False in a stream that refines, and True where atoms are only selected.
     atom_usage_ : ndarray of shape (n_components,)
         How many training samples use each atom, counted by their weights. In a stream, of
         the rows last learnt from.
@@ -162,7 +175,8 @@ _PARAMETERS = """n_components : int, default=None
     n_components_ : int
         The number of atoms.
     n_iter_ : int
-        The length of `error_`.
+        The passes of refinement in `fit`. Where atoms are only selected, the length of
+        `error_`.
     n_steps_ : int
         The batches taken: the refinement steps of `fit`, plus calls of `partial_fit`.
     n_samples_seen_ : int
@@ -184,6 +198,18 @@ def _documented(method: str = "") -> Callable[[_Class], _Class]:
         if cls.__doc__:
             text = inspect.cleandoc(_PARAMETERS.format(method=method))
             cls.__doc__ = inspect.cleandoc(cls.__doc__).replace("{parameters}", text)
+        if "__init__" not in vars(cls):
+            # Python names a function by this in its complaint of a mistyped keyword.
+            shared = vars(SelectionSignature)["__init__"]
+            own = FunctionType(
+                shared.__code__, shared.__globals__, None, shared.__defaults__
+            )
+            own.__kwdefaults__, own.__annotations__ = (
+                shared.__kwdefaults__,
+                shared.__annotations__,
+            )
+            own.__qualname__ = f"{cls.__name__}.__init__"
+            setattr(cls, "__init__", own)  # noqa: B010
         return cls
 
     return fill
@@ -302,6 +328,7 @@ class SparseDictionarySelection(BaseSelection):
         normalize_atoms: bool = True,
         sum_to_one: bool = False,
         dict_init: ArrayLike | None = None,
+        warm_start: bool = False,
         max_iter: int | None = 1000,
         tol: float = 1e-3,
         max_no_improvement: int | None = 10,

@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._coding.encoder import Coding
 from .._fit.buffer import Stream, fixed_for_stream
 from .._fit.config import Config, loss_of
-from .._fit.model import Model
+from .._fit.edits import checksum
+from .._fit.model import History, Model
 from .._utils.arrays import check_atoms, check_columns, check_rows, check_samples, dense
 from ..constraints import MatroidSparsity
 from ..losses import Loss
@@ -37,7 +38,9 @@ class FittedSelection(
         self.error_ = model.errors
         self.atom_usage_ = model.usage
         self.n_components_ = len(model.components)
-        self.n_iter_ = len(model.errors)
+        history = model.history or History(len(model.errors), np.zeros(0), True)
+        self.n_iter_, self.loss_curve_, self.converged_ = history
+        self._checksum = checksum(model.components)
         self._scale = model.scale
         self._labels: NDArray[Any] | None = config.labels
         self._experts, self._refiner = model.experts, model.refiner
@@ -46,6 +49,7 @@ class FittedSelection(
         self._candidate_rows = model.rows
 
     def _model(self) -> Model:
+        history = History(self.n_iter_, self.loss_curve_, self.converged_)
         return Model(
             self.components_,
             self.candidates_,
@@ -56,6 +60,7 @@ class FittedSelection(
             self._experts,
             self._refiner,
             self._candidate_rows,
+            history if self._refiner else None,
         )
 
     @property

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._fit.buffer import Phase, Stream
+from .._fit.edits import checksum
 from .._refinement.replay import Reservoir
 from .._refinement.steps import Refiner
 from .._samples import Held
@@ -19,7 +20,7 @@ from .._selection.experts import Experts
 
 # Raise this whenever the stored state changes, add a migration from the version before, and
 # store a pickle of the new format beside the others in tests/pickles.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 State = dict[str, Any]
 
@@ -198,6 +199,18 @@ def _from_format_1(state: State, kind: type) -> State:
     return state
 
 
+def _from_format_2(state: State, kind: type) -> State:
+    """Add the newer parameters. A model's history of learning is not known."""
+    for name, value in ("warm_start", False), ("forgetting", 1.0):
+        if name in _parameters(kind):
+            state.setdefault(name, value)
+    if "_stream" in state:
+        refined = state["_fixed"]["refine"]
+        state["loss_curve_"], state["converged_"] = np.zeros(0), not refined
+        state["_checksum"] = checksum(state["components_"])
+    return state
+
+
 def _by_atom(refiner: State) -> State:
     """Turn the sums A = W' W and B = W' X, of codes W, into each atom's parabola."""
     refiner = dict(refiner)
@@ -218,4 +231,4 @@ _PARTS: dict[str, tuple[Callable[[Any], State], Callable[[State], Any]]] = {
     "_refiner": (_store_refiner, _restore_refiner),
     "_stream": (_store_stream, _restore_stream),
 }
-_MIGRATIONS = {1: _from_format_1}
+_MIGRATIONS = {1: _from_format_1, 2: _from_format_2}

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from .._fit.config import Config
+from .._fit.progress import Listener
 from .._samples import Samples
 from .._utils.checks import FLAG, check
 from .base import BaseSelection
@@ -38,10 +39,20 @@ class BaseLearning(BaseSelection):
         config = super()._config(shape, X, reset)
         return replace(config, dict_init=config.dict_init[: config.n_components])
 
-    def _fit(self, samples: Samples, config: Config) -> None:
-        super()._fit(samples, config)
-        # A start that cannot be bettered takes one look to find so.
-        self.n_iter_ = max(self.n_iter_ - self.n_components_, int(self.max_iter != 0))
+    def _level_to_fall_back_on(self) -> None:
+        """Give none: in scikit-learn, no transform parameter changes the atoms."""
+
+    def _learn(
+        self, samples: Samples, config: Config, listener: Listener | None
+    ) -> None:
+        super()._learn(samples, config, listener)
+        self.error_ = self.error_[len(self.error_) - self.n_iter_ :]
+        if (
+            self.max_iter == 0
+        ):  # As in scikit-learn, atoms that never moved keep their norms.
+            given = config.dict_init
+            places = np.flatnonzero(given.any(axis=1))
+            self.components_[places] = given[places]
 
     def fit(self: Self, X: ArrayLike, y: Any = None) -> Self:  # type: ignore[override]
         """Learn a dictionary for the samples.
@@ -82,6 +93,10 @@ class DictionaryLearning(BaseLearning):
         The objective after each pass. All but the last may be estimates from a sample.
     n_iter_ : int
         The number of passes over the data.
+    loss_curve_ : ndarray
+        The mean objective of a row at each check of learning.
+    converged_ : bool
+        Whether `fit` stopped because the objective was flat.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -123,9 +138,9 @@ class DictionaryLearning(BaseLearning):
     ) -> None:
         self._keep(locals())
 
-    def _fit(self, samples: Samples, config: Config) -> None:
-        super()._fit(samples, config)
-        self.error_ = self.error_[len(self.error_) - self.n_iter_ :]
+    def _seed(self) -> int:
+        """Give the same atoms without a seed, as scikit-learn's start from an SVD does."""
+        return 0 if self.random_state is None else super()._seed()
 
     def fit_transform(self, X: ArrayLike, y: Any = None) -> Any:  # type: ignore[override]
         """Learn a dictionary, and give the lasso codes under `alpha`.
@@ -170,6 +185,10 @@ class MiniBatchDictionaryLearning(BaseLearning):
         The number of passes that `fit` made over the data.
     n_steps_ : int
         The batches taken: the steps of `fit`, plus calls of `partial_fit`.
+    loss_curve_ : ndarray
+        The mean objective of a row at each check of learning.
+    converged_ : bool
+        Whether `fit` stopped because the objective was flat.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -206,6 +225,7 @@ class MiniBatchDictionaryLearning(BaseLearning):
         callback: Callable[[dict[str, Any]], Any] | None = None,
         tol: float = 1e-3,
         max_no_improvement: int | None = 10,
+        forgetting: float = 1.0,
     ) -> None:
         self._keep(locals())
 
@@ -223,10 +243,7 @@ class MiniBatchDictionaryLearning(BaseLearning):
         -------
         self
         """
-        n_passes = getattr(self, "n_iter_", 0)
-        super().partial_fit(X)
-        self.n_iter_ = n_passes
-        return self
+        return super().partial_fit(X)
 
 
 def _for_class(arguments: dict[str, Any], flag: str) -> dict[str, Any]:

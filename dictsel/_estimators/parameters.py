@@ -67,7 +67,7 @@ ALLOWED = {
     **dict.fromkeys(["alpha", "transform_alpha"], NON_NEGATIVE | NONE | ARRAY),
     **dict.fromkeys(["max_error", "transform_max_error"], NON_NEGATIVE | NONE),
     **dict.fromkeys(
-        ["allow_missing", "sparse_output", "split_sign", "shuffle"]
+        ["allow_missing", "sparse_output", "split_sign", "shuffle", "warm_start"]
         + ["exchange", "normalize_atoms", "sum_to_one"]
         + ["positive", "positive_code", "positive_dict"],
         FLAG,

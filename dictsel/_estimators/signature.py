@@ -39,6 +39,7 @@ class SelectionSignature(BaseEstimator):
         normalize_atoms: bool = True,
         sum_to_one: bool = False,
         dict_init: ArrayLike | None = None,
+        warm_start: bool = False,
         max_iter: int | None = 1000,
         tol: float = 1e-3,
         max_no_improvement: int | None = 10,
@@ -80,6 +81,7 @@ class SelectionSignature(BaseEstimator):
         self.normalize_atoms = normalize_atoms
         self.sum_to_one = sum_to_one
         self.dict_init = dict_init
+        self.warm_start = warm_start
         self.max_iter = max_iter
         self.tol = tol
         self.max_no_improvement = max_no_improvement

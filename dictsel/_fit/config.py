@@ -31,6 +31,7 @@ LOSSES: dict[str, Callable[[], Loss]] = {
     "huber": Huber,
     "logistic": Logistic,
 }
+DEFAULT_PASSES = 1000  # The default of ``max_iter``: far more than a fit should need.
 MAX_ATOMS = 2**48  # More fit in no memory, and would overflow the estimates.
 # Refinement moves automatic atoms far. So they are not selected at all where that would cost
 # more than the steps: from this k^2 (d + 64) up.
@@ -101,7 +102,7 @@ class Config:
         level = sparsity_level(
             (k, shape[1]),
             e.n_nonzero_coefs,
-            e.transform_n_nonzero_coefs,
+            e._level_to_fall_back_on(),
             fractions=e.sum_to_one,
         )
         problem = Problem(
@@ -151,7 +152,7 @@ class Config:
                 )
             dict_init = check_atoms(e.dict_init, "dict_init", shape).astype(np.float64)
 
-        max_iter = 1000 if e.max_iter is None else int(e.max_iter)
+        max_iter = DEFAULT_PASSES if e.max_iter is None else int(e.max_iter)
         patience = None if e.max_no_improvement is None else int(e.max_no_improvement)
         return cls(
             k,
@@ -172,6 +173,25 @@ class Config:
             bool(e.exchange),
             _pool_size(e, k),
         )
+
+    def check_start(self, cause: str) -> None:
+        """Refuse to begin at given atoms, where the atoms must be selected."""
+        if not self._only_starts:
+            raise ValueError(
+                f"{cause} does not go with named candidates, refine=False, exchange or "
+                "min_gain. To hold on to selected atoms, pass selected_indices_ as keep."
+            )
+
+    def starting_from(self, atoms: NDArray[np.floating], cause: str) -> Config:
+        """Have refinement begin at a model's atoms, whose kept ones come first."""
+        self.check_start(cause)
+        if len(atoms) > self.n_components:
+            raise ValueError(
+                f"{cause} cannot go from {len(atoms)} atoms to n_components="
+                f"{self.n_components}. Set components_ to those that are to stay."
+            )
+        kept = tuple(range(len(self.kept)))
+        return replace(self, dict_init=atoms.astype(np.float64), kept=kept)
 
     @property
     def kind(self) -> str:
@@ -197,10 +217,11 @@ class Config:
         return self._only_starts and not len(self.dict_init)
 
     def draws_start(self, n_features: int) -> bool:
-        """Tell whether refinement begins at rows that are drawn, with no selection."""
+        """Tell whether refinement begins at any ``dict_init`` and at drawn rows."""
         k = self.n_components
         large = k * k * (n_features + ATOM_WORK) >= SELECTION_WORK
-        return large and self._only_starts and len(self.dict_init) < k
+        n_given = len(self.dict_init)
+        return (large or n_given > 0) and self._only_starts and n_given < k
 
     def for_start(self) -> Config:
         """Give the parameters for the selection."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,21 @@ from .config import Config
 
 # Supports within this share of the loss of fresh codes are as good as those.
 LAG = 1e-3
+MOST_CHECKS = 1000  # A stream remembers so many, so that its state stays bounded.
+
+
+class History(NamedTuple):
+    """How atoms were learnt: the passes of a fit, and a row's mean loss at each check."""
+
+    n_passes: int
+    curve: NDArray[np.float64]
+    converged: bool
+
+    def checked(self, loss: float) -> History:
+        """Add a stream's check."""
+        return History(
+            self.n_passes, np.append(self.curve[1 - MOST_CHECKS :], loss), False
+        )
 
 
 @dataclass(frozen=True)
@@ -38,6 +53,7 @@ class Model:
     refiner: Refiner | None = None
     # The candidates' row numbers, in a drawn pool.
     rows: NDArray[np.intp] | None = None
+    history: History | None = None  # None unless the atoms were refined.
 
     def in_type(self, dtype: np.dtype[Any]) -> Model:
         """Give the atoms the float type of the data."""

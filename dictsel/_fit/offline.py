@@ -21,7 +21,7 @@ from .._utils.atoms import padded_rows, unit_rows
 from .._utils.rows import slabs
 from ..losses import Loss
 from .config import Config
-from .model import Model
+from .model import History, Model
 from .pool import (
     drawn_atoms,
     drawn_candidates,
@@ -35,7 +35,6 @@ from .progress import Progress
 ROUND_WORK = 200.0
 # The entries, and the fewest rows, from which to take the typical size of an entry.
 SIZE_ENTRIES, SIZE_ROWS = 2**14, 16
-START_ROWS = 512  # Drawn to give the loss of a start that was not selected.
 # Unless a sample keeps less than this share of its loss, all rows judge.
 CLEAR_GAIN = 0.9
 
@@ -100,14 +99,11 @@ def _from_start(
     config: Config,
     progress: Progress,
 ) -> Model:
-    """Refine atoms that were not selected. Their loss stands in the selection's entries."""
+    """Refine atoms that were not selected."""
     others = np.setdiff1d(np.arange(len(pool)), config.kept)
     indices = np.array([*config.kept, *others], np.intp)
-    atoms, batch = pool[indices], sampler.draw(START_ROWS)
-    loss = batch.factor * config.rules(indices, samples).losses(atoms, batch).sum()
-    model = Model(
-        atoms, pool, indices, np.full(len(pool), loss), np.zeros_like(indices), scale
-    )
+    atoms = pool[indices]
+    model = Model(atoms, pool, indices, np.zeros(0), np.zeros_like(indices), scale)
     return _refined(
         model.in_type(samples.dtype), atoms, samples, sampler, config, progress
     )
@@ -124,10 +120,13 @@ def _refined(
     rules = config.rules(model.indices, samples)
     chosen = unit_rows(chosen)[0] if config.own_units else chosen
     ramp = 0 if config.has_start else RAMP
-    found = refine(chosen, sampler, rules, config.schedule, progress.refined, ramp)
+    schedule = (
+        config.schedule._replace(max_iter=0) if progress.stopped else config.schedule
+    )
+    found = refine(chosen, sampler, rules, schedule, progress, ramp)
     if config.moves_freely:
-        found = best_of_rivals(found, sampler, rules, config.schedule)
-    if found.errors:
+        found = best_of_rivals(found, sampler, rules, schedule)
+    if found.errors and not progress.stopped:
         progress.refined(found.atoms.copy, found.errors[-1])
     atoms, errors, refiner, share = *found[:3], found.share
     del rules  # Its encoder may hold a large Gram matrix.
@@ -139,8 +138,12 @@ def _refined(
         if start_error < error:
             refiner.average = padded_rows(chosen, refiner.atoms.dtype)
             model, usage, error = start, start_usage, start_error
-    errors = [*model.errors, *errors][:-1] + [error]
-    return replace(model, errors=np.array(errors), usage=usage, experts=None)
+    history = History(
+        len(errors), np.array(found.curve) / samples.counts.sum(), found.converged
+    )
+    entries = np.array([*model.errors, *errors])
+    entries[-1:] = error
+    return replace(model, errors=entries, usage=usage, experts=None, history=history)
 
 
 def _selected(

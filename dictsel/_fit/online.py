@@ -17,7 +17,7 @@ from .._utils.rows import slabs, take
 from .buffer import FIRST_ROWS, Phase, Stream
 from .config import ATOM_WORK, Config
 from .exemplars import advance_pooled
-from .model import Model
+from .model import History, Model
 from .offline import fit_model, typical_size
 from .pool import named_candidates
 from .progress import Progress
@@ -75,6 +75,7 @@ def _learn(
     missing: bool,
 ) -> tuple[Model, Stream]:
     """Pass a batch through a stream that warms up or refines."""
+    history = (model and model.history) or History(0, np.zeros(0), False)
     nothing = config.problem.loss.predict(np.zeros((1, samples.shape[1])))
     for part in _parts(samples, n_seen):
         # A row that the zero code fits has nothing to teach.
@@ -93,6 +94,8 @@ def _learn(
         if _is_surprised(model, stream, samples, config):
             model = _preview(model, stream, samples, config)
             model = _report_on(model, samples, config, missing)
+        mean = model.errors[-1] / samples.counts.sum()
+        model = replace(model, history=history.checked(mean))
     return model, stream
 
 
@@ -325,5 +328,4 @@ def _report_on(model: Model, samples: Samples, config: Config, missing: bool) ->
     """Give the model the loss and the use of its atoms on a batch."""
     config = config.for_data(missing, model.scale, samples.shape[1])
     usage, error = model.usage_and_loss(samples, config)
-    errors = np.append(model.errors[: config.n_components], error)
-    return replace(model, errors=errors, usage=usage)
+    return replace(model, errors=np.array([error]), usage=usage)

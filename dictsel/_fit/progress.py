@@ -1,4 +1,4 @@
-"""Tells the progress bar and the user's callback how a fit is going."""
+"""Tells the progress bar and the user's callbacks how a fit is going."""
 
 from __future__ import annotations
 
@@ -8,26 +8,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+# Hears of a stage, the loss, and a way to get the atoms. A true result stops learning.
+Listener = Callable[[str, float, Callable[[], Any]], Any]
+
 
 class Progress:
-    """Counts the chosen atoms, and then the refinement passes."""
+    """Counts the rounds and passes that run. It has `stopped` once a callback asks for that."""
 
     def __init__(
         self,
         n_components: int = 0,
         verbose: int = 0,
         callback: Callable[[dict[str, Any]], Any] | None = None,
+        listener: Listener | None = None,
     ) -> None:
-        self.callback = callback
+        self.n_components, self.verbose = n_components, verbose
+        self.callback, self.listener = callback, listener
         self.chosen: list[int] = []
-        self.n_iter = 0
-        self.bar = None
-        if verbose:
-            from tqdm import tqdm
-
-            self.bar = tqdm(
-                total=n_components, desc="Selecting", unit="atom", miniters=0
-            )
+        self.n_iter, self.stopped = 0, False
+        self.bar: Any = None
 
     def __enter__(self) -> Progress:
         return self
@@ -39,28 +38,22 @@ class Progress:
     def chose(self, candidates: NDArray[np.float64], atom: int, error: float) -> None:
         """Report one more chosen atom."""
         self.chosen.append(atom)
-        if self.bar is not None:
-            self.bar.set_postfix(error=error, refresh=False)
-            self.bar.update()
+        self._count("Selecting", "atom", self.n_components, error=error)
         self._call("selection", error, lambda: candidates[self.chosen])
 
     def exchanged(self, atoms: NDArray[np.float64], error: float) -> None:
         """Report one more pass of exchange."""
-        self._passed("Exchanging", "exchange", atoms.copy, error)
+        self._count("Exchanging", "pass", None, error=error)
+        self._call("exchange", error, atoms.copy)
 
-    def refined(self, atoms: Callable[[], Any], error: float) -> None:
-        """Report one more refinement pass."""
-        self._passed("Refining", "refinement", atoms, error)
+    def stepped(self, n_passes: int, error: float) -> None:
+        """Report one more step of refinement, in the pass of this number."""
+        self._count("Refining", "step", None, passes=n_passes, error=error)
 
-    def _passed(
-        self, title: str, stage: str, atoms: Callable[[], Any], error: float
-    ) -> None:
-        if self.bar is not None:
-            self.bar.set_description(title, refresh=False)
-            passes = self.n_iter + 1 - len(self.chosen)
-            self.bar.set_postfix(passes=passes, error=error, refresh=False)
-            self.bar.update(0)  # It redraws only if that is due.
-        self._call(stage, error, atoms)
+    def refined(self, atoms: Callable[[], Any], error: float) -> bool:
+        """Report one more pass of refinement, and tell whether to stop."""
+        self._call("refinement", error, atoms)
+        return self.stopped
 
     def streamed(
         self, atoms: NDArray[np.floating], error: float, n_batches: int
@@ -69,14 +62,22 @@ class Progress:
         self.n_iter = n_batches - 1
         self._call("stream", error, atoms.copy)
 
+    def _count(self, title: str, unit: str, total: int | None, **notes: float) -> None:
+        """Advance the bar of a stage, which begins when that stage first reports."""
+        if not self.verbose:
+            return
+        if self.bar is None or self.bar.unit != unit:
+            from tqdm import tqdm
+
+            self.__exit__()
+            self.bar = tqdm(total=total, desc=title, unit=unit)
+        self.bar.set_postfix(notes, refresh=False)
+        self.bar.update()
+
     def _call(self, stage: str, error: float, atoms: Callable[[], Any]) -> None:
         self.n_iter += 1
         if self.callback is not None:
-            self.callback(
-                {
-                    "stage": stage,
-                    "n_iter": self.n_iter,
-                    "error": error,
-                    "dictionary": atoms(),
-                }
-            )
+            info = {"stage": stage, "n_iter": self.n_iter, "error": error}
+            self.stopped |= bool(self.callback(info | {"dictionary": atoms()}))
+        if self.listener is not None:
+            self.stopped |= bool(self.listener(stage, error, atoms))

@@ -59,9 +59,8 @@ def best_of_rivals(
     (k, d), problem = found.atoms.shape, rules.problem
     free = ORMP.is_direct(problem) and rules.counts_atoms and not rules.n_kept
     settled = schedule.thorough and found.converged and can_judge(len(sampler.norms), k)
-    if not (free and settled and k <= d):
+    if not (free and settled and k <= d) or found.sample is None:
         return found
-    assert found.sample is not None
     sample, loss = found.sample, found.loss
     if not (problem.positive or rules.positive_dict):
         if _outside_best_span(sample.rows, problem.n_nonzero) <= AXES_REACH * loss:

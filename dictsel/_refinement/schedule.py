@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,11 +66,22 @@ class Schedule(NamedTuple):
         )
 
 
+class Audience(Protocol):
+    """Hears how refinement is going."""
+
+    def stepped(self, n_passes: int, error: float) -> None:
+        """Hear of a step, and of the loss that it estimates."""
+
+    def refined(self, atoms: Callable[[], NDArray[np.float64]], error: float) -> bool:
+        """Hear of a pass, and tell whether to stop."""
+
+
 class Refinement(NamedTuple):
     """The atoms, the estimated loss after each pass, and the state to carry on from.
 
     On the `sample` that was watched, the loss fell from `first_loss` to `loss`. It has
-    `converged` if it stopped falling before the steps ran out.
+    `converged` if it stopped falling before the steps ran out. `curve` has the estimated
+    loss of all rows at each look.
     """
 
     atoms: NDArray[np.float64]
@@ -80,6 +91,7 @@ class Refinement(NamedTuple):
     first_loss: float = 1.0
     loss: float = 1.0
     converged: bool = False
+    curve: tuple[float, ...] = ()
 
     @property
     def share(self) -> float:
@@ -91,7 +103,8 @@ class Refinement(NamedTuple):
         assert self.sample is not None
         self.refiner.jump_to(atoms)
         errors = [*self.errors[:-1], self.sample.factor * loss]
-        return self._replace(atoms=atoms, errors=errors, loss=loss)
+        curve = (*self.curve, errors[-1])
+        return self._replace(atoms=atoms, errors=errors, loss=loss, curve=curve)
 
 
 class Watch:
@@ -133,6 +146,7 @@ class Descent:
         )
         self.least = np.full(2, np.inf)  # The losses that the next look must beat.
         self.stalled = self.at_best = False
+        self.seen = [watch.first[0]]
 
     def step(self, batch: Batch) -> float:
         """Take a step, and give its loss. After a stall, be bold, or else slow down."""
@@ -152,6 +166,7 @@ class Descent:
         atoms, now = self._perhaps_spread(self.refiner.result)
         if self.n_tries and now[0] < BREAKTHROUGH * self.best[0]:
             self.n_tries = BOLD_TRIES
+        self.seen.append(now[0])
         self.at_best = now[0] < self.best[0]
         if self.at_best:
             self.atoms, self.best = atoms, now
@@ -185,13 +200,13 @@ def refine(
     sampler: Sampler,
     rules: Rules,
     schedule: Schedule,
-    on_pass: Callable[[Callable[[], NDArray[np.float64]], float], None] | None = None,
+    audience: Audience | None = None,
     longest_ramp: int = RAMP,
 ) -> Refinement:
     """Take steps until the loss on a fixed sample of the rows stops falling.
 
-    The best atoms on that sample are the result, even if they are the chosen ones. `on_pass`
-    hears of every pass but the last.
+    The best atoms on that sample are the result, even if they are the chosen ones. The
+    `audience` hears of every pass but the last.
     """
     size = rules.step_rows
     steps_in_pass, work = -(-len(sampler.norms) // size), size * chosen.size
@@ -205,15 +220,18 @@ def refine(
     if sampler.all_fit(size):
         rules = rules.on_all_rows()
     watch = Watch(chosen, sampler.draw(min(2 * size, MOST_JUDGES)), rules)
-    if watch.is_rounding():
-        return Refinement(chosen, [], refiner)
+    if watch.is_rounding():  # The look that finds so counts as a pass.
+        error = watch.sample.factor * watch.first[0]
+        return Refinement(chosen, [error], refiner, converged=True, curve=(error,))
 
     least_gain = schedule.least_gain(work) * rules.strictness
     descent = Descent(refiner, watch, least_gain, schedule.thorough)
     errors: list[float] = []
     total, converged = 0.0, False
     for batch in sampler.batches(size, chosen.shape[1], schedule.shuffle):
-        total += batch.factor * descent.step(batch)
+        total += (error := batch.factor * descent.step(batch))
+        if audience is not None:
+            audience.stepped(len(errors) + 1, error)
         if refiner.n_steps == limit or schedule.looks(refiner):
             converged = descent.look()
             if converged or refiner.n_steps == limit:
@@ -221,10 +239,15 @@ def refine(
         if refiner.n_steps % steps_in_pass == 0:
             errors.append(total / steps_in_pass)
             total = 0.0
-            if on_pass is not None:
-                on_pass(lambda: refiner.result, errors[-1])
+            if audience and audience.refined(lambda: refiner.result, errors[-1]):
+                errors.pop()
+                descent.look()
+                break
     if not descent.at_best:
         refiner.average = padded_rows(descent.atoms, rules.dtype)
     sample, first, loss = watch.sample, watch.first[0], descent.best[0]
     errors.append(sample.factor * loss)
-    return Refinement(descent.atoms, errors, refiner, sample, first, loss, converged)
+    curve = tuple(sample.factor * seen for seen in descent.seen)
+    return Refinement(
+        descent.atoms, errors, refiner, sample, first, loss, converged, curve
+    )

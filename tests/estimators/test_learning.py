@@ -36,7 +36,8 @@ def test_signatures_are_the_same(name):
         [(p.name, p.kind, p.default) for p in inspect.signature(f).parameters.values()]
         for f in both(name)
     )
-    assert ours == theirs
+    own = [("forgetting", inspect.Parameter.KEYWORD_ONLY, 1)] * name.startswith("Mini")
+    assert ours == theirs + own
 
 
 @pytest.mark.parametrize(
@@ -64,7 +65,7 @@ def test_attributes_are_the_same(name, max_iter):
     assert [n for n in public if not hasattr(ours, n)] == []
     assert hasattr(ours, "partial_fit") == hasattr(theirs, "partial_fit")
     assert ours.n_iter_ == theirs.n_iter_ == max_iter
-    assert ours.get_params() == theirs.get_params()
+    assert ours.get_params().items() >= theirs.get_params().items()
     assert list(ours.get_feature_names_out()) == list(theirs.get_feature_names_out())
     loaded = pickle.loads(pickle.dumps(ours))
     assert_array_equal(loaded.transform(X), ours.transform(X))

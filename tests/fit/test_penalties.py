@@ -192,7 +192,7 @@ def test_learning_starts_at_dict_init(options):
     streamed = learner(48, dict_init=start, **options).partial_fit(X)
     for found in (model.fit(X).components_, streamed.components_):
         assert np.sum(found * atoms, axis=1).min() > 0.99
-    assert model.n_iter_ == len(model.error_) == 49
+    assert model.n_iter_ == len(model.error_) == 1
     assert_array_equal(model.selected_indices_, np.arange(48))
 
 

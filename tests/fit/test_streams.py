@@ -119,7 +119,7 @@ def test_a_refined_stream_reports_on_its_last_batch():
     codes = fitted.transform(batch)
     error = np.sum((batch - fitted.inverse_transform(codes)) ** 2) / 2
     assert fitted.error_[-1] == pytest.approx(error)
-    assert fitted.n_iter_ == len(fitted.error_)
+    assert len(fitted.error_) == 1
     assert_array_equal(fitted.atom_usage_, np.count_nonzero(codes, axis=0))
 
 

@@ -132,17 +132,17 @@ def test_attributes_describe_the_result():
     assert fitted.error_[-2] == pytest.approx(error, rel=0.1)
     assert_array_equal(fitted.atom_usage_, np.count_nonzero(codes, axis=0))
     n_passes = -(-fitted.n_steps_ // 3)
-    assert fitted.n_iter_ == len(fitted.error_) == len(calls) == 24 + n_passes
+    assert 24 + fitted.n_iter_ == len(fitted.error_) == len(calls) == 24 + n_passes
     assert_allclose(calls[-1]["dictionary"], fitted.components_)
 
 
 def test_the_schedule_is_followed():
     endless = model(max_iter=30, tol=0, max_no_improvement=None).fit(X)
-    assert (endless.n_iter_, endless.n_steps_) == (24 + 30, 3 * 30)
+    assert (endless.n_iter_, endless.n_steps_) == (30, 3 * 30)
     assert model(max_no_improvement=None).fit(X).n_steps_ < 90
     assert model(tol=10, max_no_improvement=1).fit(X).n_steps_ < model().fit(X).n_steps_
     none = model(max_iter=0).fit(X)
-    assert (none.n_iter_, none.n_steps_) == (24, 0)
+    assert (none.n_iter_, none.n_steps_) == (0, 0)
     assert_array_equal(none.components_, none.candidates_[none.selected_indices_])
 
 

@@ -205,7 +205,7 @@ def test_the_callback_follows_the_fit(refine):
     assert [c["stage"] for c in calls] == ["selection"] * 6 + [
         "refinement"
     ] * 3 * refine
-    assert [c["n_iter"] for c in calls] == list(range(1, model.n_iter_ + 1))
+    assert [c["n_iter"] for c in calls] == list(range(1, len(model.error_) + 1))
     assert [len(c["dictionary"]) for c in calls[:6]] == [1, 2, 3, 4, 5, 6]
     assert_allclose([c["error"] for c in calls[:-1]], model.error_[:-1])
     assert_allclose(calls[-1]["dictionary"], model.components_)

@@ -467,7 +467,7 @@ def pursuit(
     return codes
 
 
-def screened(X, atoms, s, length=128, share=0.25, most=10):
+def screened(X, atoms, s, length=128, share=0.25, most=10, faded=0.01):
     """Code by ORMP within lists of the strongest atom of each class modulo `length`."""
     codes = np.zeros((len(X), len(atoms)))
     for y, code in zip(X[:, None], codes, strict=True):
@@ -476,9 +476,16 @@ def screened(X, atoms, s, length=128, share=0.25, most=10):
             strengths = np.abs(atoms @ f.residuals[0])
             listed = [m + length * strengths[m::length].argmax() for m in range(length)]
             stale = (1 - share) * f.loss
+            least = None
             for _ in range(min(most, s - len(f.support))):
-                gains = _ratio((atoms @ f.residuals[0]) ** 2, outside(atoms, f.support))
-                f = fit(y, atoms, [*f.support, listed[gains[listed].argmax()]])
+                squares = (atoms @ f.residuals[0]) ** 2
+                pick = listed[
+                    _ratio(squares, outside(atoms, f.support))[listed].argmax()
+                ]
+                least = least or faded * squares[pick]
+                if squares[pick] < least:
+                    break
+                f = fit(y, atoms, [*f.support, pick])
                 if f.loss < stale:
                     break
         code[f.support] = f.weights

@@ -24,6 +24,8 @@ _NAMES = (
     "transform_algorithm",
     "transform_n_nonzero_coefs",
     "transform_max_error",
+    "transform_alpha",
+    "transform_max_iter",
     "positive_code",
     "allow_missing",
     "sum_to_one",

@@ -185,6 +185,50 @@ def test_screened_codes_stop_at_the_error_bound(seed):
     )
 
 
+@pytest.mark.parametrize("n_mebibytes", [NO_MEMORY, 100])
+@pytest.mark.parametrize(("dtype", "size"), [(np.float32, 1e-4), (np.float64, 1e-7)])
+def test_screening_finds_small_parts_beside_a_large_one(dtype, size, n_mebibytes, seed):
+    atoms = unit_atoms(np.random.default_rng(seed), 1100, 200)
+    X = atoms[:200] + size * (atoms[200:400] - atoms[400:600])
+    with config_context(working_memory=n_mebibytes):
+        codes = sparse_encode(
+            X.astype(dtype), atoms, algorithm="ormp_screened", n_nonzero_coefs=3
+        )
+    assert errors(X, atoms, codes).max() < 1e-3 * size**2
+
+
+@pytest.mark.parametrize("n_mebibytes", [NO_MEMORY, 100])
+def test_screening_tells_atoms_apart_on_a_large_offset(n_mebibytes, seed):
+    atoms = np.random.default_rng(seed).normal(size=(1100, 200)) + 300
+    X = atoms[:200] + atoms[200:400] - atoms[400:600]
+    with config_context(working_memory=n_mebibytes):
+        codes = sparse_encode(X, atoms, algorithm="ormp_screened", n_nonzero_coefs=10)
+    assert errors(X, atoms, codes).max() < 1e-9
+
+
+@pytest.mark.parametrize("n_mebibytes", [NO_MEMORY, 100])
+@pytest.mark.parametrize("positive", [False, True])
+def test_screening_reaches_the_bound_among_neighbours(positive, n_mebibytes, seed):
+    rng = np.random.default_rng(seed)
+    centres = np.linspace(0, 1, 1500)[:, None]
+    peaks = np.exp(-100 * (np.linspace(0, 1, 100) - centres) ** 2)
+    X = np.array([rng.random(4) @ rng.choice(peaks, 4) for _ in range(150)])
+    with config_context(working_memory=n_mebibytes):
+        codes = sparse_encode(
+            X, peaks, algorithm="ormp_screened", max_error=1e-3, positive=positive
+        )
+    assert errors(X, peaks, codes).max() <= 1.001e-3
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("k", [40, 48, 70])
+def test_a_long_code_on_few_atoms_is_whole(k, dtype, instruction_set, seed):
+    rng = np.random.default_rng(seed)
+    atoms, X = unit_atoms(rng, k, 64), rng.normal(size=(100, 64)).astype(dtype)
+    codes = sparse_encode(X, atoms, algorithm="ormp", n_nonzero_coefs=38)
+    assert (np.count_nonzero(codes, axis=1) == 38).all()
+
+
 @pytest.mark.parametrize("k", [50, 1100])
 def test_screening_is_ormp_where_it_does_not_apply(k, seed):
     X, atoms = clustered(seed, k, 20, 30)

@@ -58,6 +58,12 @@ def test_a_bad_parameter_is_refused_after_one_that_equals_it(fitted, X, value):
         model.set_params(transform_n_nonzero_coefs=value).transform(X[:1])
 
 
+@pytest.mark.parametrize("name", ["transform_alpha", "transform_max_iter"])
+def test_an_unused_parameter_is_still_checked(fitted, X, name):
+    with pytest.raises(ValueError, match=f"{name} must be"):
+        fitted[0].set_params(**{name: -1}).transform(X[:1])
+
+
 def test_features_are_still_checked(fitted, X):
     model = fitted[0]
     with pytest.raises(ValueError, match="features"):

@@ -73,11 +73,12 @@ private:
     }
 
     // Correlates adjacent rows, which are followed by the next batch's.
-    void correlate(const R* rows, Index n_rows, R* out) const {
+    void correlate(const R* rows, Index n_rows, R* out, int member) const {
         const R* sources[PRODUCT_ROWS];
         R* targets[PRODUCT_ROWS];
         const Index d = atoms.n_features, stride = atoms.stride;
         for (Index first = 0; first < n_rows; first += PRODUCT_ROWS) {
+            if (first && setting.crew.interrupted(member)) return;  // A block can be huge.
             const Index n = smaller(PRODUCT_ROWS, n_rows - first);
             for (Index r = 0; r < n; r++)
                 sources[r] = rows + (first + r) * d, targets[r] = out + (first + r) * stride;
@@ -91,7 +92,7 @@ private:
     void solve(Index number, R* first, const Head<R>& head, int member) {
         if (!block.load(setting.request, number, atoms.n_features))
             return setting.leave_out(block);
-        if (block.scale != 1) correlate(block.rows, block.n_rows, first);
+        if (block.scale != 1) correlate(block.rows, block.n_rows, first, member);
         if (!solver) solver = new_solver(setting);
         solver->overlap = overlaps() ? &overlap.get(atoms) : nullptr;
         solver->begin(block, first, head);
@@ -106,7 +107,7 @@ private:
         const Index top = row_of(number);
         while (end < stop && row_of(end + 1) - top <= batch) end++;
         correlate((const R*)setting.request.X + top * atoms.n_features, row_of(end) - top,
-                  correlations);
+                  correlations, member);
         for (; number < end && !setting.crew.cancelled; number++)
             solve(number, correlations + (row_of(number) - top) * atoms.stride, {}, member);
         return end;
@@ -116,7 +117,8 @@ private:
         const Index n = smaller(batch, stop - top);
 #if HAS_VECTORS
         InStep<R>& lanes = in_step.get(setting);
-        correlate((const R*)setting.request.X + top * atoms.n_features, n, correlations);
+        correlate((const R*)setting.request.X + top * atoms.n_features, n, correlations,
+                  member);
         for (Index i = 0; i < n; i += LANES<R>) {
             const Index n_lanes = smaller(Index(LANES<R>), n - i);
             lanes.run(top + i, n_lanes, correlations + i * atoms.stride);

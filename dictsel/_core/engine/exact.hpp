@@ -67,7 +67,8 @@ private:
 
     State advance(int member, Index n_orders) override {
         while (true) {
-            const Index look = (pursuit.n_moves / MOVES_A_LOOK + 1) * MOVES_A_LOOK;
+            const Index every = block->n_rows > MOVES_A_LOOK ? 1 : MOVES_A_LOOK;
+            const Index look = (pursuit.n_moves / every + 1) * every;
             const Index pause = larger(pursuit.n_moves + 1, this->overlap ? 0 : first_foreseen);
             const State state = pursuit.advance(smaller(look, pause));
             if (state == WAITING) order(n_orders);

@@ -39,8 +39,8 @@ public:
           request(setting.request),
           ormp(request.method != OMP),
           width(padded(atoms.count, atoms.count < WIDTH_STEP ? LENGTH_STEP : WIDTH_STEP)),
-          c(ormp * L * atoms.stride, false),
-          v(ormp * (L + 1) * atoms.stride, false) {
+          c(ormp * L * atoms.stride),
+          v(ormp * (L + 1) * atoms.stride) {
         if (ormp) std::fill_n(v + L * atoms.stride, width, R(1));
     }
 

@@ -1,14 +1,23 @@
 // "ormp_screened": ORMP in a short list of the atoms, which is renewed at ever longer intervals
 // from the residual's correlations with all of them.
 //
-// All of that may be rough, since it only proposes atoms. They are then offered to a pursuit
-// that has their true inner products.
+// That only proposes atoms. They are then offered to a pursuit that has their true inner
+// products. So a row works from the 16-bit Gram matrix, if there is one, for as long as that
+// can tell good atoms from bad. Otherwise a list comes from a product with the residual itself,
+// and its own inner products are true ones.
 
 // A list is stale once its atoms have taken this share of the residual's energy, or once it has
 // proposed so many. Each further list costs a product, or a pass over Gram rows. With these and
 // the lists' lengths, the error stays within about 2% of OMP's.
 constexpr double STALE_SHARE = 0.25;
 constexpr Index MOST_PROPOSED = 10;
+// So is a list whose next atom has only this share of its first one's squared correlation, as
+// soon happens if all are neighbours. From 0.003 to 0.1, the results hardly differ.
+constexpr double FADED_SHARE = 0.01;
+
+// Rough inner products are off by about 1e-5. They stay good to 1% while the residual has this
+// share of the row's energy, and while atoms have a TRUSTED_PIVOT outside the support's span.
+constexpr double ROUGH_SHARE = 1e-4;
 
 // The atoms in a list.
 inline Index screened_length(Index n_atoms) { return n_atoms >= 16384 ? 256 : 128; }
@@ -41,7 +50,7 @@ public:
 
     // Gives n atoms `columns` that the support does not hold.
     void enter(const int* proposed, Index n, const Support<R>& fit, Index* columns) {
-        std::fill_n(&taken[0], n_columns + n, false);
+        std::fill_n(&taken[0], pitch, false);
         for (Index j = 0; j < fit.size; j++) taken[fit.columns[j]] = true;
         R *sources[MOST_PROPOSED], *out[MOST_PROPOSED];
         for (Index i = 0, column = 1; i < n; i++, column++) {
@@ -84,7 +93,8 @@ public:
           pursuit(request.codes.capacity, 0, 1, true, request.positive),
           guesser(atoms, screened_length(atoms.count), screened_length(atoms.count),
                   pursuit.fit, 1),
-          product(atoms.n_stored ? 0 : atoms.stride, false),
+          residual(atoms.n_features, false),
+          product(atoms.stride, false),
           coefs(request.codes.capacity),
           terms(request.codes.capacity),
           named(request.codes.capacity) {}
@@ -94,12 +104,13 @@ private:
     Proposals<R> proposals;
     Pursuit<R> pursuit;
     Guesser<R> guesser;
-    Buffer<R> product, coefs;
+    Buffer<R> residual, product, coefs;
     Buffer<const Rough*> terms;
     Buffer<int> named;  // the atoms of the support
 
     void start(const Head<R>&) override {
         proposals.turn_to(*block);
+        guesser.list.is_rough = atoms.n_stored;
         pursuit.begin(proposals, block->stops(request));
     }
 
@@ -111,20 +122,20 @@ private:
             choose_list();
             state = take_from_list();
             for (Index j = 0; j < fit.size; j++) named[j] = proposals.names[fit.columns[j]];
-            if (state != PAUSED || atoms.n_stored) continue;
-            R* residual = this->vectors;
-            std::copy_n(block->rows, atoms.n_features, residual);
+            if (state != PAUSED || guesser.list.is_rough) continue;
+            R *vector = residual, *out = product;
+            std::copy_n(block->rows, atoms.n_features, vector);
             for (Index j = 0; j < fit.size; j++)
-                atoms.add_atom(named[j], -fit.weights[j], residual);
-            this->orders.add(residual, product);
-            return WAITING;
+                atoms.add_atom(named[j], -fit.weights[j], vector);
+            if (!atoms.n_stored) return this->orders.add(vector, out), WAITING;
+            atoms.multiply(&vector, &out, 1, 0, atoms.width);
         }
     }
 
     void choose_list() {
         constexpr int L = LANES<R>;
         const Support<R>& fit = pursuit.fit;
-        const Index n_terms = atoms.n_stored ? fit.size : 0;
+        const Index n_terms = guesser.list.is_rough ? fit.size : 0;
         const R* from = n_terms == fit.size ? this->correlations : product;
         for (Index j = 0; j < n_terms; j++)
             terms[j] = atoms.rough_row(named[j]), coefs[j] = R(fit.weights[j] / ROUGH_ONE);
@@ -141,11 +152,17 @@ private:
     State take_from_list() {
         const Index n_moves = pursuit.n_moves;
         const double enough = STALE_SHARE * pursuit.fit.left;
+        double faded = 0;
         int proposed[MOST_PROPOSED];
         Index columns[MOST_PROPOSED], n_proposed = 0;
         const auto next = [&]() -> Index {
-            if (!n_proposed++) return guesser.begin(*this, pursuit.fit, named);
-            return n_proposed > MOST_PROPOSED || guesser.gain > enough ? -1 : guesser.next();
+            if (!n_proposed++) {
+                const Index first = guesser.begin(*this, block->rows, pursuit.fit, named);
+                return faded = FADED_SHARE * guesser.strength(), first;
+            }
+            if (n_proposed > MOST_PROPOSED || guesser.gain > enough) return -1;
+            const Index atom = guesser.next();
+            return atom < 0 || guesser.strength() < faded ? -1 : atom;
         };
         // The limit must change no proposal. They are made as there is room, but before any
         // drop.
@@ -160,8 +177,12 @@ private:
             if (n) proposals.enter(proposed, n, pursuit.fit, columns);
             for (Index i = 0; i < n; i++) {
                 State state = pursuit.offer(columns[i]);
+                const bool is_alike = pursuit.fit.pivot < TRUSTED_PIVOT;
                 if (state == PAUSED) state = pursuit.advance(pursuit.n_moves);
                 if (state == DONE || state == DOUBTFUL) return state;
+                if (guesser.list.is_rough && (state == STUCK || is_alike ||
+                                              pursuit.fit.left < ROUGH_SHARE * block->energy))
+                    return guesser.list.is_rough = false, PAUSED;
             }
         }
         return pursuit.n_moves > n_moves ? PAUSED : STUCK;

@@ -5,7 +5,8 @@ class Shortlist {
 public:
     const Index length;  // whole tiles, and no more than there are atoms
     Buffer<int> atoms;
-    Crew* crew = nullptr;  // threads that are free to help
+    Crew* crew = nullptr;   // threads that are free to help
+    bool is_rough = false;  // whether it reads the 16-bit Gram rows
 
     // With more groups than its length, it comes nearer to the strongest atoms of all.
     Shortlist(const Dictionary<R>& dictionary, Index length, Index n_groups)
@@ -61,13 +62,13 @@ public:
     void fill(Field<R>& all, const int* others, R* const* out, Index n) {
         R *sources[TOGETHER], *targets[TOGETHER];
         for (Index j = 0, count = 0; j < n; j++) {
-            if (dictionary.rough && dictionary.n_stored) {
+            if (is_rough) {
                 // A new row comes from main memory, far sooner in order than entry by entry.
                 if (n == 1)
                     all.await(dictionary.rough_row(others[j]),
                               dictionary.width * sizeof(Rough));
                 gather_rough(dictionary.rough_row(others[j]), out[j]);
-            } else if (const R* known = all.gram_row(others[j])) {
+            } else if (const R* known = dictionary.rough ? nullptr : all.gram_row(others[j])) {
                 if (n == 1 && dictionary.is_far())
                     all.await(known, dictionary.width * sizeof(R));
                 gather(known, out[j]);
@@ -76,13 +77,16 @@ public:
                 dictionary.copy_atom(others[j], sources[count]);
                 targets[count++] = out[j];
             }
-            if (count == TOGETHER || (count && j == n - 1)) {
-                if (!is_located) locate();
-                Multiplying job{*this, sources, targets, count, crew ? PART : length};
-                crew ? crew->spread(job, length / PART) : job.run(0, 0);
-                count = 0;
-            }
+            if (count == TOGETHER || (count && j == n - 1))
+                multiply(sources, targets, count), count = 0;
         }
+    }
+
+    // Writes the inner products of n vectors with the listed atoms.
+    void multiply(const R* const* sources, R* const* out, Index n) {
+        if (!is_located) locate();
+        Multiplying job{*this, sources, out, n, crew ? PART : length};
+        crew ? crew->spread(job, length / PART) : job.run(0, 0);
     }
 
 private:
@@ -99,7 +103,8 @@ private:
     static constexpr Index PART = WIDTH_STEP;  // the atoms that a helper takes at a time
     struct Multiplying {
         const Shortlist& list;
-        R *const *sources, *const *targets;
+        const R* const* sources;
+        R* const* targets;
         Index count, part;
 
         void run(Index which, int) const {
@@ -188,14 +193,14 @@ public:
         return propose(place);
     }
 
-    // Starts ORMP for one row in the list as it is, from a support of these atoms. Its inner
-    // products may be rough, so it tells atoms apart no better than float32 does.
-    Index begin(Field<R>& all, Support<R>& support, const int* atoms) {
+    // Starts ORMP for one row in the list as it is, from a support of these atoms.
+    Index begin(Field<R>& all, const R* row, Support<R>& support, const int* atoms) {
         turn_to(all, support, atoms, support.size);
-        list.gather(all.correlations, &c[0]);
+        R* first = c;
+        list.is_rough ? list.gather(all.correlations, first) : list.multiply(&row, &first, 1);
         std::fill_n(&v[0], list.length, R(1));
         scores = {c, v, nullptr, support.positive ? R(0) : -R(INFINITY),
-                  R(Precision<float>::TOLERANCE)};
+                  R(list.is_rough ? Precision<float>::TOLERANCE : Precision<R>::TOLERANCE)};
         Index best = base ? 0 : absorb(terms, 0, 0);
         for (Index j = 0; j < base; j++) {
             std::copy_n(support.duals + j * support.pitch, j + 1, &coefs[0]);
@@ -204,6 +209,9 @@ public:
         }
         return propose(best);
     }
+
+    // The last guess's squared correlation with the residual.
+    double strength() const { return scores.of(pick); }
 
     // Takes the last guess out of the list's correlations. Gives the next one, or -1.
     Index next() {

@@ -66,10 +66,12 @@ private:
     Index count_lanes() const {
         constexpr Index MOST_BYTES = 1 << 27;
         const bool screened = setting.request.method == SCREENED;
-        const Index n_held =
-            3 * setting.n_rows + (screened ? 0 : setting.request.codes.capacity);
-        const Index room =
-            larger(Index(1), MOST_BYTES / Index(n_held * atoms.stride * sizeof(R)));
+        const Index capacity = setting.request.codes.capacity;
+        // Rows over all atoms, the support's atoms, and three square tables of their algebra.
+        const Index n_entries = (3 * setting.n_rows + !screened * capacity) * atoms.stride +
+                                screened * capacity * atoms.n_features;
+        const Index n_bytes = n_entries * sizeof(R) + 3 * capacity * capacity * sizeof(double);
+        const Index room = larger(Index(1), MOST_BYTES / n_bytes);
         const Index wanted = screened ? PRODUCT_ROWS : MOST_ORDERS;
         return smaller(setting.request.n_blocks,
                        (member == WHOLE_CREW ? setting.crew.size : 1) * smaller(room, wanted));

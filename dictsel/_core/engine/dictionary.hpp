@@ -65,18 +65,22 @@ void cross(Locate atom, const double* scales, Index start, Index stop, const R* 
 }
 
 // For atoms in columns: adds the share of `depth` features, from `first` on, to N products.
+// Meanwhile it asks for the same atoms' entries in `n_ahead` features, from `ahead` on.
 template <class R, int N>
-INLINE void add_features(const R* top, Index step, Index first, Index depth, Index start,
-                         Index stop, const R* const* vectors, R* const* out) {
-    constexpr int L = LANES<R>, AHEAD = 4 * CACHE_LINE / sizeof(R);
+void add_features(const R* top, Index step, Index first, Index depth, Index start,
+                         Index stop, const R* const* vectors, R* const* out, Index ahead,
+                         Index n_ahead) {
+    constexpr int L = LANES<R>;
     for (Index at = start; at < stop; at += 2 * L) {
+        for (Index f = ahead; f < ahead + n_ahead; f++)
+            UNROLLED_FOR (int u = 0; u < 2 * L; u += CACHE_LINE / sizeof(R))
+                prefetch(top + f * step + at + u);
         Vec<R> sum[N][2];
         UNROLLED_FOR (int v = 0; v < N; v++)
             UNROLLED_FOR (int u = 0; u < 2; u++) sum[v][u] = load(out[v] + at + u * L);
         for (Index f = first; f < first + depth; f++) {
             const R* row = top + f * step + at;
             const Vec<R> entries[2] = {load(row), load(row + L)};
-            prefetch(row + AHEAD);
             UNROLLED_FOR (int v = 0; v < N; v++)
                 UNROLLED_FOR (int u = 0; u < 2; u++) sum[v][u] += vectors[v][f] * entries[u];
         }
@@ -156,16 +160,15 @@ private:
         const Index tiled = stop - (stop - start) % (2 * LANES<R>);
         for (Index f = 0; f < n_features; f += DEPTH) {
             const Index depth = smaller(DEPTH, n_features - f);
-            Index v = 0;
-            for (; v + 6 <= n; v += 6)
-                add_features<R, 6>(atom(0), feature_step, f, depth, start, tiled, vectors + v,
-                                   out + v);
-            for (; v + 3 <= n; v += 3)
-                add_features<R, 3>(atom(0), feature_step, f, depth, start, tiled, vectors + v,
-                                   out + v);
-            for (; v < n; v++)
-                add_features<R, 1>(atom(0), feature_step, f, depth, start, tiled, vectors + v,
-                                   out + v);
+            for (Index v = 0, size; v < n; v += size) {
+                size = n - v >= 6 ? 6 : n - v >= 3 ? 3 : 1;
+                const Index from = DEPTH * v / n, to = DEPTH * (v + size) / n;
+                const auto add = size == 6   ? add_features<R, 6>
+                                 : size == 3 ? add_features<R, 3>
+                                             : add_features<R, 1>;
+                add(atom(0), feature_step, f, depth, start, tiled, vectors + v, out + v,
+                    f + DEPTH + from, to - from);
+            }
         }
         for (Index v = 0; v < n; v++) {
             for (Index f = 0; f < n_features; f++)

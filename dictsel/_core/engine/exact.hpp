@@ -51,6 +51,8 @@ private:
     // A list holds at most one in so many atoms, or it would cost what it is to save.
     static constexpr Index LIST_SHARE = 16, LONGEST_LIST = 768, GROUPS_AN_ENTRY = 8,
                            NEVER = PTRDIFF_MAX;
+    // Atoms in columns are copied into it, at a cache line for each entry.
+    static constexpr Index LONGEST_COPIED = 256;
     const Request& request;
     Pursuit<R> pursuit;
     Lazy<Guesser<R>> guesser;
@@ -93,8 +95,8 @@ private:
     // Orders the Gram row of the newest atom, and of likely next ones that lack theirs.
     void order(Index n_orders) {
         const Support<R>& fit = pursuit.fit;
-        const Index length =
-            smaller(atoms.count / LIST_SHARE / WIDTH_STEP * WIDTH_STEP, LONGEST_LIST);
+        const Index length = smaller(atoms.count / LIST_SHARE / WIDTH_STEP * WIDTH_STEP,
+                                     atoms.in_rows() ? LONGEST_LIST : LONGEST_COPIED);
         // Half as many cost no more than one, and are enough until that many come true.
         if (pursuit.n_moves - last_order < MOST_ORDERS / 2)
             n_orders = smaller(n_orders, MOST_ORDERS / 2);

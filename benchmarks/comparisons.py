@@ -360,15 +360,20 @@ def small(run: Run) -> Table:
             sparse_output=True,
             n_jobs=N_THREADS,
         )
-        plain, prepared, *theirs = run.race(
+        function, method, prepared, *theirs = run.race(
             encode(few, atoms, s, algorithm="ormp"),
+            partial(coder.transform, few),
             partial(coder.prepare().encode, few),
             *(spams_omp(few, atoms, s, n_threads) for n_threads in (1, N_THREADS)),
             turns=2,
         )
         seconds, codes = min(theirs, key=lambda timed: timed.seconds)
         peer = Outcome(seconds, share_left(few, codes.T @ atoms))
-        for job, (seconds, codes) in ((name, plain), (f"{name}, prepared", prepared)):
+        for job, (seconds, codes) in (
+            (f"{name} by sparse_encode", function),
+            (f"{name} by transform", method),
+            (f"{name}, prepared", prepared),
+        ):
             yield cells(
                 job, [Outcome(seconds, share_left(few, codes @ atoms)), peer, ""]
             )

@@ -30,8 +30,9 @@ HEADLINES = (
         "large",
         "Learn to the end, k = 1,024, s = 8",
     ),
+    ("Transform a single patch by ORMP", "small", "Code 1 row by transform"),
+    ("The same by sparse_encode", "small", "Code 1 row by sparse_encode"),
     ("Learn 16 atoms from 100 patches", "small", "Learn, T = 100, k = 16, s = 3"),
-    ("Code a single patch by ORMP", "small", "Code 1 row"),
 )
 
 Cells = list[str]

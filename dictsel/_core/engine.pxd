@@ -74,7 +74,7 @@ cdef extern from "engine/engine.hpp" nogil:
         Index size
         const int* support
         const double* weights
-        double run(const void*, double, Index, Index)
+        double run(const void*, double, Index, Index, const int*, Index)
 
     cdef cppclass Engine:
         bint measure(const Tables&, Crew&) const

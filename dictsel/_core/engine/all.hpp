@@ -26,10 +26,12 @@ public:
         support = pursuit.fit.columns, weights = pursuit.fit.weights;
     }
 
-    double run(const void* correlations, double energy, Index width, Index limit) override {
+    double run(const void* correlations, double energy, Index width, Index limit,
+               const int* known, Index n_known) override {
         field.correlations = (const R*)correlations, field.energy = energy;
         field.width = padded(width, Leader<R>::STEP);
         pursuit.begin(field, {limit});
+        for (Index j = 0; j < n_known; j++) pursuit.offer(known[j]);
         pursuit.advance(limit);
         size = pursuit.fit.size;
         return larger(pursuit.fit.left, 0.0);

@@ -58,8 +58,7 @@ private:
 #endif
 
     bool overlaps() const {
-        return atoms.is_far() && !setting.request.starts &&
-               setting.request.n_blocks > PRODUCT_ROWS;
+        return atoms.rough && atoms.is_far() && setting.request.n_blocks > PRODUCT_ROWS;
     }
     R* buffer(bool which) const { return correlations + which * PRODUCT_ROWS * atoms.stride; }
 
@@ -141,6 +140,11 @@ public:
                                                        : std::clamp(CHUNK_ENTRIES / entries,
                                                                     Index(1), MOST_BATCHES);
         chunk = larger(Index(1), n_batches * PRODUCT_ROWS / setting.n_rows);
+        if (!setting.atoms.is_far()) return;
+        // A batch takes long there, so a few of them are cut to one size for all threads.
+        const Index n = setting.request.n_blocks, n_threads = setting.crew.size;
+        const Index n_chunks = padded(n / chunk + 1, n_threads);
+        chunk = smaller(chunk, padded(n / n_chunks + 1, 6));
     }
     void code() {
         setting.crew.spread(*this, (setting.request.n_blocks + chunk - 1) / chunk);

@@ -67,9 +67,8 @@ void cross(Locate atom, const double* scales, Index start, Index stop, const R* 
 // For atoms in columns: adds the share of `depth` features, from `first` on, to N products.
 // Meanwhile it asks for the same atoms' entries in `n_ahead` features, from `ahead` on.
 template <class R, int N>
-void add_features(const R* top, Index step, Index first, Index depth, Index start,
-                         Index stop, const R* const* vectors, R* const* out, Index ahead,
-                         Index n_ahead) {
+void add_features(const R* top, Index step, Index first, Index depth, Index start, Index stop,
+                  const R* const* vectors, R* const* out, Index ahead, Index n_ahead) {
     constexpr int L = LANES<R>;
     for (Index at = start; at < stop; at += 2 * L) {
         for (Index f = ahead; f < ahead + n_ahead; f++)

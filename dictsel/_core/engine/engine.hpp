@@ -102,8 +102,9 @@ struct PairRequest {
 // OMP for one row at a time, on a Gram matrix that may change between rows.
 struct LonePursuit {
     virtual ~LonePursuit() {}
-    // Returns the energy that is left.
-    virtual double run(const void* correlations, double energy, Index width, Index limit) = 0;
+    // Returns the energy that is left. Its first `n_known` picks are taken from `known`.
+    virtual double run(const void* correlations, double energy, Index width, Index limit,
+                       const int* known, Index n_known) = 0;
     Index size = 0;
     const int* support = nullptr;
     const double* weights = nullptr;

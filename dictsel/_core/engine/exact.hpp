@@ -71,21 +71,13 @@ private:
         while (true) {
             const Index every = block->n_rows > MOVES_A_LOOK ? 1 : MOVES_A_LOOK;
             const Index look = (pursuit.n_moves / every + 1) * every;
-            const Index pause = larger(pursuit.n_moves + 1, this->overlap ? 0 : first_foreseen);
+            const Index pause = larger(pursuit.n_moves + 1, first_foreseen);
             const State state = pursuit.advance(smaller(look, pause));
             if (state == WAITING) order(n_orders);
             if (state != PAUSED) return state;
             if (pursuit.n_moves == look && setting.crew.interrupted(member)) return PAUSED;
-            if (pursuit.n_moves >= first_foreseen && pursuit.is_one_behind())
-                foresee();
-            else
-                await_newest();
+            if (pursuit.n_moves >= first_foreseen && pursuit.is_one_behind()) foresee();
         }
-    }
-
-    void await_newest() {
-        if (this->overlap)
-            this->await(pursuit.fit.gram_row(pursuit.fit.size - 1), atoms.width * sizeof(R));
     }
 
     void write() override {
@@ -125,7 +117,7 @@ private:
         Support<R>& fit = pursuit.fit;
         const Index last = fit.size - 1, stride = atoms.stride;
         const bool near_end = pursuit.stops.limit - fit.size < FORESEEN / 2;
-        if (!pursuit.n_reduced && near_end) return await_newest();
+        if (!pursuit.n_reduced && near_end) return;
         Guesser<R>& guess = guesser.get(atoms, WIDTH_STEP, WIDTH_STEP, fit, setting.n_rows);
         R *rows = foreseen.get(2 * FORESEEN * stride + FORESEEN * fit.capacity),
           *coefs = rows + 2 * FORESEEN * stride;
@@ -135,7 +127,6 @@ private:
             pursuit.reduced[last] = rows + g * stride;
         } else if (pursuit.n_reduced && n_used <= (near_end ? FORESEEN : FORESEEN / 2)) {
             // After an early surprise the other guesses stand, and one row alone is cheaper.
-            await_newest();
             R* row = rows + (FORESEEN + n_used - 1) * stride;
             fit.cancel(fit.gram_rows(), fit.columns[last], pursuit.n_reduced, guess.cancelling);
             std::copy_n(&guess.cancelling[0], pursuit.n_reduced, coefs);

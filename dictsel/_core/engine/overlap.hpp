@@ -1,16 +1,15 @@
-// Among thousands of atoms, a pursuit waits on main memory for each new Gram row, and the
-// product waits on arithmetic. So a batch's product is made in the waits of the batch before
-// it.
+// Among thousands of atoms, a screened pursuit waits on main memory for each new Gram row, and
+// the product waits on arithmetic. So a batch's product is made in the waits of the batch
+// before it. An exact pursuit gains nothing by that.
 
 template <class R>
 class Overlap {
 public:
     explicit Overlap(const Dictionary<R>& atoms)
         : atoms(atoms),
-          length(atoms.rough ? (atoms.n_features + 1) / 2 : atoms.n_features),
-          panel(atoms.rough ? ROUGH_PANEL : PANEL<R>),
-          panel_bytes(length * panel * (atoms.rough ? sizeof(RoughPair) : sizeof(R))),
-          rounded(atoms.rough ? PRODUCT_ROWS : 0, atoms.n_features),
+          length((atoms.n_features + 1) / 2),
+          panel_bytes(length * ROUGH_PANEL * sizeof(RoughPair)),
+          rounded(PRODUCT_ROWS, atoms.n_features),
           column(atoms.width) {}
 
     // Turns to the product of PRODUCT_ROWS adjacent rows.
@@ -19,7 +18,7 @@ public:
             sources[r] = rows + r * atoms.n_features;
             out[r] = correlations + r * atoms.stride;
         }
-        if (atoms.rough) rounded.take(sources, PRODUCT_ROWS);
+        rounded.take(sources, PRODUCT_ROWS);
         column = tile = 0;
     }
 
@@ -41,22 +40,17 @@ private:
     // The bytes that main memory brings one core during a tile's step, beside the next panel's.
     static constexpr Index MOST_PACE = 24;
     const Dictionary<R>& atoms;
-    const Index length, panel, panel_bytes;
+    const Index length, panel_bytes;
     RoughRows<R> rounded;
     const R* sources[PRODUCT_ROWS];
     R* out[PRODUCT_ROWS];
     Index column, tile = 0;
 
     void advance(Stream wanted) {
-        const char* top = (const char*)atoms.packed + column / panel * panel_bytes;
+        const char* top = (const char*)atoms.packed + column / ROUGH_PANEL * panel_bytes;
         const Stream next{top + panel_bytes + tile * panel_bytes / TILES,
                           panel_bytes / TILES / length};
-        const Index r = 6 * tile;
-        if (atoms.rough)
-            rough_tile<R, 6>(rounded, r, out, column, (const RoughPair*)top, next, wanted);
-        else
-            product_tile<R, 6>((RowList)sources + r, (void**)out + r, (const R*)atoms.packed,
-                               length, column, column + panel, next, wanted);
-        if (++tile == TILES) tile = 0, column += panel;
+        rough_tile<R, 6>(rounded, 6 * tile, out, column, (const RoughPair*)top, next, wanted);
+        if (++tile == TILES) tile = 0, column += ROUGH_PANEL;
     }
 };

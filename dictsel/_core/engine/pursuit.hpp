@@ -36,6 +36,7 @@ struct Update {
     const R *coefs, *steps;  // a step for each row
     Index n_terms, n_rows, width, stride;
     R reciprocal;
+    bool ranks = true;  // or else another update follows at once
 };
 
 // With so many atoms a new Gram row comes from main memory, and is asked for this far ahead.
@@ -46,7 +47,7 @@ INLINE void prefetch_span(const R* start) {
     UNROLLED_FOR (int at = 0; at < Count; at += CACHE_LINE / sizeof(R)) prefetch(start + at);
 }
 
-template <class R, bool Normalised, bool Joint, int U>
+template <class R, bool Normalised, bool Joint, bool Ranks, int U>
 INLINE void update_tile(const Update<R>& p, R step, Index at, Leader<R>& leader) {
     constexpr int L = LANES<R>;
     Vec<R> q[U] = {}, joint[U] = {};
@@ -80,20 +81,21 @@ INLINE void update_tile(const Update<R>& p, R step, Index at, Leader<R>& leader)
             }
             scores[u] = p.out.template from<Normalised>(square, v);
         }
-        leader.see(scores);
+        if (Ranks) leader.see(scores);
     }
 }
 
-template <class R, bool Normalised, bool Joint>
+template <class R, bool Normalised, bool Joint, bool Ranks = true>
 Index update_as(const Update<R> p) {
     constexpr int L = LANES<R>;
     Leader<R> leader;
     const R step = p.steps[0];
     Index at = 0;
     for (; !Joint && at + 8 * L <= p.width; at += 8 * L)
-        update_tile<R, Normalised, Joint, 8>(p, step, at, leader);
-    for (; at < p.width; at += 4 * L) update_tile<R, Normalised, Joint, 4>(p, step, at, leader);
-    return leader.find(p.out, p.width);
+        update_tile<R, Normalised, Joint, Ranks, 8>(p, step, at, leader);
+    for (; at < p.width; at += 4 * L)
+        update_tile<R, Normalised, Joint, Ranks, 4>(p, step, at, leader);
+    return Ranks ? leader.find(p.out, p.width) : 0;
 }
 
 // Returns the lowest column of the highest score.
@@ -101,6 +103,7 @@ template <class R>
 INLINE Index update(const Update<R>& p) {
     if (p.n_rows > 1)
         return p.out.v ? update_as<R, true, true>(p) : update_as<R, false, true>(p);
+    if (p.out.v && !p.ranks) return update_as<R, true, false, false>(p);
     return p.out.v ? update_as<R, true, false>(p) : update_as<R, false, false>(p);
 }
 
@@ -288,6 +291,7 @@ private:
             for (Index r = 0; r < field.n_rows; r++)
                 steps[r] = R(fit.steps[r * fit.pitch + n_absorbed]);
             p.reciprocal = R(fit.reciprocals[n_absorbed]);
+            p.ranks = n_absorbed + 1 == fit.size;
             pick = update(p);
         }
         return pick;

@@ -16,13 +16,15 @@ from ..passes import aligned, byte_rows, doubles
 
 cdef enum:
     BATCH = 24
+    LAST_STEP = 255  # The highest that a byte holds.
 
 
 cdef class Lookahead(Task):
     """Codes each row on the chosen atoms, and again with each candidate that matters.
 
-    A candidate matters only if at some step it beats the atom that OMP picked. Results go
-    to a chunk's row of ``totals``, and to each sample's ``losses`` and ``support``.
+    A candidate matters only if at some step it beats the atom that OMP picked, and the
+    picks before that step stand. Results go to a chunk's row of ``totals``, and to each
+    sample's ``losses`` and ``support``.
     """
 
     cdef Chosen atoms
@@ -32,7 +34,7 @@ cdef class Lookahead(Task):
     cdef double[:, ::1] totals
     cdef double[::1] losses, energies
     cdef const double[::1] counts
-    cdef int[:, ::1] support
+    cdef int[:, ::1] support, picks
     cdef Index capacity
     cdef Byte[:, ::1] c, narrow_c, gram, enters
     cdef Byte[::1] work, coefs
@@ -57,6 +59,7 @@ cdef class Lookahead(Task):
         self.terms.resize(self.capacity)
         self.work = byte_rows(1, atoms.width, atoms.dtype)[0]
         self.enters = aligned(BATCH, atoms.count, np.uint8)
+        self.picks = np.zeros((BATCH, self.capacity), np.intc)
         self.rows.resize(BATCH)
         for i in range(BATCH):
             self.out.push_back(&self.c[i, 0])
@@ -87,7 +90,10 @@ cdef class Lookahead(Task):
                 self.seat(atom, n_chosen)
                 for i in range(n_rows):
                     if self.enters[i, atom]:
-                        left = self.pursue(i, get(self.out[i], atom, single), self.capacity)
+                        left = self.pursue(
+                            i, get(self.out[i], atom, single), self.capacity,
+                            self.enters[i, atom] - 1,
+                        )
                         self.totals[chunk, atom] += self.counts[first + i] * (
                             2 * self.losses[first + i] - left
                         )
@@ -104,19 +110,24 @@ cdef class Lookahead(Task):
             put(&self.gram[slot, 0], j, entry, single)
         put(&self.gram[slot, 0], slot, 1, single)
 
-    cdef double pursue(self, Index i, double correlation, Index limit) noexcept nogil:
+    cdef double pursue(
+        self, Index i, double correlation, Index limit, Index n_known
+    ) noexcept nogil:
         """Give what OMP leaves of the i-th row, given its correlation with the candidate."""
         cdef Index n_chosen = self.atoms.n_chosen
         put(&self.narrow_c[i, 0], n_chosen, correlation, self.atoms.single)
         return self.pursuit.get().run(
-            &self.narrow_c[i, 0], self.energies[i], n_chosen + 1, limit
+            &self.narrow_c[i, 0], self.energies[i], n_chosen + 1, limit, &self.picks[i, 0],
+            n_known,
         )
 
     cdef void trace(self, Index i, Index row) noexcept nogil:
-        """Code a row on the chosen atoms, and flag the candidates that could enter."""
-        cdef Index j, step, atom, slot
+        """Code a row on the chosen atoms, and note at which step, from 1, others enter."""
+        cdef Index j, step, atom, slot, n_candidates = self.atoms.count
         cdef bint single = self.atoms.single
         cdef double bar
+        cdef Byte mark
+        cdef Byte* enters = &self.enters[i, 0]
         cdef void* c = &self.work[0]
         cdef LonePursuit* omp = self.pursuit.get()
         for slot in range(self.atoms.n_chosen):
@@ -124,12 +135,15 @@ cdef class Lookahead(Task):
                 &self.narrow_c[i, 0], slot,
                 get(self.out[i], self.atoms.order[slot], single), single,
             )
-        self.losses[row] = self.pursue(i, 0, self.capacity) / 2
+        self.losses[row] = self.pursue(i, 0, self.capacity, 0) / 2
         for j in range(self.capacity):
+            self.picks[i, j] = omp.support[j]
             self.support[row, j] = self.atoms.order[omp.support[j]] if j < omp.size else -1
-        memset(&self.enters[i, 0], omp.size < self.capacity, self.atoms.count)
-        for step in range(self.capacity if omp.size == self.capacity else 0):
-            self.pursue(i, 0, step)
+        memset(enters, omp.size < self.capacity, n_candidates)
+        if omp.size < self.capacity:
+            return
+        for step in range(self.capacity - 1, -1, -1):
+            self.pursue(i, 0, step, step)
             for j in range(step):
                 self.terms[j] = &self.atoms.gram[omp.support[j], 0]
                 put(&self.coefs[0], j, -omp.weights[j], single)
@@ -137,5 +151,6 @@ cdef class Lookahead(Task):
                 c, self.out[i], self.terms.data(), &self.coefs[0], step, self.atoms.width
             )
             bar = fabs(get(c, self.support[row, step], single))
-            for atom in range(self.atoms.count):
-                self.enters[i, atom] |= fabs(get(c, atom, single)) > bar
+            mark = <Byte>min(step + 1, <Index>LAST_STEP)
+            for atom in range(n_candidates):
+                enters[atom] = mark if fabs(get(c, atom, single)) > bar else enters[atom]

@@ -179,7 +179,8 @@ def test_the_callback_sees_each_pass_and_refinement_follows():
     fitted = case.fit(exchange=True, refine=True, max_iter=3, callback=seen.append)
     stages = [info["stage"] for info in seen]
     assert list(dict.fromkeys(stages)) == ["selection", "exchange", "refinement"]
-    assert len(stages) == fitted.n_iter_
+    assert len(stages) == len(fitted.error_)
+    assert stages.count("refinement") == fitted.n_iter_
 
 
 @pytest.mark.parametrize(

@@ -27,13 +27,18 @@ else:
 
 
 def extension(name: str, sources: list[Path], **options: str) -> Extension:
-    # Only the vector passes read the other headers, so only they are rebuilt for those.
+    # A folder of headers is read by one module, which alone is rebuilt for them.
     shared = [
         *CORE.glob("*.hpp"),
         CORE / "vector/passes.hpp",
         CORE / "engine/engine.hpp",
     ]
-    headers = sorted(CORE.rglob("*.hpp")) if len(sources) > 1 else shared
+    own = {"passes": ("vector", "engine"), "learner": ("learning",)}.get(
+        sources[0].stem, ()
+    )
+    headers = shared + [
+        h for folder in own for h in sorted(CORE.glob(f"{folder}/*.hpp"))
+    ]
     return Extension(
         name,
         [source.as_posix() for source in sources],

@@ -1,64 +1,119 @@
-"""Switch each heuristic of refinement off in turn, on the panel and on few rows.
+"""Switch each rule of the learner off in turn, on the panel and on streams.
 
-Each figure is the held-out error without the heuristic over that with all of them, as a
-geometric mean over the seeds. Above 1, the heuristic helps on that set. The first column
-changes only the random state, and so shows the noise.
+Each figure is the held-out error without the rule over that with all of them, as a geometric
+mean over five seeds, and over OMP and ORMP. Above 1, the rule helps on that set. The first
+column changes only the random state, and so shows the noise.
 """
 
 import argparse
+from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+from harness import rst_table
+from joblib import Parallel, delayed
 from machine import N_THREADS
-from panel import PANEL, SEEDS, Dataset
+from panel import FIVE_SEEDS, LEARNING_PANEL, STREAMS, Dataset
 
 from dictsel import ReplacementOMPDictionary
-from dictsel._refinement import recycling, rivals, rules, sampling, schedule, steps
+from dictsel._fit import config
+from dictsel._learning import descent, start
+from dictsel._learning.objective import Objective
+from dictsel._learning.settings import SETTINGS
 
-FEW_ROWS = 3  # for each atom
-SWITCHES = {
-    "(noise)": nullcontext(),
-    "ramp": patch.object(rules, "FIRST_SHARE", 1),
-    "relaxation": patch.object(steps, "RELAXATION", 1),
-    "fading sums": patch.object(rules, "FADING", 0),
-    "shrinkage": patch.object(rules, "SHRINKAGE", 0),
-    "averaging": patch.object(steps, "AVERAGED", 1e9),
-    "challenges": patch.object(steps, "CHALLENGE_EVERY", 10**9),
-    "recycling": patch.object(steps, "EARLY_RECYCLE_EVERY", 10**9),
-    "bold tries": patch.object(schedule, "BOLD_TRIES", 0),
-    "short moves": patch.object(rules.Rules, "paces", (1.0,)),
-    "axes": patch.object(rivals, "AXES_REACH", -np.inf),
-    "pure rows": patch.object(rivals, "PARALLEL", np.inf),
-    "twins": patch.object(recycling, "TWIN", 2),
-    "draws by norm": patch.object(sampling, "is_scalable_by_row", lambda _: False),
+STREAM_BATCH = 100
+SLOW = ("activations", "activations-1024", "words", "tf-idf", "long")
+
+
+def changed(**changes: float) -> Any:
+    """Give the learner other settings."""
+    settings = replace(SETTINGS, **changes)
+    return patch.object(config, "SETTINGS", settings)
+
+
+def _omp_alone(objective: Objective, n_atoms: int) -> list[int]:
+    return [objective.turns[0].method(objective.problem, n_atoms)]
+
+
+SWITCHES: dict[str, Callable[[], Any]] = {
+    "(noise)": nullcontext,
+    "renewal": partial(changed, spare_share=0),
+    "new seeds": partial(changed, least_news=0),
+    "undoing": partial(changed, clear_change=1e9),
+    "by norm": partial(changed, even_share=1e9),
+    "ORMP": partial(patch.object, Objective, "pursuits", _omp_alone),
+    "stretch": partial(changed, stretch=1),
+    "settling": partial(changed, settling=1e9),
+    "average": partial(changed, averaged=1e9),
+    "heat": partial(changed, half_life=0.1),
+    "lasting": partial(changed, lasting_shrinkage=0),
+    "firm": partial(changed, firm_weight=1e9),
+    "deflation": partial(
+        patch.object, start, "deflated", lambda rows, _: (rows[:0], rows)
+    ),
+    "last passes": partial(
+        patch.object, descent.Descent, "_take_plain_passes", lambda _: None
+    ),
+    "restarts": partial(changed, low_rank=0),
+    "reviews": partial(changed, review_rows=0),
 }
 
 
-def error(data: Dataset, seed: int) -> float:
-    """Learn a dictionary, and give its held-out error."""
+def errors(name: str, seed: int) -> list[float]:
+    """Give the error with every rule, and then under each switch."""
+    data, found = (LEARNING_PANEL | STREAMS)[name](seed), []
+    for i, switch in enumerate([nullcontext, *SWITCHES.values()]):
+        with switch():
+            atoms = _learnt(data, seed + len(FIVE_SEEDS) * (i == 1), name in STREAMS)
+        found.append(
+            np.sqrt(
+                data.error(atoms, n_jobs=1)
+                * data.error(atoms, algorithm="omp", n_jobs=1)
+            )
+        )
+    return found
+
+
+def _learnt(data: Dataset, seed: int, streamed: bool) -> Any:
+    signs = {"positive_code": data.positive, "positive_dict": data.positive}
     model = ReplacementOMPDictionary(
-        data.k, n_nonzero_coefs=data.s, n_jobs=N_THREADS, random_state=seed
+        data.k, n_nonzero_coefs=data.s, random_state=seed, **signs
     )
-    return data.error(model.fit(data.X).components_)
+    if not streamed:
+        return model.fit(data.X).components_
+    for first in range(0, len(data.X), STREAM_BATCH):
+        model.partial_fit(data.X[first : first + STREAM_BATCH])
+    return model.components_
 
 
 def main() -> None:
-    """Print a row for each set, and a column for each heuristic."""
+    """Print a row for each set, and a column for each rule."""
+    names = [name for name in LEARNING_PANEL | STREAMS if name not in SLOW]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", help=f"{', '.join(PANEL)} (default: all)")
-    print(" " * 28 + "".join(f"{name[:10]:>11}" for name in SWITCHES))
-    for name in parser.parse_args().sets or PANEL:
-        whole = [PANEL[name](seed) for seed in SEEDS]
-        few = [data._replace(X=data.X[: FEW_ROWS * data.k]) for data in whole]
-        for label, sets in ((name, whole), (f"{name}, few rows", few)):
-            base, ratios = list(map(error, sets, SEEDS)), []
-            for switch in SWITCHES.values():
-                seeds = np.add(SEEDS, len(SEEDS) * isinstance(switch, nullcontext))
-                with switch:
-                    errors = list(map(error, sets, seeds))
-                ratios.append(np.exp(np.mean(np.log(np.divide(errors, base)))))
-            print(f"{label:<28}" + "".join(f"{r:11.3f}" for r in ratios), flush=True)
+    parser.add_argument(
+        "sets", nargs="*", help=f"default: {', '.join(names)}. Also {', '.join(SLOW)}"
+    )
+    parser.add_argument(
+        "--output", type=Path, metavar="FILE", help="also write the table"
+    )
+    options, table = parser.parse_args(), [["Set", *SWITCHES]]
+    print(f"{'':<16}" + "".join(f"{name[:8]:>9}" for name in SWITCHES))
+    for name in options.sets or names:
+        found = Parallel(N_THREADS)(delayed(errors)(name, seed) for seed in FIVE_SEEDS)
+        means = np.log(found).mean(axis=0)
+        table.append(
+            [name, *(f"{ratio:.3f}" for ratio in np.exp(means[1:] - means[0]))]
+        )
+        print(
+            f"{name:<16}" + "".join(f"{cell:>9}" for cell in table[-1][1:]), flush=True
+        )
+    if options.output:
+        options.output.write_text(f"{__doc__}\n{rst_table(table)}")
 
 
 if __name__ == "__main__":

@@ -9,17 +9,21 @@ from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import distribution
 from pathlib import Path
+from pydoc_data.topics import topics
 from typing import NamedTuple
 
 import numpy as np
 import workload
-from activations import activations
+from activations import activations, token_vectors
+from sklearn.datasets import load_digits
+from sklearn.feature_extraction.text import TfidfVectorizer
 from workload import Array
 
 from dictsel import sparse_encode
 from dictsel.candidates import exemplars
 
 SEEDS = (0, 1, 2)
+FIVE_SEEDS = (0, 1, 2, 3, 4)  # For learning, whose start is random.
 N_EXEMPLARS = 600
 
 
@@ -31,6 +35,7 @@ class Dataset(NamedTuple):
     candidates: Array
     k: int
     s: int
+    positive: bool = False  # Whether atoms and codes are non-negative.
 
     def error(self, atoms: Array, **options: object) -> float:
         """Give the share of the held-out energy that codes leave, by default ORMP's.
@@ -39,7 +44,9 @@ class Dataset(NamedTuple):
         """
         rows, atoms = self.held_out.astype(np.float64), atoms.astype(np.float64)
         options = {"algorithm": "ormp", "sparse_output": True, "n_jobs": -1} | options
-        codes = sparse_encode(rows, atoms, n_nonzero_coefs=self.s, **options)
+        codes = sparse_encode(
+            rows, atoms, n_nonzero_coefs=self.s, positive=self.positive, **options
+        )
         return float(np.sum((rows - codes @ atoms) ** 2) / np.sum(rows**2))
 
 
@@ -127,6 +134,82 @@ def _planted(seed: int) -> Dataset:
     return Dataset(rows[:1500], rows[1500:], rng.permutation(atoms), 64, 8)
 
 
+def unequal(seed: int, n_rows: int = 10_000) -> Dataset:
+    """Plant 128 atoms whose frequencies fall as 1 / rank, at 30 dB. They are the candidates."""
+    rng, (k, d, s) = np.random.default_rng(seed), (128, 64, 6)
+    atoms = rng.standard_normal((k, d))
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+    bids = rng.gumbel(size=(n_rows + 4000, k)) - np.log(np.arange(1, k + 1))
+    used = bids >= np.sort(bids, axis=1)[:, [-s]]
+    rows = (used * rng.standard_normal(used.shape)) @ atoms
+    rows += np.sqrt(np.mean(rows**2) / 1000) * rng.standard_normal(rows.shape)
+    return Dataset(rows[:n_rows], rows[n_rows:], atoms, k, s)
+
+
+def _word_vectors(seed: int) -> Dataset:
+    held_out, X = token_vectors(2000, 8000, seed=seed)
+    mean = X.mean(axis=0)
+    return Dataset(X - mean, held_out - mean, X - mean, 256, 8)
+
+
+def _tf_idf(seed: int) -> Dataset:
+    """Weigh the words in passages of the language reference that ships with Python."""
+    words = " ".join(dict.fromkeys(topics.values())).split()
+    texts = [" ".join(words[at : at + 24]) for at in range(0, len(words), 12)][:5000]
+    rows = TfidfVectorizer(max_features=2000).fit_transform(texts).toarray()
+    rows = np.random.default_rng(seed).permutation(rows)
+    return Dataset(rows[1000:], rows[:1000], rows[1000:], 50, 3, positive=True)
+
+
+def _offset(seed: int) -> Dataset:
+    rng = np.random.default_rng(seed)
+    atoms, used = (
+        rng.standard_normal((20, 32)),
+        rng.random((4000, 20)).argsort(axis=1) < 3,
+    )
+    rows = (used * rng.choice([-1, 1], used.shape)) @ atoms
+    rows += 100 + 0.05 * rng.standard_normal(rows.shape)
+    return Dataset(rows[:2000], rows[2000:], atoms, 21, 4)
+
+
+def _sorted_digits(seed: int) -> Dataset:
+    rows, labels = load_digits(return_X_y=True)
+    train, test = np.split(np.random.default_rng(seed).permutation(len(rows)), [1400])
+    train = train[np.argsort(labels[train], kind="stable")]
+    return Dataset(rows[train], rows[test], rows[train], 36, 4)
+
+
+def _sorted_photographs(seed: int) -> Dataset:
+    X, held_out = (
+        np.vstack(
+            [
+                workload.patches(2000, seed=2 * seed + i, images=(name,))
+                for name in workload.STANDARD
+            ]
+        )
+        for i in (0, 1)
+    )
+    return Dataset(X, held_out, X, 100, 5)
+
+
+def _stain(seed: int) -> Dataset:
+    rows = np.random.default_rng(seed).permutation(workload.stain_densities())
+    return Dataset(rows[5000:], rows[:5000], rows[:600], 2, 2, positive=True)
+
+
+def _faces(seed: int) -> Dataset:
+    X, held_out = workload.faces(seed=seed)
+    return Dataset(X, held_out, X, 32, 4)
+
+
+def _photographs(seed: int, n_rows: int, k: int, s: int) -> Dataset:
+    X, held_out = (
+        workload.patches(n_rows, seed=2 * seed),
+        workload.patches(10_000, seed=2 * seed + 1),
+    )
+    return Dataset(X, held_out, X, k, s)
+
+
 TIMES = np.linspace(0, 1, 64)
 PEAKS = np.exp(-((TIMES - np.linspace(0, 1, 100)[:, None]) ** 2) / 0.02)
 DECAYS = np.exp(-TIMES / np.geomspace(0.01, 1, 100)[:, None])
@@ -145,3 +228,17 @@ PANEL: dict[str, Callable[[int], Dataset]] = {
     "decays": partial(_curves, atoms=DECAYS),
     "planted": _planted,
 }
+# Learning is judged on these too, which have no candidates worth selecting among.
+LEARNING_PANEL = PANEL | {
+    "unequal": unequal,
+    "offset": _offset,
+    "words": _word_vectors,
+    "tf-idf": _tf_idf,
+    "stain": _stain,
+    "faces": _faces,
+    "few": partial(_photographs, n_rows=100, k=16, s=4),
+    "short": partial(_photographs, n_rows=20_000, k=128, s=2),
+    "long": partial(_photographs, n_rows=20_000, k=256, s=32),
+}
+# Rows that come class by class.
+STREAMS = {"sorted digits": _sorted_digits, "sorted photographs": _sorted_photographs}

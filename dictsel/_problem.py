@@ -28,10 +28,12 @@ class Coupling(ABC):
     separable = True  # Whether it does so at least once an atom has its price.
     rowwise = True  # Whether a single row does.
     unrestricted = False  # Whether any s atoms make a feasible support.
-    scalable = True  # Whether scaling all rows leaves the supports as they are,
-    scalable_by_row = True  # and whether scaling a single row does.
+    scalable = True  # Whether scaling all rows leaves the supports as they are.
     swappable = False  # Whether the kernel that swaps atoms applies the constraint.
     screenable = False  # Whether a row may choose within a short list of the atoms.
+    anonymous = (
+        True  # Whether any atom is as good to it as another, so that new ones may join.
+    )
     n_price_rows = 0  # The rows that a stream keeps, to set the price of an atom.
 
     def __init__(self, constraint: Constraint | None = None) -> None:
@@ -80,12 +82,6 @@ class Coupling(ABC):
 
     def price(self, prices: NDArray[np.float64] | None, n_nonzero: int) -> float:
         """Give the price of an atom at a sparsity level, from those that were found."""
-        return 0.0
-
-    def estimate_price(
-        self, encoder: Any, rows: NDArray[np.floating], known: float
-    ) -> float:
-        """Give a rough price for a batch, unless one above zero is `known`."""
         return 0.0
 
     def limits(self, encoder: Any, X: Any) -> NDArray[np.intc] | None:

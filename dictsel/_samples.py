@@ -115,6 +115,19 @@ class Samples:
         """Call a function on each part of the rows, where that part lives."""
         return [function(self, *arguments)]
 
+    def repays_sending(self, work: float) -> bool:
+        """Tell whether a job of so many multiply-adds is better done where the rows live."""
+        return False
+
+    def map_rows(
+        self, function: Callable[..., _T], indices: NDArray[np.intp], *arguments: Any
+    ) -> list[tuple[NDArray[np.intp], _T]]:
+        """Call a function on each part that has some of these rows, and their places in it.
+
+        Each result comes with the positions of its rows among the `indices`.
+        """
+        return [(np.arange(len(indices)), function(self, indices, *arguments))]
+
     @contextmanager
     def shards(self, make: Callable[[Samples], _T], work: float) -> Iterator[_T]:
         """Make a shard of each part of the rows, and give them as one."""
@@ -242,6 +255,10 @@ class Held(NamedTuple):
             self.blocks[index].copy(),
             self.weights[index].copy(),
         )
+
+    def view(self, span: slice) -> Held:
+        """Give a run of the rows, with no copy."""
+        return Held(self.rows[span], self.blocks[span], self.weights[span])
 
     def joined(self, *others: Held) -> Held:
         """Give these rows and then the others."""

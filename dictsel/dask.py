@@ -89,7 +89,8 @@ SparseDictionarySelection
     Automatic candidates and refinement run on the client. They fetch each row's norm,
     and then the rows that they draw: ``max(4 * n_components, 512)`` to twice that for a
     step, however many rows X has. That is about the size of the sums that each worker
-    would otherwise send for the step, or less.
+    would otherwise send for the step, or less. A large step is coded on the workers. That
+    rounds differently, and so leads to other atoms of the same quality.
 
     Lost rows are computed again from the graph of X, which must give the same values.
     Scattered data has no graph, so losing it ends the fit.

@@ -364,7 +364,7 @@ def score_path(
     check_is_fitted(estimator, "components_")
     estimator._check_training_state("score_path")
     atoms, indices = estimator.components_, estimator.selected_indices_
-    if not np.array_equal(atoms, estimator.candidates_[indices]):
+    if estimator._learnt or not np.array_equal(atoms, estimator.candidates_[indices]):
         raise ValueError(
             "estimator was refined, so its first atoms are not the fit of a smaller size. "
             "Fit it with refine=False, or use GridSearchCV over n_components."

@@ -25,6 +25,7 @@ import dictsel.dask
 from dictsel import ReplacementOMPDictionary, SparseCoder, SparseDictionarySelection
 from dictsel._dask.cluster import Cluster, share_out
 from dictsel._dask.part import Stack, join_columns
+from dictsel._dask.samples import ClusterSamples
 from dictsel._dask.workers import statuses
 from dictsel._utils.threads import threads
 from dictsel.constraints import (
@@ -312,10 +313,32 @@ def test_workers_use_their_threads_and_free_them(client, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    "options",
+    [{}, {"allow_missing": True}, {"loss": "huber"}, {"penalty": "l1", "alpha": 0.1}],
+    ids=str,
+)
+def test_steps_that_are_worth_it_are_coded_on_the_workers(client, options, monkeypatch):
+    data, calls, map_rows = X.copy(), [], ClusterSamples.map_rows
+    if "allow_missing" in options:
+        data[::3, 0] = np.nan
+    monkeypatch.setattr("dictsel._dask.samples.SENT_WORK", 0)
+    monkeypatch.setattr(
+        ClusterSamples, "map_rows", lambda *a: calls.append(1) or map_rows(*a)
+    )
+    options = options | {"candidates": "auto", "max_iter": 12}
+    model = dictsel.dask.fit(make(**options), chunked(data))
+    assert len(calls) > model.n_steps_ >= 10
+    assert model.error_[-1] == pytest.approx(
+        make(**options).fit(data).error_[-1], rel=0.05
+    )
+    assert_freed(client)
+
+
+@pytest.mark.parametrize(
     ("options", "stage", "n_iter"),
     [
         ({"method": "replacement_greedy"}, "selection", 9),
-        ({"candidates": "auto", "max_iter": 3}, "refinement", 17),
+        ({"candidates": "auto", "max_iter": 3}, "refinement", 1),
     ],
 )
 def test_killed_worker_changes_nothing(client, options, stage, n_iter):

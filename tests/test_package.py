@@ -83,7 +83,7 @@ def test_stubs_match_the_extensions():
 
 
 LAYERS = """_core _utils losses constraints _problem _samples _coding _selection _couplings
-    _exchange _refinement _fit _estimators _dask _image""".split()
+    _exchange _learning _fit _estimators _dask _image""".split()
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -13,9 +13,9 @@ from .._core.coding.tables import AtomTables
 from .._core.team import Team
 from .._utils import threads
 from .._utils.arrays import is_float_matrix
-from .._utils.memory import ALWAYS_FITS
+from .._utils.memory import ALWAYS_FITS, working_bytes
 from .encoder import Coding
-from .engine import EngineAlgorithm, is_readable, tabulate
+from .engine import EngineAlgorithm, is_readable
 
 # The shapes of sparse codes whose checks by SciPy are remembered. A server has only a few.
 KNOWN_SHAPES = 64
@@ -77,7 +77,7 @@ class Direct:
                 return None
             if not (tables := AtomTables(atoms, team)).in_range:
                 return None
-            tabulate(tables, team, self.method, len(X), self.capacity)
+            tables.tabulate(team, self.method, len(X), self.capacity, working_bytes())
         codes = tables.encode(X if X.flags.carray else X.copy(), team, *self.request)
         if codes is None or not self.sparse_output:
             return codes

@@ -20,9 +20,6 @@ from .._samples import Samples
 from .._utils.memory import check_memory
 from .._utils.rows import float_type
 
-# A Gram row computed alone costs about this many times its share of the whole matrix.
-LONE_ROW_COST = 3
-
 
 class Encoding(NamedTuple):
     """Codes, dense or CSR, and each row's loss if the encoder knows it."""
@@ -49,15 +46,6 @@ class Encoder(ABC):
         other = copy(self)
         other.team = team
         return other
-
-    def renewed(
-        self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
-    ) -> Any:
-        """Give the encoder for atoms that have moved. It may take over this one's memory.
-
-        Of the coding, only the sparsity level and the choice of OMP or ORMP may differ.
-        """
-        return coding.encoder(atoms, samples)
 
     @abstractmethod
     def encode(self, samples: Samples, sparse_output: bool = True) -> Encoding:
@@ -179,17 +167,6 @@ class Coding:
         """Take the price for this sparsity level, where the constraint needs one."""
         price = self.problem.coupling.price(prices, self.problem.n_nonzero)
         return replace(self, price=price)
-
-
-def n_gram_rows(n_atoms: int, itemsize: int, n_products: float) -> int:
-    """Give how many Gram rows to store, where the whole matrix saves so many lone ones.
-
-    That is none unless they repay it, and no more than ``working_memory`` has room for.
-    """
-    if LONE_ROW_COST * n_products <= n_atoms:
-        return 0
-    room = get_config()["working_memory"] * 2**20 / (n_atoms * itemsize)
-    return int(min(n_atoms, room))
 
 
 def usage_and_loss(

@@ -10,17 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.coding.codes import Codes
-from .._core.coding.tables import SCREENED_METHOD, AtomTables, method_of
+from .._core.coding.tables import AtomTables, method_of
 from .._core.team import Team
 from .._problem import Problem
 from .._samples import Samples
 from .._utils.atoms import unit_rows
+from .._utils.memory import working_bytes
 from .compiled import CompiledEncoder, NotFiniteError, reciprocals
-from .encoder import Algorithm, Coding, n_gram_rows
-
-# Packing the atoms costs about what it saves in this many products with one vector.
-PACKING_PRODUCTS = 200
-ROUGH_BYTES = 2  # An entry of a screened pursuit's tables.
+from .encoder import Algorithm, Coding
 
 
 @dataclass(frozen=True)
@@ -44,27 +41,6 @@ class EngineAlgorithm(Algorithm):
         """Make the encoder that treats all rows alike, with holes or without."""
 
 
-def tabulate(
-    tables: AtomTables,
-    team: Team,
-    method: int,
-    n_rows: float,
-    capacity: int,
-    old: AtomTables | None = None,
-) -> None:
-    """Add the tables that so many rows will repay."""
-    k, screened = len(tables.scales), method == SCREENED_METHOD
-    # Without a Gram matrix, each list or each atom but the last costs a product.
-    n_products = (
-        0.0 if capacity == 1 else n_rows * (capacity**0.5 if screened else capacity - 1)
-    )
-    n_stored = n_gram_rows(k, ROUGH_BYTES if screened else tables.itemsize, n_products)
-    if screened and n_stored < k:  # A list needs the rows of the whole support.
-        n_stored = 0
-    if n_stored or n_rows + n_products >= PACKING_PRODUCTS:
-        tables.tabulate(team, n_stored, method, old)
-
-
 def is_readable(atoms: NDArray[Any]) -> bool:
     """Tell whether the engine can read atoms where they are."""
     return atoms.flags.aligned and atoms.itemsize in atoms.strides
@@ -78,7 +54,6 @@ class EngineEncoder(CompiledEncoder):
         atoms: NDArray[np.floating],
         coding: Coding,
         samples: Samples,
-        old: AtomTables | None = None,
     ) -> None:
         super().__init__(atoms, coding, samples)
         assert isinstance(coding.algorithm, EngineAlgorithm)
@@ -90,19 +65,12 @@ class EngineEncoder(CompiledEncoder):
             tables = AtomTables(unit.astype(self.dtype, copy=False), self.team)
             tables.rescale(reciprocals(norms))
         self.method = coding.algorithm.method(self.problem, len(atoms))
-        tabulate(
-            tables, self.team, self.method, coding.n_rows(samples), self.capacity, old
-        )
+        n_rows = coding.n_rows(samples)
+        tables.tabulate(self.team, self.method, n_rows, self.capacity, working_bytes())
         self.tables, self.scales = tables, tables.scales
         self.n_rows = samples.shape[0]
         # Its float64 twin, once a row needs that. Copies share the list.
         self.precise: list[EngineEncoder] = []
-
-    def renewed(
-        self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
-    ) -> Any:
-        """Write the new tables over the old ones."""
-        return EngineEncoder(atoms, coding, samples, self.tables)
 
     def fill(
         self,

@@ -14,16 +14,17 @@ from sklearn.exceptions import ConvergenceWarning
 from .._core.atoms import Atoms
 from .._core.coding.codes import Codes
 from .._core.coding.lasso import LassoCoder, all_overlaps
+from .._core.coding.tables import n_gram_rows
 from .._core.passes import BATCH_ROWS
 from .._core.team import Team
 from .._problem import Problem
 from .._samples import Samples
 from .._utils.arrays import check_shape, explained
 from .._utils.atoms import unit_rows
-from .._utils.memory import check_memory
+from .._utils.memory import check_memory, working_bytes
 from .._utils.rows import SLAB_ENTRIES, take
 from .compiled import NotFiniteError, encode_unchecked, reciprocals
-from .encoder import Algorithm, Coding, Encoder, Encoding, n_gram_rows
+from .encoder import Algorithm, Coding, Encoder, Encoding
 from .pursuit import OMP
 
 # What a row costs however few the atoms, in multiply-adds.
@@ -97,7 +98,8 @@ class LassoEncoder(Encoder):
 
         # Otherwise each step computes the Gram row that it needs, with the same result.
         n_products = coding.n_rows(samples) * self.capacity**0.5
-        wanted = n_gram_rows(k, 4, n_products) == k and not self.problem.missing
+        n_stored = n_gram_rows(k, 4, n_products, working_bytes())
+        wanted = n_stored == k and not self.problem.missing
         self.gram = self.atoms.full_gram(team) if wanted else None
         tabled = k <= min(MOST_TABLED, coding.n_rows(samples) / ROWS_AN_ATOM)
         self.overlaps = np.empty((k, k)) if wanted and tabled else None
@@ -116,17 +118,13 @@ class LassoEncoder(Encoder):
         if self.overlaps is not None:
             all_overlaps(self.atoms, self.overlaps)
 
-    def renewed(
-        self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
-    ) -> Any:
-        """Write the atoms and their tables over the old ones, and keep the tasks."""
-        if not self.atoms.follow(atoms, norms := np.empty(len(atoms))):
-            return super().renewed(atoms, coding, samples)
+    def follow(self, atoms: NDArray[np.floating]) -> None:
+        """Write atoms of about unit norm and their tables over the old ones."""
+        self.atoms.follow(atoms, norms := np.empty(len(atoms)))
         self.dictionary = atoms
         if self.gram is not None:
             self.atoms.full_gram(self.team, out=self.gram)
         self._fill_tables(norms)
-        return self
 
     def on(self, team: Team) -> Any:
         """Give an encoder for other threads, with scratch space of its own."""

@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from .._core.atoms import Atoms
 from .._core.coding.codes import Codes
 from .._core.coding.search import Search
+from .._core.coding.tables import n_gram_rows
 from .._core.passes import aligned
 from .._problem import Problem
 from .._samples import FLOAT64_RANGE, Samples
 from .._utils.atoms import unit_rows
+from .._utils.memory import working_bytes
 from .compiled import CompiledEncoder, NotFiniteError, reciprocals, supports_of
-from .encoder import Coding, n_gram_rows
+from .encoder import Coding
 
 
 class Searchable:
@@ -73,7 +75,7 @@ class SwapEncoder(CompiledEncoder):
         searchable = Searchable(atoms, self.problem, self.ids)
         # A row with holes has Gram rows of its own.
         n_rows = 0 if self.problem.missing else coding.n_rows(samples)
-        n_stored = n_gram_rows(len(atoms), 8, n_rows * self.capacity)
+        n_stored = n_gram_rows(len(atoms), 8, n_rows * self.capacity, working_bytes())
         # The same product as the kernel's own, so that the codes are the same.
         gram = searchable.atoms.full_gram(self.team, n_stored)
         self.search = searchable.search(gram, np.arange(n_stored))

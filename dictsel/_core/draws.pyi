@@ -3,8 +3,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 def known_norms(X: NDArray[Any]) -> NDArray[Any]: ...
-def draw_evenly(edges: NDArray[Any], n_draws: int, offset: float) -> NDArray[Any]: ...
-def distinct_of(
-    numbers: NDArray[Any],
+def deal(
+    chances: NDArray[Any],
+    weights: NDArray[Any],
+    n_draws: float,
+    n_batches: int,
+    offsets: NDArray[Any],
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]: ...
-def scale_rows(X: NDArray[Any], factors: NDArray[Any], out: NDArray[Any]) -> None: ...

@@ -1,23 +1,17 @@
-"""Measures rows, draws them by their chances, and scales them into a batch."""
+"""Measures rows, and draws them by their chances."""
 
 import numpy as np
 
 from cython cimport floating
-from libc.math cimport isnan, sqrt
+from libc.math cimport INFINITY, isnan, sqrt
+from libc.string cimport memmove
 from libcpp.vector cimport vector
 
 from .passes cimport Index, Passes, passes_for, start_of
 
-ctypedef fused Source:
-    float
-    double
-
-cdef enum:
-    # Numbers are counted in a table if it needs at most so many entries for each of them.
-    TABLE_ENTRIES = 32
-
-# The first point stays this share of the whole above zero, so as to pass over empty intervals.
-cdef double LEAST_POINT = 1e-16
+# Odds this near to one count as sure, so that rounding leaves out none of as many equal
+# things as there are draws.
+cdef double NEARLY = 1 - 1e-9
 
 
 def known_norms(const floating[:, ::1] X):
@@ -43,61 +37,56 @@ def known_norms(const floating[:, ::1] X):
     return result
 
 
-def draw_evenly(const double[::1] edges, Index n_draws, double offset):
-    """Give the intervals in which evenly spaced points fall, in order.
+def deal(
+    const double[::1] chances, const double[::1] weights, double n_draws, Index n_batches,
+    const double[::1] offsets,
+):
+    """Draw about `n_draws` different things for each batch, in proportion to their `chances`.
 
-    `edges` are the intervals' cumulative lengths. `offset`, in [0, 1), places the first point.
+    Gives their indices, their `weights` over the odds of being drawn, and the batches' bounds.
+    A thing whose odds would pass one is in every batch. The others are drawn at even steps
+    along their cumulative odds, the first at ``offsets[0]``. Each run of draws is dealt out,
+    one to a batch, and the next of the `offsets` says which batch begins. Those lie in [0, 1),
+    and recur.
     """
-    cdef Index i, high, middle, reach, low = 0, last = edges.shape[0] - 1
-    cdef double point, total = edges[last]
-    result = np.empty(n_draws, np.intp)
-    cdef Index* drawn = <Index*>start_of(result)
+    cdef Index i, b, n_found, n = chances.shape[0], n_sure = -1, n_left = 0, run = 0, turn = 0
+    cdef double rest, odds, point = offsets[0], sure = INFINITY, factor = 0
+    cdef vector[Index] ends = vector[Index](n_batches)
+    n_draws = min(n_draws, n)
+    cdef Index pitch = <Index>n_draws + 3
+    table, shares = np.empty(n_batches * pitch, np.intp), np.empty(n_batches * pitch)
+    bounds = np.zeros(n_batches + 1, np.intp)
+    cdef Index* indices = <Index*>start_of(table)
+    cdef double* out = <double*>start_of(shares)
+    cdef Index* starts = <Index*>start_of(bounds)
     with nogil:
-        for i in range(n_draws):
-            point = min(max((i + offset) * (total / n_draws), total * LEAST_POINT), total)
-            high, reach = low, 1
-            while high < last and edges[high] < point:
-                low, high, reach = high + 1, min(high + reach, last), 2 * reach
-            while low < high:
-                middle = (low + high) // 2
-                if edges[middle] < point:
-                    low = middle + 1
-                else:
-                    high = middle
-            drawn[i] = low
-    return result
-
-
-def distinct_of(const Index[::1] numbers):
-    """Give what ``np.unique`` does with the inverse and the counts, for numbers from 0 up."""
-    cdef Index i, number, n = numbers.shape[0], n_entries = 0, count = 0
-    cdef vector[int] table
-    for i in range(n):
-        n_entries = max(n_entries, numbers[i] + 1)
-    if n_entries > TABLE_ENTRIES * n:
-        return np.unique(numbers, return_inverse=True, return_counts=True)
-    result = np.empty((3, n), np.intp)
-    cdef Index* distinct = <Index*>start_of(result)
-    cdef Index* places = distinct + n
-    cdef Index* counts = places + n
-    table.resize(n_entries)
-    for i in range(n):
-        table[numbers[i]] += 1
-    for number in range(n_entries):
-        if table[number]:
-            distinct[count], counts[count], table[number] = number, table[number], count
-            count += 1
-    for i in range(n):
-        places[i] = table[numbers[i]]
-    return result[0, :count], result[1], result[2, :count]
-
-
-def scale_rows(const Source[:, ::1] X, const double[::1] factors, floating[:, ::1] out):
-    """Multiply each row by its factor, in float64, and round it to the type of `out`."""
-    cdef Index row, f
-    cdef double factor
-    with nogil:
-        for row in range(X.shape[0]):
-            factor = factors[row]
-            for f in range(X.shape[1]):
-                out[row, f] = <floating>(factor * X[row, f])
+        while True:  # The sure things leave more draws for the others, so more become sure.
+            rest, n_found = 0, 0
+            for i in range(n):
+                rest += chances[i] if chances[i] < sure else 0
+                n_found += chances[i] >= sure
+            if n_found == n_sure or rest == 0 or n_found >= n_draws:
+                break
+            n_sure, factor = n_found, (n_draws - n_found) / rest
+            sure = min(sure, NEARLY / factor)
+        for i in range(n):
+            if chances[i] >= sure:
+                for b in range(n_batches):
+                    indices[b * pitch + ends[b]], out[b * pitch + ends[b]] = i, weights[i]
+                    ends[b] += ends[b] < pitch - 1
+                continue
+            odds = factor * chances[i]
+            point -= odds * n_batches
+            while point < 0:
+                if n_left == 0:
+                    n_left, run = n_batches, (run + 1) % offsets.shape[0]
+                    turn = <Index>(offsets[run] * n_batches)
+                b, turn = turn, (turn + 1 if turn + 1 < n_batches else 0)
+                indices[b * pitch + ends[b]], out[b * pitch + ends[b]] = i, weights[i] / odds
+                ends[b] += ends[b] < pitch - 1
+                point, n_left = point + 1, n_left - 1
+        for b in range(n_batches):
+            starts[b + 1] = starts[b] + ends[b]
+            memmove(indices + starts[b], indices + b * pitch, ends[b] * sizeof(Index))
+            memmove(out + starts[b], out + b * pitch, ends[b] * sizeof(double))
+    return table[:starts[n_batches]], shares[:starts[n_batches]], bounds

@@ -18,6 +18,13 @@ cdef extern from "engine/engine.hpp" nogil:
         Index n_stored
         bint rough
 
+    cdef struct TableSizes:
+        bint packed
+        Index n_stored
+
+    Index rows_to_store(Index, Index, double, double)
+    TableSizes table_sizes(Index, Index, Method, double, Index, double)
+
     cdef struct CodeRows:
         Index capacity, n_atoms
         const double* scales

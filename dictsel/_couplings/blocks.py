@@ -20,7 +20,7 @@ class ByBlock(Coupling):
     kind = "blocks"
     shard = Shard
     unrestricted = True
-    rowwise = scalable_by_row = False
+    rowwise = False
 
     def encoder(
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples

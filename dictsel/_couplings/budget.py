@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._coding.compiled import CompiledEncoder
 from .._coding.encoder import Coding, Encoder
-from .._coding.prices import calibrate, estimate_prices, joint_limits
+from .._coding.prices import calibrate, joint_limits
 from .._problem import Coupling
 from .._samples import Samples
 from .._selection.shards.negotiated import BudgetShard
@@ -23,7 +23,7 @@ class Budget(Coupling):
 
     kind = "budget"
     shard = BudgetShard
-    independent = rowwise = scalable_by_row = False
+    independent = rowwise = False
     screenable = True
     n_price_rows = 1024
 
@@ -50,14 +50,6 @@ class Budget(Coupling):
                 "fit with this constraint, or use sparse_encode for a joint budget."
             )
         return float(prices[min(n_nonzero, len(prices)) - 1])
-
-    def estimate_price(
-        self, encoder: CompiledEncoder, rows: NDArray[np.floating], known: float
-    ) -> float:
-        """Give a rough price for a batch, unless one above zero is `known`."""
-        return known or self.price(
-            estimate_prices(encoder, rows), encoder.problem.n_nonzero
-        )
 
     def limits(self, encoder: CompiledEncoder, X: Any) -> NDArray[np.intc]:
         """Give how many atoms each row gets, when together they spend the budget."""

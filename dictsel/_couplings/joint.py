@@ -59,7 +59,7 @@ class Joint(Coupling):
 
     kind = "joint"
     shard = NegotiatedShard
-    independent = separable = rowwise = scalable = scalable_by_row = False
+    independent = separable = rowwise = scalable = False
 
     def encoder(
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples

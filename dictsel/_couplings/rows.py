@@ -36,6 +36,7 @@ class Caps(Coupling):
 
     kind = "caps"
     shard: ClassVar[type[Any]] = Shard
+    anonymous = False
     swappable = True
 
     def encoder(
@@ -50,7 +51,7 @@ class Oracle(Caps):
 
     kind = "oracle"
     shard = NegotiatedShard
-    scalable = scalable_by_row = swappable = False
+    scalable = swappable = False
 
     def oracle(
         self, rows: NDArray[np.floating], ids: NDArray[np.intp]

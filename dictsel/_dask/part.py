@@ -133,6 +133,11 @@ class Part:
         """Call a function on the samples."""
         return function(self.samples, *arguments)
 
+    def apply_to_rows(self, call: tuple[Any, ...]) -> Any:
+        """Call a function on the samples and the places of some, unless there are none."""
+        function, places, *arguments = call
+        return function(self.samples, places, *arguments) if len(places) else None
+
     def open_shard(self, make: Callable[[Samples], Shards], work_a_row: float) -> None:
         """Set up empty supports."""
         work = work_a_row * self.samples.shape[0]

@@ -14,6 +14,9 @@ from .._samples import Extent, Samples, check_weights
 from .._selection.shards.base import Report
 from .cluster import Cluster
 
+# The multiply-adds of a tenth of a second, beside which a call to the workers is short.
+SENT_WORK = 4e9
+
 
 class ClusterSamples(Samples):
     """Rows that stay on the workers. Its `X` has only their shape and type."""
@@ -52,16 +55,36 @@ class ClusterSamples(Samples):
         """Compute each row's norm, over its observed entries."""
         return self.in_order(self.map(Samples.norms))
 
+    def _locate(
+        self, indices: NDArray[np.intp]
+    ) -> tuple[list[NDArray[np.intp]], NDArray[np.intp]]:
+        """Give the positions of each part's rows among these, and their places in the parts."""
+        blocks = np.searchsorted(self.starts, indices, side="right") - 1
+        parts = range(len(self.cluster.members))
+        owned = [np.flatnonzero(self.owners[blocks] == part) for part in parts]
+        return owned, indices - self.starts[blocks] + self.offsets[blocks]
+
     def take(self, indices: NDArray[np.intp]) -> NDArray[np.float64]:
         """Fetch some rows."""
-        blocks = np.searchsorted(self.starts, indices, side="right") - 1
-        inside = indices - self.starts[blocks] + self.offsets[blocks]
-        owned = [self.owners[blocks] == i for i in range(len(self.cluster.members))]
-        fetched = self.cluster.call_each("take", [inside[mask] for mask in owned])
+        owned, inside = self._locate(indices)
+        fetched = self.cluster.call_each("take", [inside[at] for at in owned])
         out = np.empty((len(indices), self.shape[1]))
-        for mask, rows in zip(owned, fetched, strict=True):
-            out[mask] = rows
+        for at, rows in zip(owned, fetched, strict=True):
+            out[at] = rows
         return out
+
+    def repays_sending(self, work: float) -> bool:
+        """Tell whether the job dwarfs a round trip, and several workers can share it."""
+        return work >= SENT_WORK and len(self.cluster.members) > 1
+
+    def map_rows(
+        self, function: Callable[..., Any], indices: NDArray[np.intp], *arguments: Any
+    ) -> list[tuple[NDArray[np.intp], Any]]:
+        """Call a function on each worker that has some of these rows."""
+        owned, inside = self._locate(indices)
+        calls = [(function, inside[at], *arguments) for at in owned]
+        results = self.cluster.call_each("apply_to_rows", calls)
+        return [pair for pair in zip(owned, results, strict=True) if len(pair[0])]
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """Call a function on each worker's rows."""

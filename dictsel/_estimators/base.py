@@ -18,10 +18,10 @@ from .._fit.config import DEFAULT_PASSES, Config
 from .._fit.edits import checksum, going_on_from
 from .._fit.exemplars import fit_pooled
 from .._fit.footprint import check_room
-from .._fit.model import Model
 from .._fit.offline import fit_model
 from .._fit.online import advance
 from .._fit.progress import Listener, Progress
+from .._fit.refining import opening
 from .._samples import Samples
 from .._selection.methods import METHODS
 from .._utils.arrays import check_atoms, check_columns, check_samples
@@ -159,21 +159,11 @@ class BaseSelection(CallbackSupportMixin, FittedSelection):
                 model, stream = fit_pooled(samples, config, seed, progress)
             else:
                 model = fit_model(samples, config, seed, progress)
-                stream = Stream.after_fit(samples, config, seed)
+                stream = Stream.after_fit(model, samples, config, seed)
         self._adopt(model, stream, config)
         self._calibrate(samples, self.components_)
-        self.n_steps_ = 0 if model.refiner is None else model.refiner.n_steps
+        self.n_steps_ = 0 if model.learnt is None else model.learnt.n_steps
         self.n_samples_seen_ = samples.shape[0]
-
-    def _opened_at_components(
-        self, stream: Stream, samples: Samples, config: Config
-    ) -> tuple[Model, Stream]:
-        """Start a stream from atoms that were set by hand."""
-        config = config.starting_from(self._atoms_for(samples), "Setting components_")
-        start = replace(config, schedule=config.schedule._replace(max_iter=0))
-        return fit_model(samples, start, stream.seed, Progress()), stream.matured(
-            config
-        )
 
     def _has_online_form(self) -> bool:
         known = isinstance(self.method, str) and self.method in METHODS
@@ -222,12 +212,14 @@ class BaseSelection(CallbackSupportMixin, FittedSelection):
                 self.n_steps_ = self.n_samples_seen_ = 0
                 model, stream = None, Stream.start(samples, config, self._seed())
                 if hasattr(self, "components_"):
-                    model, stream = self._opened_at_components(stream, samples, config)
+                    atoms = self._atoms_for(samples)
+                    given = config.starting_from(atoms, "Setting components_")
+                    model = opening(samples, given, stream.seed)
             else:
                 model, stream = self._model(), self._stream
                 check_unchanged(self._fixed, model, samples, config)
                 if checksum(atoms := self._atoms_for(samples)) != self._checksum:
-                    model, stream = going_on_from(atoms, model, stream, config)
+                    model = going_on_from(atoms, model, config)
             model, stream = advance(
                 model, stream, samples, config, self.n_samples_seen_
             )

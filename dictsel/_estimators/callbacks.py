@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -17,8 +18,8 @@ else:
         """Adds nothing."""
 
     def with_callbacks(method: Any) -> Any:
-        """Give the method as it is."""
-        return method
+        """Add only a frame, so that warnings find the caller at the same depth."""
+        return wraps(method)(lambda *arguments: method(*arguments))
 
 
 __all__ = ["CallbackSupportMixin", "listening", "with_callbacks"]

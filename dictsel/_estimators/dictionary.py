@@ -25,8 +25,8 @@ _PARAMETERS = """n_components : int, default=None
         The atoms to choose from: an array of shape (n_candidates, n_features) with rows
         of any norm; ``"data"`` for the training rows; a function from X to such an
         array; or ``"auto"`` for principal axes, cosines and some training rows. In a
-        stream, the first batch fixes ``"data"`` and a function's result. Under ``"auto"``
-        with many atoms, refinement starts from drawn rows, and nothing is selected.
+        stream, the first batch fixes ``"data"`` and a function's result. Under ``"auto"``,
+        refinement starts from drawn rows, and selects only for `exchange` or `min_gain`.
     max_candidates : int, default=None
         With ``"data"``, draw a pool of only this many rows, so that time is linear in the
         samples. A stream renews its pool, so that any row can become an atom.
@@ -73,16 +73,17 @@ _PARAMETERS = """n_components : int, default=None
     max_iter : int, default=1000
         The most refinement passes over the data in `fit`. No effect without refinement.
     tol : float, default=1e-3
-        Refinement stops once a step lowers the loss of a fixed sample by less than about
-        this share; costly steps must gain more. No effect without refinement, or in
-        `partial_fit`.
+        Refinement stops once the last third of its steps lowers the loss of a fixed sample by
+        less than about ten times this share; costly steps must gain more. No effect without
+        refinement, or in `partial_fit`.
     max_no_improvement : int, default=10
-        The steps over which that fall is averaged. None means 10, and with ``tol=0``
+        The fewest steps over which that fall is measured. None means 10, and with ``tol=0``
         runs all `max_iter` passes.
     batch_size : int, default=256
         The rows in a refinement step, held between ``max(4 * n_components, 512)`` and
-        twice that. Beyond 4,096 features the 512 falls in proportion, to 64 at least, to
-        save memory. No effect with named candidates that are not refined.
+        twice that. Steps are smaller, down to this size, where `max_iter` would leave fewer
+        than 30. Beyond 4,096 features the 512 falls in proportion, to 64 at least, to save
+        memory. No effect with named candidates that are not refined.
     shuffle : bool, default=True
         Whether the rows drawn for refinement go to its steps at random, or in turn. No
         effect without refinement, or in `partial_fit`.
@@ -96,6 +97,9 @@ _PARAMETERS = """n_components : int, default=None
     forgetting : float, default=1.0
         In `partial_fit`, the factor by which each new row discounts earlier ones: 0.999
         remembers about 1,000 rows. No effect in `fit`.
+    pickle_rows : bool, default=False
+        Whether the pickle of a stream that refines holds the rows that it replays, and so
+        resumes to the bit. Otherwise statistics of the atoms stand for them.
     transform_algorithm : str, default="omp"
         ``"omp"`` adds the atom most correlated with the residual, and ``"ormp"`` the
         one that lowers the error most. ``"ormp_swap"`` improves on that by swaps, and
@@ -149,6 +153,7 @@ _PARAMETERS = """n_components : int, default=None
         for any j of at least s. The manual has an exception, from 1,024 atoms with s > 8.
     candidates_ : ndarray of shape (n_candidates, n_features)
         The candidates in their own order, with the same norms. A zero row stays zero.
+        Automatic ones that are refined are only `dict_init` and the learnt atoms.
     candidate_rows_ : ndarray of shape (n_candidates,)
         With ``"data"``, each candidate's row number in X, or in the whole stream.
     selected_indices_ : ndarray of shape (n_components,)
@@ -158,7 +163,7 @@ _PARAMETERS = """n_components : int, default=None
     error_ : ndarray
         The training loss (half the squared residual, for the squared error) after each
         round of selection, and then after each pass of exchange and of refinement: an entry
-        for each that ran. Under refinement, all but the last may be estimates from a sample,
+        for each that ran. Under refinement, all but the last are the least so far on a sample,
         and the passes count an L1 penalty too. In a stream it is that of the rows last learnt
         from: after each slot, or under refinement of the last batch.
     loss_curve_ : ndarray
@@ -337,6 +342,7 @@ class SparseDictionarySelection(BaseSelection):
         online_policy: str = "leader",
         online_rate: float | str = "auto",
         forgetting: float = 1.0,
+        pickle_rows: bool = False,
         transform_algorithm: str = "omp",
         transform_n_nonzero_coefs: int | None = None,
         transform_max_error: float | None = None,

@@ -43,7 +43,7 @@ class FittedSelection(
         self._checksum = checksum(model.components)
         self._scale = model.scale
         self._labels: NDArray[Any] | None = config.labels
-        self._experts, self._refiner = model.experts, model.refiner
+        self._experts, self._learnt = model.experts, model.learnt
         self._stream: Stream = stream
         self._fixed = fixed_for_stream(config)
         self._candidate_rows = model.rows
@@ -58,9 +58,9 @@ class FittedSelection(
             self.atom_usage_,
             self._scale,
             self._experts,
-            self._refiner,
+            self._learnt,
             self._candidate_rows,
-            history if self._refiner else None,
+            history if self._learnt else None,
         )
 
     @property

@@ -6,6 +6,7 @@ format: the working classes may change theirs freely.
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from numpy.typing import NDArray
 
 from .._fit.buffer import Phase, Stream
 from .._fit.edits import checksum
-from .._refinement.replay import Reservoir
-from .._refinement.steps import Refiner
+from .._learning.replay import Replay
+from .._learning.step import Learnt
 from .._samples import Held
 from .._selection.experts import Experts
 
@@ -46,6 +47,16 @@ _FIXED_SINCE_FORMAT_1: State = {
 def stored_state(attributes: State) -> State:
     """Give what a pickle holds of an estimator's attributes."""
     state = {**attributes, "_format_version": FORMAT_VERSION}
+    stream = state.get("_stream")
+    if (
+        stream is not None
+        and stream.replay is not None
+        and not state.get("pickle_rows")
+    ):
+        replay, state["_learnt"] = stream.replay.released(state["_learnt"])
+        state["_stream"] = replace(
+            stream, replay=replay, recent=stream.recent[:0].copy()
+        )
     for name, (store, _) in _PARTS.items():
         if state.get(name) is not None:
             state[name] = store(state[name])
@@ -78,57 +89,47 @@ def _restore_experts(state: State) -> Experts:
     return Experts(scores=state["scores"], gaps=state["gaps"])
 
 
-def _store_refiner(refiner: Refiner) -> State:
+def _store_learnt(learnt: Learnt) -> State:
     return {
-        "atoms": refiner.atoms,
-        "average": refiner.average,
-        "slopes": refiner.slopes,
-        "masses": refiner.masses,
-        "ages": refiner.ages,
-        "n_features": refiner.n_features,
-        "ramp": refiner.ramp,
-        "n_steps": refiner.n_steps,
-        "price": refiner.price,
-        "level": refiner.level,
+        "atoms": learnt.atoms,
+        "average": learnt.average,
+        "ages": learnt.ages,
+        "masses": learnt.masses,
+        "pasts": learnt.pasts,
+        "heat": float(learnt.heat),
+        "precise": learnt.precise,
+        "n_steps": learnt.n_steps,
     }
 
 
-def _restore_refiner(state: State) -> Refiner:
-    return Refiner(
+def _restore_learnt(state: State) -> Learnt:
+    return Learnt(
         atoms=state["atoms"],
         average=state["average"],
-        slopes=state["slopes"],
-        masses=state["masses"],
         ages=state["ages"],
-        n_features=state["n_features"],
-        ramp=state["ramp"],
+        masses=state["masses"],
+        pasts=state["pasts"],
+        heat=state["heat"],
+        precise=state["precise"],
         n_steps=state["n_steps"],
-        price=state["price"],
-        level=state["level"],
     )
 
 
-def _store_reservoir(reservoir: Reservoir) -> State:
+def _store_replay(replay: Replay) -> State:
     return {
-        "rows": reservoir.rows,
-        "units": reservoir.scales,
-        "norms": reservoir.norms,
-        "blocks": reservoir.blocks,
-        "births": reservoir.births,
-        "weights": reservoir.weights,
-        "n_offered": reservoir.n_offered,
+        "held": _store_held(replay.held),
+        "reviewed": replay.reviewed,
+        "fresh": replay.fresh,
+        "credit": float(replay.credit),
     }
 
 
-def _restore_reservoir(state: State) -> Reservoir:
-    return Reservoir(
-        rows=state["rows"],
-        scales=state["units"],
-        norms=state["norms"],
-        blocks=state["blocks"],
-        births=state["births"],
-        weights=state["weights"],
-        n_offered=state["n_offered"],
+def _restore_replay(state: State) -> Replay:
+    return replace(
+        Replay.of(_restore_held(state["held"])),
+        reviewed=state["reviewed"],
+        fresh=state["fresh"],
+        credit=state["credit"],
     )
 
 
@@ -147,7 +148,7 @@ def _store_stream(stream: Stream) -> State:
         "waiting": _store_held(stream.waiting),
         "recent": stream.recent,
         "n_learnt": stream.n_learnt,
-        "reservoir": stream.reservoir and _store_reservoir(stream.reservoir),
+        "replay": stream.replay and _store_replay(stream.replay),
         "first": stream.first and _store_held(stream.first),
     }
 
@@ -159,7 +160,7 @@ def _restore_stream(state: State) -> Stream:
         waiting=_restore_held(state["waiting"]),
         recent=state["recent"],
         n_learnt=state["n_learnt"],
-        reservoir=state["reservoir"] and _restore_reservoir(state["reservoir"]),
+        replay=state["replay"] and _restore_replay(state["replay"]),
         first=state["first"] and _restore_held(state["first"]),
     )
 
@@ -201,24 +202,71 @@ def _from_format_1(state: State, kind: type) -> State:
 
 def _from_format_2(state: State, kind: type) -> State:
     """Add the newer parameters. A model's history of learning is not known."""
-    for name, value in ("warm_start", False), ("forgetting", 1.0):
+    for name, value in (
+        ("warm_start", False),
+        ("forgetting", 1.0),
+        ("pickle_rows", False),
+    ):
         if name in _parameters(kind):
             state.setdefault(name, value)
     if "_stream" in state:
         refined = state["_fixed"]["refine"]
         state["loss_curve_"], state["converged_"] = np.zeros(0), not refined
         state["_checksum"] = checksum(state["components_"])
+        refiner, stream = state.pop("_refiner"), state["_stream"]
+        state["_learnt"] = refiner and _learnt_of(refiner, stream, state["_scale"])
+        state["_stream"] = stream and _replaying(stream, refined)
     return state
 
 
+def _learnt_of(refiner: State, stream: State, scale: float) -> State:
+    """Drop the padding, and put the masses in the data's units, by the size of an entry."""
+    d, masses = refiner["n_features"], refiner["masses"]
+    masses = masses * (d * scale**2 / (masses.sum() or 1))
+    n_held = (stream["reservoir"] or {"n_offered": 0})["n_offered"]
+    n_fitted = stream["n_learnt"] if stream["phase"] == "refining" and not n_held else 0
+    return {
+        "atoms": refiner["atoms"][:, :d].copy(),
+        "average": refiner["average"][:, :d].copy(),
+        "ages": refiner["ages"],
+        "masses": masses,
+        "pasts": masses * n_fitted,
+        "heat": 0.0,
+        "precise": False,
+        "n_steps": refiner["n_steps"],
+    }
+
+
+def _replaying(stream: State, refined: bool) -> State:
+    """Turn the reservoir into a replay. The rows that wait are learnt with the next batch."""
+    stream = stream | {"replay": None}
+    reservoir, waiting = stream.pop("reservoir"), stream["waiting"]
+    if not refined:
+        return stream
+    held = {name: values[:0] for name, values in waiting.items()}
+    if reservoir:
+        order = np.argsort(reservoir["blocks"], kind="stable")
+        held = {
+            "rows": (reservoir["rows"] * reservoir["units"][:, None])[order],
+            "blocks": reservoir["blocks"][order],
+            "weights": reservoir["weights"][order]
+            * (reservoir["n_offered"] / len(order)),
+        }
+    replay = {
+        "held": held,
+        "reviewed": np.zeros(2),
+        "fresh": np.zeros(2),
+        "credit": 0.0,
+    }
+    return stream | {"phase": "refining", "replay": replay}
+
+
 def _by_atom(refiner: State) -> State:
-    """Turn the sums A = W' W and B = W' X, of codes W, into each atom's parabola."""
+    """Take each atom's mass from the sums A = W' W, of codes W."""
     refiner = dict(refiner)
-    A, B = refiner.pop("A"), refiner.pop("B")
+    A = refiner.pop("A")
     return refiner | {
-        "slopes": B - A @ refiner["atoms"],
         "masses": np.diagonal(A).astype(np.float64),
-        "level": np.inf,
     }
 
 
@@ -228,7 +276,7 @@ def _unweighted(rows: NDArray[np.floating], blocks: NDArray[np.intp]) -> State:
 
 _PARTS: dict[str, tuple[Callable[[Any], State], Callable[[State], Any]]] = {
     "_experts": (_store_experts, _restore_experts),
-    "_refiner": (_store_refiner, _restore_refiner),
+    "_learnt": (_store_learnt, _restore_learnt),
     "_stream": (_store_stream, _restore_stream),
 }
 _MIGRATIONS = {1: _from_format_1, 2: _from_format_2}

@@ -226,6 +226,7 @@ class MiniBatchDictionaryLearning(BaseLearning):
         tol: float = 1e-3,
         max_no_improvement: int | None = 10,
         forgetting: float = 1.0,
+        pickle_rows: bool = False,
     ) -> None:
         self._keep(locals())
 

@@ -68,7 +68,7 @@ ALLOWED = {
     **dict.fromkeys(["max_error", "transform_max_error"], NON_NEGATIVE | NONE),
     **dict.fromkeys(
         ["allow_missing", "sparse_output", "split_sign", "shuffle", "warm_start"]
-        + ["exchange", "normalize_atoms", "sum_to_one"]
+        + ["exchange", "normalize_atoms", "sum_to_one", "pickle_rows"]
         + ["positive", "positive_code", "positive_dict"],
         FLAG,
     ),

@@ -48,6 +48,7 @@ class SelectionSignature(BaseEstimator):
         online_policy: str = "leader",
         online_rate: float | str = "auto",
         forgetting: float = 1.0,
+        pickle_rows: bool = False,
         transform_algorithm: str = "omp",
         transform_n_nonzero_coefs: int | None = None,
         transform_max_error: float | None = None,
@@ -90,6 +91,7 @@ class SelectionSignature(BaseEstimator):
         self.online_policy = online_policy
         self.online_rate = online_rate
         self.forgetting = forgetting
+        self.pickle_rows = pickle_rows
         self.transform_algorithm = transform_algorithm
         self.transform_n_nonzero_coefs = transform_n_nonzero_coefs
         self.transform_max_error = transform_max_error

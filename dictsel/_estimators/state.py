@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any, TypeVar
 
 from .formats import restored_state, stored_state
@@ -31,6 +32,17 @@ def transaction(estimator: object) -> Iterator[None]:
 
 class VersionedMixin:
     """Pickles the parameters and plain arrays and numbers, under a format version."""
+
+    # A copy is the same model, with the rows that a pickle would leave out.
+    def __copy__(self: _T) -> _T:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __deepcopy__(self: _T, memo: dict[int, Any]) -> _T:
+        other = memo[id(self)] = object.__new__(type(self))
+        vars(other).update(deepcopy(vars(self), memo))
+        return other
 
     def __getstate__(self) -> dict[str, Any]:
         return stored_state(vars(self))

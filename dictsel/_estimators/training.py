@@ -28,7 +28,7 @@ class TrainingStateMixin:
         if hasattr(self, "candidates_"):
             self._n_candidates = len(self.candidates_)
             del self.candidates_
-        for name in "_experts", "_refiner", "_stream":
+        for name in "_experts", "_learnt", "_stream":
             setattr(self, name, None)
         return self
 

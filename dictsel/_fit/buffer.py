@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
@@ -9,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._refinement.replay import Reservoir
+from .._learning.replay import Replay
 from .._samples import Held, Samples, n_repeated
-from .._utils.rows import spread
+from .._utils.rows import slabs, spread, take
 from .config import Config
 from .model import Model
 from .pool import named_candidates
@@ -25,12 +26,12 @@ SAME = 1e-6  # Candidates this close may be the same ones, held in float32.
 class Phase(Enum):
     """What a stream does with its next batch.
 
-    WARMING: with automatic candidates or refinement, it selects afresh as its first rows
+    WARMING: with automatic candidates, it selects afresh as its first rows
     double, until it has a step's worth. Its model is a stopgap.
     YOUNG: with named candidates, the experts learn, and the first rows are kept so that
     they can start again from an offline fit to them.
     SELECTING: the experts learn.
-    REFINING: the atoms move.
+    REFINING: the atoms move, from the first batch on.
     """
 
     WARMING = "warming"
@@ -49,10 +50,10 @@ class Stream:
     """What a stream keeps beside its model.
 
     Rows are `waiting` until there are enough to learn from. `n_learnt` counts the rows
-    behind a stopgap, a fit or the experts' scores, less those forgotten. `recent` rows set
+    behind a stopgap or the experts' scores, less those forgotten. `recent` rows set
     the price of an atom. `first` holds the rows of a young stream. Under
     ``max_candidates``, `waiting` is a draw from all rows, and `n_learnt` the rows seen at
-    the last selection.
+    the last selection. A stream that refines has a `replay`, and lets no row wait.
     """
 
     seed: int
@@ -60,21 +61,28 @@ class Stream:
     waiting: Held
     recent: NDArray[np.floating]
     n_learnt: float = 0.0
-    reservoir: Reservoir | None = None
+    replay: Replay | None = None
     first: Held | None = None
 
     @classmethod
     def start(cls, samples: Samples, config: Config, seed: int) -> Stream:
         """Hold no rows yet."""
         none = Held.none(samples.shape[1], samples.dtype)
-        if config.kind == "auto" or config.refine:
+        if config.refine:
+            return cls(seed, Phase.REFINING, none, none.rows, replay=Replay.of(none))
+        if config.kind == "auto":
             return cls(seed, Phase.WARMING, none, none.rows)
         return cls(seed, Phase.YOUNG, none, none.rows, first=none)
 
     @classmethod
-    def after_fit(cls, samples: Samples, config: Config, seed: int) -> Stream:
+    def after_fit(
+        cls, model: Model, samples: Samples, config: Config, seed: int
+    ) -> Stream:
         """Carry on from a fit to these rows, without holding them."""
         stream = cls.start(samples, config, seed).matured(config)
+        if config.refine and len(model.errors):
+            replay = Replay.of(stream.waiting, model.errors[-1], samples.counts.sum())
+            stream = replace(stream, replay=replay)
         return replace(stream, n_learnt=n_repeated(samples.counts))
 
     def matured(self, config: Config) -> Stream:
@@ -97,6 +105,28 @@ class Stream:
     def without(self, n_rows: int) -> Stream:
         """Let the first waiting rows go."""
         return replace(self, waiting=self.waiting.part(slice(n_rows, None)))
+
+
+def parts(samples: Samples, n_seen: int) -> Iterator[Held]:
+    """Give dense runs of the rows that count, with block numbers no other batch uses."""
+    runs: list[Any] = list(slabs(samples.X))
+    numbers, counts = np.arange(samples.shape[0]), samples.counts
+    if samples.blocks is not None:
+        runs, numbers = [np.argsort(samples.blocks, kind="stable")], samples.blocks
+    for run in runs:
+        part = Held(
+            take(samples.X, run, samples.dtype), n_seen + numbers[run], counts[run]
+        )
+        yield part if part.weights.all() else part.part(part.weights > 0)
+
+
+def useful_parts(samples: Samples, config: Config, n_seen: int) -> Iterator[Held]:
+    """Give those without the rows that the zero code fits, which have nothing to teach."""
+    nothing = config.problem.loss.predict(np.zeros((1, samples.shape[1])))
+    for part in parts(samples, n_seen):
+        useful = ((part.rows > nothing) | (part.rows < nothing)).any(axis=1)
+        if useful.any():
+            yield part if useful.all() else part.part(useful)
 
 
 def fixed_for_stream(config: Config) -> dict[str, Any]:

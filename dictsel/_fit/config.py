@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from .._coding.encoder import Coding
 from .._couplings import coupling_of
+from .._learning.objective import Objective
+from .._learning.settings import SETTINGS
+from .._learning.stop import Schedule
 from .._problem import Problem, sparsity_level
-from .._refinement.rules import Rules, step_rows
-from .._refinement.schedule import Schedule
-from .._samples import Samples
 from .._selection.method import Method
 from .._selection.methods import METHODS
 from .._selection.plan import Plan
@@ -24,7 +24,7 @@ from .._utils.checks import at_least, check, one_of
 from .._utils.memory import check_memory
 from ..constraints import MatroidSparsity
 from ..losses import Huber, Logistic, Loss, SquaredError
-from .penalties import START_NONZERO, Penalty, penalty_of
+from .penalties import Penalty, penalty_of
 
 LOSSES: dict[str, Callable[[], Loss]] = {
     "squared_error": SquaredError,
@@ -33,9 +33,6 @@ LOSSES: dict[str, Callable[[], Loss]] = {
 }
 DEFAULT_PASSES = 1000  # The default of ``max_iter``: far more than a fit should need.
 MAX_ATOMS = 2**48  # More fit in no memory, and would overflow the estimates.
-# Refinement moves automatic atoms far. So they are not selected at all where that would cost
-# more than the steps: from this k^2 (d + 64) up.
-SELECTION_WORK, ATOM_WORK = 2**22, 64
 # Float64 copies of an atom: moving, averaged, packed for the kernels, and four candidates.
 ATOM_COPIES = 16
 FEWER_ATOMS = "Lower n_components."
@@ -79,7 +76,6 @@ class Config:
     positive_dict: bool
     refine: bool
     schedule: Schedule
-    step_rows: int
     online_policy: str
     online_rate: float | None
     forgetting: float
@@ -90,7 +86,6 @@ class Config:
     max_candidates: int | None
     labels: NDArray[Any] | None = None  # Those of the user's atoms, if a data frame.
     kept: tuple[int, ...] = ()  # The candidates that come first and stay.
-    precise: bool = False  # Whether these rows must be refined in float64.
 
     @classmethod
     def of(cls, estimator: Any, shape: tuple[int, int]) -> Config:
@@ -162,8 +157,9 @@ class Config:
             dict_init,
             bool(e.positive_dict),
             refine,
-            Schedule(max_iter, float(e.tol), patience, bool(e.shuffle), thorough=True),
-            step_rows(k, shape[1], int(e.batch_size)),
+            Schedule(
+                max_iter, float(e.tol), patience, bool(e.shuffle), int(e.batch_size)
+            ),
             e.online_policy,
             None if isinstance(e.online_rate, str) else float(e.online_rate),
             float(e.forgetting),
@@ -176,7 +172,7 @@ class Config:
 
     def check_start(self, cause: str) -> None:
         """Refuse to begin at given atoms, where the atoms must be selected."""
-        if not self._only_starts:
+        if not self._may_start:
             raise ValueError(
                 f"{cause} does not go with named candidates, refine=False, exchange or "
                 "min_gain. To hold on to selected atoms, pass selected_indices_ as keep."
@@ -201,34 +197,19 @@ class Config:
         return "callable" if callable(self.candidates) else "array"
 
     @property
-    def has_start(self) -> bool:
-        """Whether refinement begins at ``dict_init``, with no selection."""
-        return self._only_starts and len(self.dict_init) == self.n_components
+    def only_learns(self) -> bool:
+        """Whether learning begins at ``dict_init`` and at drawn rows, with no selection."""
+        return self._may_start and len(self.dict_init) <= self.n_components
 
     @property
-    def _only_starts(self) -> bool:
-        """Whether a selection would be no more than a place for refinement to begin."""
+    def _may_start(self) -> bool:
         selects = self.exchange or self.min_gain > 0
         return self.refine and self.kind == "auto" and not selects
 
-    @property
-    def moves_freely(self) -> bool:
-        """Whether refined atoms need not descend from any that the user gave."""
-        return self._only_starts and not len(self.dict_init)
-
-    def draws_start(self, n_features: int) -> bool:
-        """Tell whether refinement begins at any ``dict_init`` and at drawn rows."""
-        k = self.n_components
-        large = k * k * (n_features + ATOM_WORK) >= SELECTION_WORK
-        n_given = len(self.dict_init)
-        return (large or n_given > 0) and self._only_starts and n_given < k
-
-    def for_start(self) -> Config:
-        """Give the parameters for the selection."""
-        if not self._only_starts:
-            return self
-        level = min(self.problem.n_nonzero, START_NONZERO)
-        return replace(self, problem=replace(self.problem, n_nonzero=level))
+    def step_rows(self, n_features: int) -> int:
+        """Give the rows in a full step of learning."""
+        shape = self.n_components, n_features
+        return SETTINGS.step_rows(shape, self.schedule.batch_size)
 
     def for_data(self, missing: bool, scale: float, n_features: int) -> Config:
         """Mask only if entries are missing, and give the loss the data's scale."""
@@ -277,17 +258,13 @@ class Config:
             whole_codes=self.min_gain > 0,
         )
 
-    def coding(self, indices: NDArray[np.intp]) -> Coding:
+    def coding(self, indices: NDArray[np.intp] | None) -> Coding:
         """Give the coding by which the candidates at these indices are refined."""
         return self.penalty.coding(self.problem, indices)
 
-    def rules(self, indices: NDArray[np.intp], samples: Samples) -> Rules:
-        """Give the rules for refining them, on the threads of these samples."""
-        return self.penalty.rules(
-            self.coding(indices),
-            self.positive_dict,
-            self.step_rows,
-            samples,
-            len(self.kept),
-            self.precise,
+    def objective(self, indices: NDArray[np.intp] | None = None) -> Objective:
+        """Give what refining them minimises."""
+        coding = self.coding(indices)
+        return self.penalty.objective(
+            coding, self.positive_dict, len(self.kept), SETTINGS
         )

@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._refinement.steps import Refiner
 from .._utils.atoms import nonnegative, unit_rows
-from .buffer import Stream
 from .config import Config
 from .model import Model
 
@@ -21,11 +19,9 @@ def checksum(atoms: Any) -> int:
     return zlib.crc32(np.ascontiguousarray(atoms, "<f8").data)
 
 
-def going_on_from(
-    atoms: NDArray[np.floating], model: Model, stream: Stream, config: Config
-) -> tuple[Model, Stream]:
+def going_on_from(atoms: NDArray[np.floating], model: Model, config: Config) -> Model:
     """Put the atoms in the model's place. A zero one keeps the place's old atom."""
-    if model.refiner is None:
+    if model.learnt is None:
         raise ValueError(
             "components_ was changed, but this stream only selects among its candidates, so "
             "it cannot go on from other atoms. Set it back, or start afresh with refine=True."
@@ -38,11 +34,6 @@ def going_on_from(
     if config.positive_dict:
         atoms = nonnegative(atoms, config.problem.positive)
     unit, norms = unit_rows(atoms)
-    unit[norms == 0] = model.refiner.result[norms == 0]
-    old = model.refiner
-    refiner: Refiner = replace(
-        old, slopes=old.slopes.copy(), ages=old.ages.copy(), ramp=0
-    )
-    refiner.jump_to(unit)
-    # A stream that is still warming up would start afresh.
-    return model.moved_to(unit, refiner, config), stream.matured(config)
+    old = model.learnt
+    unit[norms == 0] = old.result[norms == 0]
+    return model.moved_to(replace(old, atoms=unit, average=unit, heat=0.0), config)

@@ -35,7 +35,7 @@ def fit_pooled(
     numbers = _ranked(_usable(samples), seed, 1.0)
     rows = _pool_rows(_kept_rows(samples, config), numbers, config)
     model = _fit(samples, samples.take(rows), rows, config.kept, config, seed, progress)
-    stream = Stream.after_fit(samples, config, seed)
+    stream = Stream.after_fit(model, samples, config, seed)
     if config.refine:
         return model, stream
     held = _held(samples, np.sort(numbers[: _n_held(config)]), 0)

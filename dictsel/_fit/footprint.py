@@ -8,8 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._coding.compiled import SLAB_FACTOR
-from .._refinement.replay import MOST_BYTES, STEPS_HELD
-from .._refinement.sampling import learning_type
+from .._learning.replay import rows_held
 from .._samples import Samples
 from .._utils.memory import check_memory, scratch_bytes
 from .._utils.rows import SLAB_ENTRIES
@@ -21,9 +20,9 @@ ROW_BYTES, NONZERO_BYTES = 96, 28
 # Float64 copies of a candidate: as given, with unit norms, and packed for the kernels.
 CANDIDATE_COPIES = 6
 PADDED_ATOMS = 64  # The kernels fill up a dictionary to a multiple of this, twice over.
-# Copies of a step's rows: two in float64, from which the start is made, and those in the
-# type to learn in, which are the batch, its residuals and the rows that judge the loss.
-START_COPIES, STEP_COPIES = 2, 5
+# Float64 copies of a step's rows: those from which the start is made, and a batch with its
+# check.
+START_COPIES, STEP_COPIES = 2, 2
 HELD_COPIES = 3  # A stream's rows before a batch, with it, and in the course of a step.
 
 FEWER_ROWS = "Lower n_nonzero_coefs, or give the rows to partial_fit in batches."
@@ -71,13 +70,13 @@ def _pool_bytes(n_candidates: int, n_features: int, n_components: int) -> float:
 
 def _step_bytes(config: Config, samples: Samples, stream: bool) -> float:
     """Give what the rows take that are drawn for steps, or held for them."""
-    (n_rows, d), itemsize = samples.shape, learning_type(config.problem).itemsize
-    draws = stream or samples.weights is not None or n_rows > config.step_rows
-    entries = float(d) * (config.step_rows if draws else n_rows)
-    n_bytes = entries * (8 * START_COPIES + itemsize * STEP_COPIES * config.refine)
+    (n_rows, d), objective = samples.shape, config.objective()
+    n_drawn = config.step_rows(d) if stream else min(config.step_rows(d), n_rows)
+    n_bytes = 8.0 * d * n_drawn * (START_COPIES + STEP_COPIES * config.refine)
     if stream:
-        reservoir = min(STEPS_HELD * entries * itemsize, MOST_BYTES) * config.refine
-        return n_bytes + HELD_COPIES * (reservoir + 8 * entries)
-    # The rows of several steps are fetched together, and scaled into a copy.
-    fetched = min(n_rows * d, 2 * SLAB_ENTRIES) * (draws and config.refine)
-    return n_bytes + fetched * (8 + itemsize)
+        n_held = (
+            rows_held(objective, (config.n_components, d)) if config.refine else n_drawn
+        )
+        return n_bytes + HELD_COPIES * 2.0 * n_held * d * samples.dtype.itemsize
+    # Unless they are read in place, the rows of several steps are fetched together.
+    return n_bytes + 8.0 * min(n_rows * d, 2 * SLAB_ENTRIES) * config.refine

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._coding.encoder import usage_and_loss
-from .._refinement.steps import Refiner
+from .._learning.step import Learnt
 from .._samples import Samples
 from .._selection.experts import Experts
 from .._selection.plan import Plan
@@ -35,12 +35,15 @@ class History(NamedTuple):
         )
 
 
+NO_HISTORY = History(0, np.zeros(0), False)
+
+
 @dataclass(frozen=True)
 class Model:
     """The outcome of a fit.
 
     `usage` is by component. A stream carries on from the `experts`, or under refinement
-    from the `refiner`. Neither is ever written to.
+    from what was `learnt`. Neither is ever written to.
     """
 
     components: NDArray[np.floating]
@@ -50,7 +53,7 @@ class Model:
     usage: NDArray[np.intp]
     scale: float
     experts: Experts | None = None
-    refiner: Refiner | None = None
+    learnt: Learnt | None = None
     # The candidates' row numbers, in a drawn pool.
     rows: NDArray[np.intp] | None = None
     history: History | None = None  # None unless the atoms were refined.
@@ -60,16 +63,31 @@ class Model:
         candidates = self.candidates.astype(dtype, copy=False)
         return replace(self, components=candidates[self.indices], candidates=candidates)
 
-    def moved_to(
-        self, atoms: NDArray[np.float64], refiner: Refiner, config: Config
-    ) -> Model:
-        """Take refined unit atoms, at the norms that they began with. Kept ones stay."""
+    def without_drawn_rows(self, config: Config) -> Model:
+        """Of automatic candidates, keep only ``dict_init`` and those that were chosen."""
+        if config.kind != "auto" or config.only_learns:
+            return self
+        places = np.union1d(np.arange(len(config.dict_init)), self.indices)
+        indices = np.searchsorted(places, self.indices)
+        return replace(self, candidates=self.candidates[places], indices=indices)
+
+    def moved_to(self, learnt: Learnt, config: Config) -> Model:
+        """Take learnt atoms, at the norms that they began with. Kept ones stay.
+
+        Automatic candidates were made from training rows, so they move too.
+        """
         start, n_kept = self.candidates[self.indices], len(config.kept)
+        atoms, candidates = learnt.result, self.candidates
         if config.own_units:
             atoms = atoms * unit_rows(start)[1][:, None]
         components = atoms.astype(start.dtype)
         components[:n_kept] = start[:n_kept]
-        return replace(self, components=components, refiner=refiner)
+        if config.kind == "auto":
+            drawn, candidates = self.indices >= len(config.dict_init), candidates.copy()
+            candidates[self.indices[drawn]] = components[drawn]
+        return replace(
+            self, components=components, candidates=candidates, learnt=learnt
+        )
 
     def caught_up(self, samples: Samples, config: Config, plan: Plan) -> Model:
         """End on the loss and usage of fresh codes, if the rounds' supports lag behind."""

@@ -9,26 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._exchange.search import Exchange
+from .._learning.batches import Source
+from .._learning.descent import descend
+from .._learning.restarts import best_of_restarts
+from .._learning.start import first_atoms
+from .._learning.step import Learnt, Trainer
 from .._problem import row_losses
-from .._refinement.rivals import best_of_rivals
-from .._refinement.sampling import Sampler, learning_type, needs_float64
-from .._refinement.schedule import refine
-from .._refinement.steps import RAMP
 from .._samples import Samples
 from .._selection.experts import Experts
 from .._selection.greedy import select
-from .._utils.atoms import padded_rows, unit_rows
 from .._utils.rows import slabs
 from ..losses import Loss
 from .config import Config
-from .model import History, Model
-from .pool import (
-    drawn_atoms,
-    drawn_candidates,
-    first_rows,
-    named_candidates,
-    starting_atoms,
-)
+from .model import NO_HISTORY, History, Model
+from .pool import drawn_candidates, given_atoms, named_candidates
 from .progress import Progress
 
 # What a row costs for each atom beside its product, in multiply-adds.
@@ -37,6 +31,9 @@ ROUND_WORK = 200.0
 SIZE_ENTRIES, SIZE_ROWS = 2**14, 16
 # Unless a sample keeps less than this share of its loss, all rows judge.
 CLEAR_GAIN = 0.9
+USUAL_STEPS = (
+    100  # About what learning takes, which says whether threads repay their start.
+)
 
 
 def fit_model(samples: Samples, config: Config, seed: int, progress: Progress) -> Model:
@@ -46,103 +43,82 @@ def fit_model(samples: Samples, config: Config, seed: int, progress: Progress) -
     extent.check(config.problem)
     scale = typical_size(samples)
     config = config.for_data(extent.missing, scale, n_features)
-    problem, rng = config.problem, np.random.default_rng(seed)
-    automatic = config.kind == "auto"
-    pool = None if automatic else named_candidates(samples, config)
+    pool = None if config.kind == "auto" else named_candidates(samples, config)
+    work, dtype = n_rows * k * (n_features + ROUND_WORK), extent.working_type(samples)
+    if pool is not None and not config.refine:
+        with samples.at_work(work) as samples:
+            model = _selected(samples, pool, config, dtype, work, progress, scale)
+        return model.in_type(samples.dtype)
 
-    work = n_rows * k * (n_features + ROUND_WORK)
-    with samples.at_work(work) as samples:
-        if automatic or config.refine:
-            sampler = Sampler(
-                samples.take,
-                samples.norms(),
-                problem,
-                rng,
-                samples.blocks,
-                samples.weights,
-                precise=True,
-            )
-            drawn = first_rows(sampler, config, n_features)
-            config = replace(config, precise=needs_float64(drawn, problem.n_nonzero))
-            sampler.dtype = learning_type(problem, config.precise)
-        if config.has_start:
-            pool = starting_atoms(drawn, sampler, config)
-            return _from_start(pool, samples, sampler, scale, config, progress)
-        if config.draws_start(n_features):
-            pool = drawn_atoms(drawn, sampler, config)
-            return _from_start(pool, samples, sampler, scale, config, progress)
-        if pool is None:
-            pool = drawn_candidates(drawn, sampler, config)
-
-        # Refinement moves automatic atoms far, so a sample is enough to choose them.
-        rows, dtype, factor = samples, extent.working_type(samples), 1.0
-        if automatic and config.refine:
-            batch = sampler.draw(config.step_rows)
-            rows = samples.with_rows(batch.rows, problem.coupling.blocks(batch.blocks))
-            dtype, factor = sampler.dtype, batch.factor
-            del drawn, batch
-        model = _selected(
-            rows, pool, config.for_start(), dtype, factor, work, progress, scale
-        )
-        del rows  # Wide ones take much memory.
-        model = model.in_type(samples.dtype)
-        if not config.refine:
-            return model
-        return _refined(model, pool[model.indices], samples, sampler, config, progress)
-
-
-def _from_start(
-    pool: NDArray[np.float64],
-    samples: Samples,
-    sampler: Sampler,
-    scale: float,
-    config: Config,
-    progress: Progress,
-) -> Model:
-    """Refine atoms that were not selected."""
-    others = np.setdiff1d(np.arange(len(pool)), config.kept)
-    indices = np.array([*config.kept, *others], np.intp)
-    atoms = pool[indices]
-    model = Model(atoms, pool, indices, np.zeros(0), np.zeros_like(indices), scale)
-    return _refined(
-        model.in_type(samples.dtype), atoms, samples, sampler, config, progress
+    # Few rows are drawn again and again.
+    n_drawn = config.refine * min(
+        config.schedule.max_iter * n_rows, USUAL_STEPS * config.step_rows(n_features)
     )
+    with samples.at_work(work * (1 + n_drawn / n_rows)) as samples:
+        rng, objective = np.random.default_rng(seed), config.objective()
+        source = Source(samples, samples.norms(), objective, rng)
+        if config.only_learns:
+            pool = first_atoms(given_atoms(config), k, source, objective)
+            others = [atom for atom in range(k) if atom not in config.kept]
+            indices = np.array([*config.kept, *others], np.intp)
+            model = Model(pool[indices], pool, indices, np.zeros(0), 0 * indices, scale)
+        else:
+            rows = samples
+            if pool is None:
+                pool = drawn_candidates(source, config)
+                if (
+                    config.refine
+                ):  # That moves the atoms far, so a sample can choose them.
+                    rows = source.weighted_sample(config.step_rows(n_features))
+            model = _selected(rows, pool, config, dtype, work, progress, scale)
+            del rows  # Wide ones take much memory.
+        chosen, model = model.components, model.in_type(samples.dtype)
+        return (
+            _refined(model, chosen, source, config, progress)
+            if config.refine
+            else model
+        )
 
 
 def _refined(
     model: Model,
-    chosen: NDArray[np.float64],
-    samples: Samples,
-    sampler: Sampler,
+    chosen: NDArray[np.floating],
+    source: Source,
     config: Config,
     progress: Progress,
 ) -> Model:
-    rules = config.rules(model.indices, samples)
-    chosen = unit_rows(chosen)[0] if config.own_units else chosen
-    ramp = 0 if config.has_start else RAMP
-    schedule = (
-        config.schedule._replace(max_iter=0) if progress.stopped else config.schedule
-    )
-    found = refine(chosen, sampler, rules, schedule, progress, ramp)
-    if config.moves_freely:
-        found = best_of_rivals(found, sampler, rules, schedule)
-    if found.errors and not progress.stopped:
-        progress.refined(found.atoms.copy, found.errors[-1])
-    atoms, errors, refiner, share = *found[:3], found.share
-    del rules  # Its encoder may hold a large Gram matrix.
-    start = replace(model, refiner=refiner)
-    model = model.moved_to(atoms, refiner, config)
+    samples, schedule = source.samples, config.schedule
+    objective = config.objective(model.indices)
+    n_given = len(config.dict_init) if config.only_learns else 0
+    first = Learnt.at(chosen, heat=float(n_given < len(chosen)))
+    start = replace(model, learnt=first).without_drawn_rows(config)
+    if progress.stopped or not schedule.max_iter:
+        usage, error = start.usage_and_loss(samples, config)
+        entries = np.append(model.errors[:-1], [error] * bool(len(model.errors)))
+        return replace(
+            start, errors=entries, usage=usage, experts=None, history=NO_HISTORY
+        )
+
+    found = descend(Trainer(first, source, objective), schedule, progress)
+    if config.only_learns and not n_given:
+        found = best_of_restarts(found, source, objective, schedule)
+    learnt = found.learnt.remembering(source.total)
+    model = start.moved_to(learnt, config)
     usage, error = model.usage_and_loss(samples, config)
-    if CLEAR_GAIN < share < 1:
+    if CLEAR_GAIN * found.curve[0] < min(found.curve) < found.curve[0]:
         start_usage, start_error = start.usage_and_loss(samples, config)
         if start_error < error:
-            refiner.average = padded_rows(chosen, refiner.atoms.dtype)
-            model, usage, error = start, start_usage, start_error
-    history = History(
-        len(errors), np.array(found.curve) / samples.counts.sum(), found.converged
-    )
-    entries = np.array([*model.errors, *errors])
-    entries[-1:] = error
+            learnt = replace(learnt, atoms=first.atoms, average=first.average)
+            model, usage, error = (
+                replace(start, learnt=learnt),
+                start_usage,
+                start_error,
+            )
+    if not progress.stopped:
+        progress.passed(lambda: learnt.result, error)
+    history = History(len(found.errors), np.array(found.curve), found.converged)
+    passes = np.array(found.errors[:-1]) * source.total
+    entries = np.array([*model.errors, *passes, error])
     return replace(model, errors=entries, usage=usage, experts=None, history=history)
 
 
@@ -151,12 +127,11 @@ def _selected(
     pool: NDArray[np.float64],
     config: Config,
     dtype: np.dtype[Any],
-    factor: float,
     work: float,
     progress: Progress,
     scale: float,
 ) -> Model:
-    """Select on rows whose loss, times `factor`, stands for that of all."""
+    """Select among the pool, and perhaps exchange."""
     plan, least_gain = config.plan(pool, dtype), 0.0
     if config.min_gain:
         least_gain = config.min_gain * sum(samples.map(_zero_loss, config.problem.loss))
@@ -164,7 +139,7 @@ def _selected(
         (indices, errors, scores), usage = select(
             shards,
             plan,
-            lambda atom, loss: progress.chose(pool, atom, loss * factor),
+            lambda atom, loss: progress.chose(pool, atom, loss),
             least_gain,
         )
         supports = shards.supports() if config.exchange else None
@@ -176,7 +151,7 @@ def _selected(
             indices,
             supports,
             errors[-1],
-            lambda at, loss: progress.exchanged(pool[at], loss * factor),
+            lambda at, loss: progress.exchanged(pool[at], loss),
         )
         indices, usage, errors = (
             found.indices,
@@ -185,7 +160,7 @@ def _selected(
         )
     resumable = config.method.online and len(indices) == config.n_components
     experts = Experts.after(scores) if resumable else None
-    model = Model(pool[indices], pool, indices, errors * factor, usage, scale, experts)
+    model = Model(pool[indices], pool, indices, errors, usage, scale, experts)
     return model.caught_up(samples, config, plan)
 
 

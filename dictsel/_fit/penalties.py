@@ -11,21 +11,20 @@ from numpy.typing import NDArray
 from .._coding.encoder import Coding
 from .._coding.lasso import LASSO_LARS
 from .._coding.pursuit import OMP
+from .._learning.objective import LassoObjective, Objective
 from .._problem import Problem
-from .._refinement.penalised import LassoRules
-from .._refinement.rules import Rules
 
-# The most atoms a row has in the selection that refinement starts from. More only cost time.
+# The most atoms a row has in a selection that an L1 fit starts from. More only cost time.
 START_NONZERO = 4
 
 
 class Penalty:
     """At most s atoms a row."""
 
-    rules = Rules
+    objective = Objective
     takes_alpha = False
 
-    def coding(self, problem: Problem, indices: NDArray[np.intp]) -> Coding:
+    def coding(self, problem: Problem, indices: NDArray[np.intp] | None) -> Coding:
         """Give the coding by which the candidates at these indices are refined."""
         return Coding(problem, OMP, atom_ids=indices)
 
@@ -39,10 +38,10 @@ class L1Penalty(Penalty):
     """``alpha`` times the L1 norm of each code, as in scikit-learn."""
 
     alpha: float
-    rules = LassoRules
+    objective = LassoObjective
     takes_alpha = True
 
-    def coding(self, problem: Problem, indices: NDArray[np.intp]) -> Coding:
+    def coding(self, problem: Problem, indices: NDArray[np.intp] | None) -> Coding:
         """Give the lasso."""
         return Coding(problem, LASSO_LARS, options={"alpha": self.alpha})
 

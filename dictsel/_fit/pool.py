@@ -5,18 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._refinement.sampling import Sampler
+from .._learning.batches import Source
+from .._learning.start import deflated, drawn_rows
 from .._samples import Samples
 from .._utils.arrays import check_atoms
 from .._utils.atoms import nonnegative, principal_axes, unit_rows
 from .._utils.rows import read_only, take
 from .config import Config
-
-# An axis dominates if, in a typical row, it holds this many times the energy that is left.
-DOMINANCE = 4
-ROWS_AN_ATOM = 1.5  # Drawn for a start, since some rows repeat others.
-DEFLATION_ROWS = 256  # The rows from which such axes are found.
-POWER_STEPS = 3  # Enough, since the axis dominates.
 
 
 def automatic_candidates(
@@ -26,7 +21,6 @@ def automatic_candidates(
     *,
     positive_code: bool,
     positive_dict: bool,
-    n_nonzero: int = 1,
 ) -> NDArray[np.float64]:
     """Give about four unit atoms for each component, and never fewer than one.
 
@@ -43,35 +37,10 @@ def automatic_candidates(
         atoms = np.vstack([atoms, -atoms])
     n_rows = max(4 * n_components - len(atoms), n_components)
     if not (positive_code or positive_dict):
-        axes, rows = deflated(rows, n_nonzero - 1)
+        axes, rows = deflated(rows, n_components // 2)
         atoms = np.vstack([axes, atoms])
     atoms = unit_rows(np.vstack([atoms, rng.permutation(rows)[:n_rows]]))[0]
     return _filled(atoms, n_components, rng, positive_code, positive_dict)
-
-
-def deflated(
-    rows: NDArray[np.float64], most: int
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Give the few axes that dominate the rows, such as an offset, and the rows without them.
-
-    Such rows are nearly parallel, and as atoms a pursuit could not tell them apart.
-    """
-    left = unit_rows(rows[:: len(rows) // DEFLATION_ROWS + 1])[0]
-    axes = np.zeros((0, rows.shape[1]))
-    while len(axes) < min(most, len(left) // 2, rows.shape[1] - 1):
-        before = np.einsum("ij,ij->i", left, left)
-        axis = left[np.argsort(before)[len(left) // 2]]
-        for _ in range(POWER_STEPS):
-            axis = left @ axis @ left
-            axis /= np.linalg.norm(axis) or 1
-        left -= np.outer(left @ axis, axis)
-        after = np.einsum("ij,ij->i", left, left)
-        if np.mean((1 + DOMINANCE) * after < before) < 0.5:
-            break
-        axes = np.vstack([axes, axis], dtype=np.float64)
-    if len(axes):
-        rows = np.asarray(rows - rows @ axes.T @ axes, np.float64)
-    return axes, rows[rows.any(axis=1)]
 
 
 def _filled(
@@ -133,69 +102,17 @@ def named_candidates(samples: Samples, config: Config) -> NDArray[np.float64]:
     return pool
 
 
-def drawn_candidates(
-    rows: NDArray[np.floating], sampler: Sampler, config: Config
-) -> NDArray[np.float64]:
+def drawn_candidates(source: Source, config: Config) -> NDArray[np.float64]:
     """Give ``dict_init``, and the automatic candidates for a draw of the rows."""
-    problem = config.problem
+    problem, n_rows = config.problem, config.step_rows(source.samples.shape[1])
     pool = automatic_candidates(
-        rows,
+        drawn_rows(source, n_rows, config.objective()),
         config.n_components,
-        sampler.rng,
+        source.rng,
         positive_code=problem.positive,
         positive_dict=config.positive_dict,
-        n_nonzero=problem.n_nonzero,
     )
-    given = _given_atoms(config)
-    return np.vstack([given, pool])
-
-
-def drawn_atoms(
-    rows: NDArray[np.floating], sampler: Sampler, config: Config
-) -> NDArray[np.float64]:
-    """Give k atoms to start from: ``dict_init``, the dominant axes, and distinct rows."""
-    k, problem, given = config.n_components, config.problem, _given_atoms(config)
-    order = sampler.rng.permutation(len(rows))
-    # A draw ends with the giants, which must be among the atoms.
-    order = order[np.argsort(order < len(rows) - len(sampler.giants), kind="stable")]
-    rows = rows[order]
-    atoms = rows[rows.any(axis=1)].astype(np.float64)
-    if not (problem.positive or config.positive_dict):
-        atoms = np.vstack(deflated(atoms, problem.n_nonzero - 1))
-    atoms = unit_rows(atoms)[0]
-    # Equal rows have equal keys.
-    keys = (atoms @ np.cos(np.arange(atoms.shape[1]))).astype(np.float32)
-    atoms = atoms[np.sort(np.unique(keys, return_index=True)[1])]
-    atoms = _filled(atoms, k, sampler.rng, problem.positive, config.positive_dict)
-    empty = ~given.any(axis=1)
-    atoms = np.vstack([given, atoms[:k]])
-    atoms[np.flatnonzero(empty)] = atoms[k:][empty]
-    return atoms[:k].copy()
-
-
-def first_rows(
-    sampler: Sampler, config: Config, n_features: int
-) -> NDArray[np.floating]:
-    """Draw rows, and give what is left to explain in them when all weights are zero."""
-    n_rows = config.step_rows
-    if config.draws_start(n_features):
-        n_rows = round(ROWS_AN_ATOM * config.n_components)
-    rows = sampler.draw(n_rows).rows
-    nothing = config.problem.loss.predict(np.zeros_like(rows[:1]))
-    return np.nan_to_num(rows - nothing, copy=False)
-
-
-def starting_atoms(
-    rows: NDArray[np.floating], sampler: Sampler, config: Config
-) -> NDArray[np.float64]:
-    """Give ``dict_init``, with automatic candidates in place of any zero rows."""
-    atoms = _given_atoms(config)
-    if (empty := ~atoms.any(axis=1)).any():
-        atoms = atoms.copy()
-        atoms[empty] = drawn_candidates(rows, sampler, config)[
-            -np.count_nonzero(empty) :
-        ]
-    return atoms
+    return np.vstack([given_atoms(config), pool])
 
 
 def check_kept(kept: tuple[int, ...], usable: Any) -> None:
@@ -208,7 +125,7 @@ def check_kept(kept: tuple[int, ...], usable: Any) -> None:
             )
 
 
-def _given_atoms(config: Config) -> NDArray[np.float64]:
+def given_atoms(config: Config) -> NDArray[np.float64]:
     """Give ``dict_init``, within the sign rule."""
     given = config.in_units(config.dict_init)
     check_kept(config.kept, given.any(axis=1))

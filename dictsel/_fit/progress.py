@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._learning.descent import Audience
+
 # Hears of a stage, the loss, and a way to get the atoms. A true result stops learning.
 Listener = Callable[[str, float, Callable[[], Any]], Any]
 
 
-class Progress:
+class Progress(Audience):
     """Counts the rounds and passes that run. It has `stopped` once a callback asks for that."""
 
     def __init__(
@@ -24,6 +26,7 @@ class Progress:
     ) -> None:
         self.n_components, self.verbose = n_components, verbose
         self.callback, self.listener = callback, listener
+        self.listens = callback is not None or listener is not None
         self.chosen: list[int] = []
         self.n_iter, self.stopped = 0, False
         self.bar: Any = None
@@ -46,11 +49,11 @@ class Progress:
         self._count("Exchanging", "pass", None, error=error)
         self._call("exchange", error, atoms.copy)
 
-    def stepped(self, n_passes: int, error: float) -> None:
-        """Report one more step of refinement, in the pass of this number."""
-        self._count("Refining", "step", None, passes=n_passes, error=error)
+    def stepped(self, n_steps: int, n_passes: int, error: float) -> None:
+        """Report more steps of refinement, after so many passes."""
+        self._count("Refining", "step", None, n_steps, passes=n_passes, error=error)
 
-    def refined(self, atoms: Callable[[], Any], error: float) -> bool:
+    def passed(self, atoms: Callable[[], Any], error: float) -> bool:
         """Report one more pass of refinement, and tell whether to stop."""
         self._call("refinement", error, atoms)
         return self.stopped
@@ -62,7 +65,9 @@ class Progress:
         self.n_iter = n_batches - 1
         self._call("stream", error, atoms.copy)
 
-    def _count(self, title: str, unit: str, total: int | None, **notes: float) -> None:
+    def _count(
+        self, title: str, unit: str, total: int | None, count: int = 1, **notes: float
+    ) -> None:
         """Advance the bar of a stage, which begins when that stage first reports."""
         if not self.verbose:
             return
@@ -72,7 +77,7 @@ class Progress:
             self.__exit__()
             self.bar = tqdm(total=total, desc=title, unit=unit)
         self.bar.set_postfix(notes, refresh=False)
-        self.bar.update()
+        self.bar.update(count)
 
     def _call(self, stage: str, error: float, atoms: Callable[[], Any]) -> None:
         self.n_iter += 1

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.extmath import randomized_svd
 
 from .._core.atoms import SAFE_SQUARES, normalise
-from .._core.passes import length_of
 
 _BAND_ROWS = 96  # the fewest rows compared in one product
 _BAND_ENTRIES = 2**20  # the most entries in one temporary array
@@ -45,15 +44,6 @@ def unit_rows(atoms: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64
         norms = np.sqrt(squares)
         unit /= np.where(norms > 0, norms, 1.0)[:, None]
         return unit, np.ldexp(norms, exponents)
-
-
-def padded_rows(
-    rows: NDArray[np.floating], dtype: np.dtype[np.floating]
-) -> NDArray[np.floating]:
-    """Give a copy of the rows, as long as the vector passes need."""
-    out = np.zeros((len(rows), length_of(rows.shape[1])), dtype)
-    out[:, : rows.shape[1]] = rows
-    return out
 
 
 def principal_axes(rows: NDArray[np.float64], rank: int) -> NDArray[np.float64]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from sklearn import get_config
 
 from .rows import SLAB_ENTRIES
 
@@ -58,6 +59,11 @@ def _room_under_ulimits() -> Iterator[float]:
                         (_PROCESS / "status").read_text().split(used)[1].split()[0]
                     )
                 yield max(limit - 1024.0 * n_kib, 0.0)
+
+
+def working_bytes() -> float:
+    """Give scikit-learn's ``working_memory``, within which tables are stored."""
+    return float(get_config()["working_memory"] * 2**20)
 
 
 def scratch_bytes(shape: tuple[int, int]) -> float:

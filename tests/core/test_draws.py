@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dictsel._core.draws import distinct_of, draw_evenly, known_norms, scale_rows
+from dictsel._core.draws import deal, known_norms
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -15,32 +15,38 @@ def test_norms_pass_over_nan_and_outreach_float32(dtype, instruction_set):
     assert_allclose(known_norms(X), expected, rtol=1e-14)
 
 
-@pytest.mark.parametrize("offset", [0, 0.3, np.nextafter(1, 0)])
-@pytest.mark.parametrize("n_rows, n_draws", [(1, 5), (7, 1), (40, 300), (5000, 30)])
-def test_even_draws_follow_the_chances_and_skip_zeros(n_rows, n_draws, offset):
-    rng = np.random.default_rng(0)
-    chances = np.pad(rng.lognormal(size=n_rows), 2)
+def reference_odds(chances, n_draws):
+    """Find by bisection the odds in proportion to the chances, up to one, with that sum."""
+    low, high = 0.0, 1 / chances[chances > 0].min()
+    for _ in range(200):
+        middle = (low + high) / 2
+        if np.minimum(middle * chances, 1).sum() < n_draws:
+            low = middle
+        else:
+            high = middle
+    return np.minimum(high * chances, 1)
+
+
+@pytest.mark.parametrize("n_offsets", [1, 50])
+@pytest.mark.parametrize(
+    "n, n_draws", [(1, 5), (7, 1), (40, 300), (60, 40), (5000, 30)]
+)
+def test_draws_follow_the_odds_and_skip_zeros(n, n_draws, n_offsets, seed):
+    rng, n_batches = np.random.default_rng(seed), 9
+    chances = np.pad(rng.lognormal(0, 2, n), 2)
     chances[3::3] = 0
-    edges = chances.cumsum()
-    drawn = draw_evenly(edges, n_draws, offset)
-    points = (np.arange(n_draws) + offset) * (edges[-1] / n_draws)
-    assert_array_equal(drawn, edges.searchsorted(points.clip(1e-300, edges[-1])))
-    assert chances[drawn].all()
+    weights, odds = rng.random(n + 4), reference_odds(chances, n_draws)
+    drawn, shares, bounds = deal(
+        chances, weights, n_draws, n_batches, rng.random(n_offsets)
+    )
+    assert_allclose(shares, weights[drawn] / odds[drawn])
+    assert abs(np.bincount(drawn, minlength=n + 4) - n_batches * odds).max() < 1 + 1e-6
+    assert abs(np.diff(bounds) - odds.sum()).max() < 1 + 1e-6
+    for batch in np.split(drawn, bounds[1:-1]):
+        assert_array_equal(np.bincount(batch, minlength=n + 4)[odds == 1], 1)
 
 
-@pytest.mark.parametrize("largest", [1, 50, 10**9])
-def test_distinct_numbers(largest):
-    numbers = np.random.default_rng(0).integers(0, largest, 200)
-    expected = np.unique(numbers, return_inverse=True, return_counts=True)
-    for ours, theirs in zip(distinct_of(numbers), expected, strict=True):
-        assert_array_equal(ours, theirs)
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("source", [np.float32, np.float64])
-def test_rows_are_scaled_before_they_are_rounded(dtype, source):
-    rng = np.random.default_rng(0)
-    size = float(np.finfo(source).max) ** 0.9
-    X, factors = (size * rng.random((4, 7))).astype(source), rng.random(4) / size
-    scale_rows(X, factors, out := np.empty((4, 7), dtype))
-    assert_array_equal(out, (X * factors[:, None]).astype(dtype))
+def test_as_many_draws_as_equal_things_take_each_once():
+    drawn, shares, _ = deal(np.full(49, 1 / 49), np.ones(49), 49, 2, np.array([0.5]))
+    assert_array_equal(drawn, np.tile(np.arange(49), 2))
+    assert_array_equal(shares, 1)

@@ -8,6 +8,7 @@ import pytest
 import skimage.data
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import decomposition
+from sklearn.datasets import load_digits
 from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.utils import estimator_checks
 
@@ -36,8 +37,9 @@ def test_signatures_are_the_same(name):
         [(p.name, p.kind, p.default) for p in inspect.signature(f).parameters.values()]
         for f in both(name)
     )
-    own = [("forgetting", inspect.Parameter.KEYWORD_ONLY, 1)] * name.startswith("Mini")
-    assert ours == theirs + own
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    own = [("forgetting", keyword, 1), ("pickle_rows", keyword, False)]
+    assert ours == theirs + own * name.startswith("Mini")
 
 
 @pytest.mark.parametrize(
@@ -126,6 +128,18 @@ def test_faces_with_sign_rules(positive_dict, positive_code):
     )
     assert (ours.components_.min() >= 0) == positive_dict
     assert objective(faces, ours) < 1.01 * objective(faces, theirs)
+
+
+def test_one_pass_in_tiny_batches_is_as_good_as_scikit_learns(seed):
+    digits = np.random.default_rng(seed).permutation(load_digits().data / 16)[:300]
+    options = {
+        "batch_size": 4,
+        "max_iter": 1,
+        "dict_init": digits[:16],
+        "random_state": seed,
+    }
+    ours, theirs = (cls(16, **options).fit(digits) for cls in both(CLASSES[1]))
+    assert objective(digits, ours) < 1.01 * objective(digits, theirs)
 
 
 def test_the_objective_falls_to_its_last_value():

@@ -50,6 +50,17 @@ def test_a_stored_estimator_transforms_and_carries_on(version, name):
         assert recovered(estimator, case["atoms"]) == 1
 
 
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("name", ["warming", "refining"])
+def test_the_rows_that_were_waiting_are_learnt_from(version, name):
+    case = load(version)[name]
+    estimator = pickle.loads(pickle.dumps(case["estimator"]))
+    n_waiting = estimator._stream.waiting.n_rows
+    stream = estimator.partial_fit(case["X"][:1])._stream
+    assert n_waiting > 0 and stream.waiting.n_rows == 0
+    assert stream.replay.held.n_rows == n_waiting + 1
+
+
 def test_the_state_has_not_changed_without_a_new_format():
     def layout(state):
         return (
@@ -97,7 +108,7 @@ def test_a_migrated_estimator_is_stored_under_public_names_and_stays_whole(name)
 
 
 def test_the_phases_of_format_1_are_named():
-    expected = {"warming": "warming", "refining": "refining", "leader": "young"}
+    expected = {"warming": "refining", "refining": "refining", "leader": "young"}
     expected |= {"hedge": "selecting", "greedy": "selecting", "omp": "refining"}
     cases = load(1)
     assert {n: cases[n]["estimator"]._stream.phase.value for n in expected} == expected

@@ -118,7 +118,7 @@ def test_the_set_up_is_paid_once(algorithm, monkeypatch):
     # No atom can be scaled or tabulated any more.
     monkeypatch.setattr(atom_tools, "np", None)
     for module in direct, engine:
-        monkeypatch.setattr(module, "tabulate", lambda *_: atom_tools.np.array)
+        monkeypatch.setattr(module, "working_bytes", lambda: atom_tools.np.array)
     assert coder.encode(X).any() and coder.encode(sparse.csr_matrix(X)).any()
     with pytest.raises(AttributeError):
         coder_of(transform_algorithm=algorithm).transform(X)
@@ -243,7 +243,7 @@ def test_without_its_training_state_a_model_is_small_and_serves(model):
         model.drop_training_state()
     model.set_params(random_state=0).partial_fit(rows).partial_fit(rows)
     codes, score = model.transform(rows), model.score(rows)
-    assert len(pickle.dumps(model)) > 5 * model.components_.nbytes
+    assert len(pickle.dumps(model)) > 3 * model.components_.nbytes
     stored = pickle.dumps(model.drop_training_state().drop_training_state())
     assert len(stored) < 1.25 * model.components_.nbytes
     model = pickle.loads(stored)

@@ -37,10 +37,13 @@ def loss(model, X):
     return np.sum((X - model.inverse_transform(model.transform(X))) ** 2) / 2
 
 
-@pytest.mark.parametrize(("k", "n_rounds"), [(12, 12), (256, 0)])
+@pytest.mark.parametrize(("k", "n_rounds"), [(12, 12), (12, 0), (256, 0)])
 def test_only_what_ran_is_reported(learner, X, k, n_rounds, capsys):
     calls = []
-    model = learner(k, max_iter=4, callback=calls.append, verbose=1, **ENDLESS).fit(X)
+    named = {"candidates": X[:50], "refine": True} if n_rounds else {}
+    model = learner(
+        k, max_iter=4, callback=calls.append, verbose=1, **ENDLESS, **named
+    ).fit(X)
     assert (model.n_iter_, len(model.error_), model.converged_) == (
         4,
         n_rounds + 4,
@@ -95,7 +98,7 @@ def test_a_true_callback_leaves_a_usable_model(learner, X, last, n_passes):
         calls.append(info)
         return info["n_iter"] == last
 
-    model = learner(callback=callback, **ENDLESS).fit(X)
+    model = learner(candidates=X[:50], refine=True, callback=callback, **ENDLESS).fit(X)
     assert (model.n_iter_, model.converged_) == (n_passes, False)
     assert len(calls) == len(model.error_) == 12 + n_passes
     assert model.error_[-1] == pytest.approx(loss(model, X))
@@ -121,7 +124,8 @@ def test_scikit_learns_callbacks_see_the_fit_and_can_stop_it(learner, X):
         def teardown(self, estimator, context):
             events.append("teardown")
 
-    model = learner(**ENDLESS).set_callbacks(Watcher()).fit(X)
+    model = learner(candidates=X[:50], refine=True, **ENDLESS)
+    model.set_callbacks(Watcher()).fit(X)
     assert events == [
         "setup",
         *["selection"] * 12,

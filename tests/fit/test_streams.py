@@ -9,11 +9,13 @@ from measures import energy_left, feed, leaves, recovered
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from problems import VARIANTS, mixtures, random_atoms, variant
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import load_digits
 
-from dictsel import SparseDictionarySelection
-from dictsel._refinement.steps import Refiner
+from dictsel import MiniBatchDictionaryLearning, SparseDictionarySelection
+from dictsel._learning.step import Trainer
 from dictsel._selection.greedy import Rounds
+from dictsel.constraints import AverageSparsity
 
 POOL = random_atoms(48, 24)
 ATOMS = POOL[:12]
@@ -58,10 +60,68 @@ def test_one_row_is_enough_to_transform(kind, dtype):
     assert (fitted.n_steps_, fitted.n_samples_seen_) == (3, 1601)
 
 
-def test_cuts_between_batches_do_not_change_refined_atoms():
-    whole = model().partial_fit(X[:1100])
-    for size in (3, 500):
-        assert_array_equal(feed(model(), X[:1100], size).components_, whole.components_)
+@pytest.mark.parametrize("size", [1, 3, 500])
+def test_each_call_learns_whatever_its_size(size, seed):
+    fitted = feed(model(random_state=seed), X[:1000], size)
+    before = fitted.components_
+    assert (fitted.partial_fit(X[1000 : 1000 + size]).components_ != before).any()
+    assert energy_left(fitted, X, 2) < 0.5 * energy_left(model(max_iter=0).fit(X), X, 2)
+
+
+def test_an_atom_keeps_its_column_and_sign_until_it_is_replaced(seed):
+    fitted, cosines = model(random_state=seed).partial_fit(X[:50]), []
+    for start in range(50, 600, 50):
+        before = fitted.components_
+        overlaps = fitted.partial_fit(X[start : start + 50]).components_ @ before.T
+        cosines += [overlaps.diagonal()[abs(overlaps).max(axis=0) > 0.99]]
+    assert np.mean(np.concatenate(cosines) > 0.99) > 0.9
+
+
+def test_a_large_young_stream_has_learnt(seed):
+    digits = np.random.default_rng(seed).permutation(load_digits().data)[:1000]
+    fitted = feed(MiniBatchDictionaryLearning(256, random_state=seed), digits, 100)
+    cosines = abs(fitted.components_ @ digits.T) / np.linalg.norm(digits, axis=1)
+    assert np.mean(cosines.max(axis=1) > 0.9999) < 0.05
+
+
+def holds_a_row(estimator, rows):
+    unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    for leaf in leaves(estimator.__getstate__()):
+        if np.ndim(leaf) == 2 and leaf.shape[1] == rows.shape[1]:
+            if (abs(leaf @ unit.T).T > 0.99999 * np.linalg.norm(leaf, axis=1)).any():
+                return True
+    return False
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"constraint": AverageSparsity()}, {"min_gain": 1e-9}, {"pickle_rows": True}],
+    ids=str,
+)
+def test_a_pickle_holds_no_row_unless_asked(options, seed):
+    digits, asked = load_digits().data, "pickle_rows" in options
+    fitted = model(n_components=36, random_state=seed, **options)
+    assert not holds_a_row(fitted.fit(digits), digits)
+    if "min_gain" not in options:
+        assert holds_a_row(feed(fitted, digits, 200), digits) == asked
+        assert holds_a_row(feed(clone(fitted), digits, 200), digits) == asked
+
+
+def test_a_stream_resumes_well_without_its_rows(seed):
+    rows = mixtures(random_atoms(40, 24, seed), 12_000, 3, 0.1, seed)
+    original = feed(model(n_components=40, random_state=seed), rows[:3000], 250)
+    resumed = pickle.loads(pickle.dumps(original))
+    whole, parted = (feed(each, rows[3000:], 250) for each in (original, resumed))
+    assert energy_left(parted, rows, 2) < 1.01 * energy_left(whole, rows, 2)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_copies_of_a_stream_go_their_own_ways(duplicate):
+    original, alone = (feed(model(), X[:600], 100) for _ in range(2))
+    twin = duplicate(original).partial_fit(X[600:700])
+    original.partial_fit(-X[2000:2100])
+    feed(twin, X[700:1500], 100), feed(alone, X[600:1500], 100)
+    assert_array_equal(twin.components_, alone.components_)
 
 
 @pytest.mark.parametrize("kind", ["automatic", "leader", "hedge"])
@@ -80,8 +140,15 @@ def test_a_poor_opening_is_outgrown(kind, size):
     assert recovered(feed(fitted, X, 250), ATOMS) == 1
 
 
-def test_huge_first_rows_do_not_keep_atoms_for_themselves():
-    fitted = model().partial_fit(1e6 * random_atoms(3, 24, seed=9))
+@pytest.mark.parametrize(
+    "options", [{"n_components": 15}, {"forgetting": 0.99}], ids=str
+)
+def test_huge_first_rows_keep_only_their_own_atoms_until_they_are_forgotten(
+    options, seed
+):
+    fitted = model(random_state=seed, **options).partial_fit(
+        1e6 * random_atoms(3, 24, seed=9)
+    )
     assert recovered(feed(fitted, X, 250), ATOMS) == 1
 
 
@@ -126,7 +193,7 @@ def test_a_refined_stream_reports_on_its_last_batch():
 @pytest.mark.parametrize("cut", [100, 1300, 4700])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_stream_pickled_midway_ends_the_same(kind, cut):
-    original = feed(model(kind), X[:cut], 100)
+    original = feed(model(kind, pickle_rows=True), X[:cut], 100)
     resumed = pickle.loads(pickle.dumps(original))
     for leaf in leaves(resumed.__getstate__()):
         assert type(leaf) in (np.ndarray, bool, int, float, str, type(None))
@@ -166,14 +233,16 @@ def test_an_interrupted_batch_changes_nothing(kind, n_seen, monkeypatch):
 
     def interrupting(function):
         def wrapper(*args):
-            function(*args)
+            result = function(*args)
             calls.append(1)
-            if len(calls) == 3:
+            if len(calls) == (2 if function.__name__ in ("take", "measure") else 3):
                 raise KeyboardInterrupt
+            return result
 
         return wrapper
 
-    monkeypatch.setattr(Refiner, "step", interrupting(Refiner.step))
+    for name in "take", "measure":
+        monkeypatch.setattr(Trainer, name, interrupting(getattr(Trainer, name)))
     monkeypatch.setattr(Rounds, "commit", interrupting(Rounds.commit))
     with pytest.raises(KeyboardInterrupt):
         fitted.partial_fit(X[1000:2000])

@@ -221,7 +221,7 @@ def test_the_callback_cannot_spoil_the_fit():
 
 
 def test_a_progress_bar_shows_only_if_asked_for(capsys):
-    model = ReplacementOMPDictionary(6, max_iter=3).fit(X)
+    model = ReplacementOMPDictionary(6, max_iter=3, min_gain=1e-9).fit(X)
     assert capsys.readouterr() == ("", "")
     model.set_params(verbose=True).fit(X)
     out, err = capsys.readouterr()
@@ -256,6 +256,7 @@ def left_as_it_was(model):
 def test_ctrl_c_between_steps(stage, is_fitted, monkeypatch):
     monkeypatch.setattr("dictsel._utils.threads.LEAST_SHARED_WORK", 0)
     model = ReplacementOMPDictionary(6, max_iter=3, n_jobs=2, random_state=0)
+    model.set_params(refine=stage != "selection")
     if is_fitted:
         model.fit(X)
 

@@ -206,7 +206,8 @@ def unit_atoms(k, d):
 def test_ctrl_c_stops_long_codes_within_their_chunk(ctrl_c, n_stored):
     atoms = np.random.default_rng(0).standard_normal((2000, 1000))
     tables, rows = AtomTables(atoms, Team()), np.ones((48, 1000))
-    tables.tabulate(Team(), n_stored, omp := method_of(False, False, 2000))
+    omp = method_of(False, False, 2000)
+    tables.tabulate(Team(), omp, 1e6, 2, n_stored * 2000 * tables.itemsize)
     dense = np.zeros((48, 2000))
     codes = Codes(48, 1000, rows.dtype, np.ones(2000), dense=dense)
     stops = {"max_error": 0.0, "price": 0.0, "limits": None}

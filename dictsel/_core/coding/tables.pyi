@@ -5,9 +5,10 @@ from numpy.typing import NDArray
 from ..team import Team
 from .codes import Codes
 
-SCREENED_METHOD: int
-
 def method_of(ormp: bool, screened: bool, n_atoms: int) -> int: ...
+def n_gram_rows(
+    n_atoms: int, itemsize: int, n_products: float, n_bytes: float
+) -> int: ...
 
 class AtomTables:
     scales: NDArray[Any]
@@ -16,7 +17,7 @@ class AtomTables:
     def __init__(self, atoms: NDArray[Any], team: Team) -> None: ...
     def rescale(self, factors: NDArray[Any]) -> None: ...
     def tabulate(
-        self, team: Team, n_stored: int, method: int, old: AtomTables | None = None
+        self, team: Team, method: int, n_rows: float, capacity: int, n_bytes: float
     ) -> None: ...
     def code(
         self,

@@ -5,13 +5,14 @@ import numpy as np
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libcpp.vector cimport vector
 
-from ..engine cimport FEWEST_SCREENED, OMP, ORMP, SCREENED, CodeRows, Method
+from ..engine cimport (
+    FEWEST_SCREENED, OMP, ORMP, SCREENED, CodeRows, Method, TableSizes, rows_to_store,
+    table_sizes,
+)
 from ..passes cimport CACHE_LINE, WIDTH_STEP, Index, build_over, memory_of, padded, start_of
 from .codes cimport Codes, compressed
 
 from ..passes import aligned
-
-SCREENED_METHOD = SCREENED
 
 cdef object empty = np.empty, INT = np.dtype(np.intc)
 
@@ -21,6 +22,11 @@ def method_of(bint ormp, bint screened, Index n_atoms):
     if screened and n_atoms >= FEWEST_SCREENED:
         return SCREENED
     return ORMP if ormp else OMP
+
+
+def n_gram_rows(Index n_atoms, Index itemsize, double n_products, double n_bytes):
+    """Give how many Gram rows repay their cost in so many lone ones, and fit in `n_bytes`."""
+    return rows_to_store(n_atoms, itemsize, n_products, n_bytes)
 
 
 cdef class AtomTables:
@@ -51,22 +57,18 @@ cdef class AtomTables:
         """Have weights multiplied by these too, where the atoms stand for others."""
         self.scales = self.scales * factors
 
-    def tabulate(self, Team team, Index n_stored, int method, AtomTables old=None):
-        """Pack the atoms for products, and store the first Gram rows.
-
-        They suit only the `method`. `old` tables, for atoms of this shape and type,
-        give their memory and become void.
-        """
+    def tabulate(self, Team team, int method, double n_rows, Index capacity, double n_bytes):
+        """Add the tables for the `method` that so many rows repay, within `n_bytes`."""
         cdef Tables* t = &self.tables
-        t.rough = method == SCREENED
+        cdef TableSizes sizes = table_sizes(
+            t.count, self.itemsize, <Method>method, n_rows, capacity, n_bytes
+        )
+        if not sizes.packed:
+            return
+        t.rough, n_stored = method == SCREENED, sizes.n_stored
         dtype = np.int16 if t.rough else self.atoms.dtype
-        if old is not None and old.packed is not None and (
-            old.tables.n_stored == n_stored and old.tables.rough == t.rough
-        ):
-            self.packed, self.gram = old.packed, old.gram
-        else:
-            self.packed = aligned(t.width, padded(t.n_features, 2), dtype, False)
-            self.gram = aligned(n_stored, t.stride, dtype, False)
+        self.packed = aligned(t.width, padded(t.n_features, 2), dtype, False)
+        self.gram = aligned(n_stored, t.stride, dtype, False)
         t.packed, t.gram, t.n_stored = start_of(self.packed), start_of(self.gram), n_stored
         with nogil:
             self.engine.pack(self.tables, team.crew)

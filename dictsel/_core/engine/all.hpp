@@ -16,6 +16,7 @@
 #include "moves.hpp"
 #include "search.hpp"
 #include "searches.hpp"
+#include "refit.hpp"
 
 template <class R>
 class LoneOmp final : public LonePursuit {
@@ -77,6 +78,10 @@ struct TypedEngine final : Engine {
                      Crew& crew) const override {
         PairPricing<R> job{{space, crew}, request};
         crew.spread(job, request.n_chunks);
+    }
+    void refit(const RefitRequest& request, Crew& crew) const override {
+        Refitting<R> job(request, crew);
+        crew.spread(job, job.n_slices());
     }
     LonePursuit* lone_pursuit(const void* gram, Index stride, Index capacity) const override {
         return new LoneOmp<R>((const R*)gram, stride, capacity);

@@ -49,6 +49,35 @@ constexpr int LEFT_OUT = -1;
 
 enum Method { OMP, ORMP, SCREENED };  // The last takes single rows, and rough tables or none.
 
+// A Gram row computed alone costs about this many times its share of the whole matrix.
+constexpr double LONE_ROW_COST = 3;
+// Packing the atoms costs about what it saves in this many products with one vector.
+constexpr double PACKING_PRODUCTS = 200;
+
+// How many Gram rows to store, where the whole matrix saves so many lone ones: none unless they
+// repay it, and no more than there is room for.
+inline Index rows_to_store(Index n_atoms, Index itemsize, double n_products, double n_bytes) {
+    if (LONE_ROW_COST * n_products <= n_atoms) return 0;
+    return Index(std::min(double(n_atoms), n_bytes / (n_atoms * itemsize)));
+}
+
+// The tables that so many rows will repay.
+struct TableSizes {
+    bool packed;
+    Index n_stored;
+};
+
+inline TableSizes table_sizes(Index n_atoms, Index itemsize, Method method, double n_rows,
+                              Index capacity, double n_bytes) {
+    const bool screened = method == SCREENED;
+    // Without a Gram matrix, each list or each atom but the last costs a product.
+    const double n_products =
+        capacity == 1 ? 0 : n_rows * (screened ? std::sqrt(capacity) : capacity - 1.0);
+    Index n_stored = rows_to_store(n_atoms, screened ? 2 : itemsize, n_products, n_bytes);
+    if (screened && n_stored < n_atoms) n_stored = 0;  // A list needs the whole support's rows.
+    return {n_stored || n_rows + n_products >= PACKING_PRODUCTS, n_stored};
+}
+
 // Rows to code. Those of a block share their atoms, and then have no sign rule.
 struct Request {
     const void* X;
@@ -99,6 +128,26 @@ struct PairRequest {
     double *tables, *costs;
 };
 
+// A row that uses an atom with some weight. Its residual, times `pull`, moves the atom.
+template <class R>
+struct Use {
+    int row;
+    R weight, pull;
+};
+
+// Atoms to fit to the sparse codes of some rows. Each takes its pulls, loses the share `decays`
+// of itself and gains the share `holds` of its anchor. One without uses stays.
+struct RefitRequest {
+    const void* X;
+    CodeRows codes;
+    void* atoms;  // in rows of `length`, as the anchors are
+    const void *anchors, *uses;
+    const Index* starts;  // the bounds of each atom's uses
+    const double *decays, *holds;
+    Index n_rows, n_atoms, n_features, length;
+    bool positive;  // whether atoms stay non-negative
+};
+
 // OMP for one row at a time, on a Gram matrix that may change between rows.
 struct LonePursuit {
     virtual ~LonePursuit() {}
@@ -123,6 +172,7 @@ struct Engine {
                         Crew& crew) const = 0;
     virtual void price_pairs(const SearchSpace& space, const PairRequest& request,
                              Crew& crew) const = 0;
+    virtual void refit(const RefitRequest& request, Crew& crew) const = 0;
     virtual LonePursuit* lone_pursuit(const void* gram, Index stride, Index capacity) const = 0;
 
 protected:

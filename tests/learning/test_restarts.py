@@ -1,5 +1,7 @@
 """The principal axes and the purest rows take over where the steps end in a poor minimum."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from measures import energy_left
@@ -7,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import random_atoms
 
 from dictsel import ReplacementOMPDictionary, sparse_encode
-from dictsel._refinement import rivals
+from dictsel._fit import config
+from dictsel._learning import restarts
 
 TIMES = np.linspace(0, 1, 48)
 
@@ -45,7 +48,7 @@ def test_rows_of_low_rank_are_fitted_as_well_as_by_their_axes(seed, monkeypatch)
     codes = sparse_encode(held_out, axes, algorithm="omp", n_nonzero_coefs=8)
     by_axes = np.sum((held_out - codes @ axes) ** 2) / np.sum(held_out**2)
     assert energy_left(model(16, 8, seed).fit(X), held_out, 8) < 1.01 * by_axes
-    monkeypatch.setattr(rivals, "AXES_REACH", -np.inf)
+    monkeypatch.setattr(config, "SETTINGS", replace(config.SETTINGS, low_rank=0))
     assert energy_left(model(16, 8, seed).fit(X), held_out, 8) > 1.02 * by_axes
 
 
@@ -59,11 +62,11 @@ def test_the_sources_of_mixtures_are_found(seed, positive):
     assert not positive or fitted.components_.min() >= 0
 
 
-def test_the_attributes_and_a_stream_follow_the_rival():
+def test_the_attributes_and_a_stream_follow_the_restart():
     X, calls = decays(0), []
     fitted = model(16, 8, callback=calls.append).fit(X)
     atoms, codes = fitted.components_, fitted.transform(X)
-    assert_allclose(atoms @ atoms.T, np.eye(16), atol=1e-8)
+    assert fitted.loss_curve_[-1] < fitted.loss_curve_[1:-1].min()
     assert fitted.error_[-1] == pytest.approx(np.sum((X - codes @ atoms) ** 2) / 2)
     assert_array_equal(fitted.atom_usage_, np.count_nonzero(codes, axis=0))
     assert len(calls) == len(fitted.error_)
@@ -90,4 +93,4 @@ def test_axes_replace_no_atoms_that_the_user_has_given_or_limited(options):
 def test_the_purest_rows_are_the_corners_and_no_more_than_the_rank():
     sources = similar_sources(0)
     rows = np.vstack([fractions_of(sources, 100, 3, 0, 0), sources])
-    assert sorted(rivals.purest(rows, 12)) == list(range(100, 108))
+    assert sorted(restarts.purest(rows, 12)) == list(range(100, 108))

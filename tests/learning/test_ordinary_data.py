@@ -3,14 +3,9 @@
 import numpy as np
 import pytest
 from measures import energy_left, feed, recovered
-from numpy.testing import assert_allclose, assert_array_equal
-from problems import mixtures, random_atoms
+from problems import blends, mixtures, random_atoms, spectra
 
 from dictsel import ReplacementOMPDictionary
-from dictsel._couplings.rows import Free
-from dictsel._problem import Problem
-from dictsel._refinement.sampling import Sampler
-from dictsel._samples import Samples
 
 ATOMS = random_atoms(20, 32)
 PLANTED = mixtures(ATOMS, 2000, 3, 0.005)
@@ -91,22 +86,64 @@ def test_a_class_that_begins_in_the_opening_is_learnt_in_the_end(n_first, seed):
     assert energy_left(feed(model(10, 2, seed), X, 250), X, 2) < 0.001
 
 
-def test_a_preview_of_waiting_rows_leaves_the_stream_as_it_would_be():
-    X = two_classes(800, 736)
-    whole = model(10, 2).partial_fit(X)
-    assert_array_equal(feed(model(10, 2), X, 128).components_, whole.components_)
+def planted(seed, n_rows=2000, **options):
+    atoms = random_atoms(20, 32, seed)
+    return atoms, mixtures(atoms, n_rows, 3, 0.005, seed, **options)
 
 
-def test_giants_are_in_every_batch_at_their_true_weight():
-    rng = np.random.default_rng(0)
-    rows, weights = rng.normal(size=(3000, 3)), rng.uniform(1, 3, 3000)
-    rows[:, 0], rows[:2] = 0, [[1e5, 0, 0], [-1e3, 0, 0]]
-    source = Samples(rows)
-    sampler = Sampler(
-        source.take, source.norms(), Problem(1, Free()), rng, None, weights
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("kind", ["missing", "classes", "positive"])
+def test_offsets_of_other_kinds_leave_what_the_true_atoms_do(kind, way, seed):
+    ratios = []
+    for trial in range(3 * seed, 3 * seed + 3):
+        rng = np.random.default_rng(trial)
+        atoms, X = planted(trial, positive=kind == "positive")
+        offsets = (
+            random_atoms(6, 32, trial + 50)
+            if kind == "classes"
+            else np.full((1, 32), 32**-0.5)
+        )
+        size = {"missing": 300 * 32**0.5, "classes": 1000, "positive": 10 * 32**0.5}[
+            kind
+        ]
+        X = given = X + size * offsets[rng.integers(len(offsets), size=len(X))]
+        if kind == "missing":
+            given = np.where(rng.random(X.shape) < 0.1, np.nan, X)
+        options = {
+            "allow_missing": kind == "missing",
+            "positive_code": kind == "positive",
+        }
+        fitted = WAYS[way](model(20 + len(offsets), 4, trial, **options), given)
+        found = np.sum((X - fitted.transform(given) @ fitted.components_) ** 2)
+        fitted.components_ = np.vstack([atoms, offsets])
+        ratios.append(
+            found / np.sum((X - fitted.transform(given) @ fitted.components_) ** 2)
+        )
+    assert np.median(ratios) < 1.5
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_few_huge_rows_take_only_the_atoms_that_they_need(way, seed):
+    atoms = random_atoms(48, 32, seed)
+    X = mixtures(atoms, 6000, 3, 0.005, seed)
+    X[::500] += 200 * random_atoms(1, 32, seed + 9)
+    assert recovered(WAYS[way](model(52, 3, seed), X), atoms) == 1
+
+
+def test_a_stream_and_a_fit_agree_on_rare_loud_rows(seed):
+    X = mixtures(random_atoms(20, 32, seed), 10_000, 3, 0.05, seed)
+    X[::143] = 30 * mixtures(random_atoms(6, 32, seed + 7), 70, 3, 0.05, seed)
+    fit, stream = (
+        np.mean(
+            [energy_left(learn(model(24, 3, 3 * seed + i), X), X, 3) for i in range(3)]
+        )
+        for learn in WAYS.values()
     )
-    batches = sampler.batches(100, 3, True)
-    drawn = [next(batches) for _ in range(90)]
-    moments = np.array([b.factor * np.sum(b.rows**2, axis=0) for b in drawn])
-    assert_allclose(moments[:, 0], weights @ rows[:, 0] ** 2, rtol=1e-5)
-    assert_allclose(moments.mean(axis=0), weights @ rows**2, rtol=0.05)
+    assert stream < 1.25 * fit
+
+
+def test_noisy_positive_spectra_leave_no_more_than_their_sources(seed):
+    sources, signs = spectra(3, seed), {"positive_code": True, "positive_dict": True}
+    fitted = model(3, 3, seed, **signs).fit(X := blends(sources, 300, 3, 0.1, seed))
+    found, fitted.components_ = squared_error(fitted, X), sources
+    assert found <= squared_error(fitted, X)

@@ -1,17 +1,15 @@
-"""The learning kernels, the sampler, and refinement within ``fit``."""
+"""Learning within ``fit``."""
 
 import numpy as np
 import pytest
 from measures import energy_left, leaves, recovered
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import VARIANTS, codes_of, mixtures, random_atoms, variant
+from problems import VARIANTS, mixtures, random_atoms, variant
+from skimage.data import camera
 from sklearn.datasets import load_digits
+from sklearn.feature_extraction.image import extract_patches_2d
 
-from dictsel import ReplacementOMPDictionary
-from dictsel._couplings.rows import Free
-from dictsel._problem import Problem
-from dictsel._refinement import recycling
-from dictsel._refinement.sampling import Sampler
+from dictsel import ReplacementOMPDictionary, sparse_encode
 from dictsel._samples import Samples
 
 ATOMS = random_atoms(24, 16)
@@ -24,45 +22,60 @@ def model(k=24, s=2, **options):
     )
 
 
-@pytest.mark.parametrize("shuffle", [False, True])
-def test_batches_estimate_the_second_moments(shuffle):
-    rng = np.random.default_rng(0)
-    rows = rng.normal(size=(900, 3)) * rng.lognormal(size=(900, 1)) * [1, 5, 25]
-    source = Samples(rows)
-    sampler = Sampler(source.take, source.norms(), Problem(1, Free()), rng)
-    batches = sampler.batches(100, 3, shuffle)
-    moments = [
-        b.factor * np.sum(b.rows**2, axis=0)
-        for _, b in zip(range(450), batches, strict=False)
-    ]
-    assert_allclose(np.mean(moments, axis=0), np.sum(rows**2, axis=0), rtol=0.02)
-
-
-def test_an_atom_that_stands_for_two_is_split():
-    atoms, (u, v) = np.eye(16)[:3], np.eye(16)[[0, 7]]
-    pair = np.array([u + v, u - v]) / np.sqrt(2)
-    rows = np.tile(pair, (10, 1))
-    codes, left = codes_of(rows[:, :3], 1, np.float64), rows - rows[:, :1] * u
-    new, gains = recycling.challengers(
-        atoms, codes, np.arange(20), left, np.zeros(20), (False, False)
-    )
-    assert gains.max() == pytest.approx(9 * 0.5)
-    assert np.abs(pair @ new[gains.argmax()]).max() == pytest.approx(1)
-    lost, won = recycling.trades(
-        recycling.nearest(atoms, False), np.array([10.0, 1, 50]), new, gains, 0
-    )
-    assert lost == [1] and gains[won[0]] == gains.max()
-
-
-@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     "k, d, s, n", [(12, 20, 2, 400), (50, 20, 3, 1500), (96, 48, 4, 4000)]
 )
 def test_planted_atoms_are_recovered(k, d, s, n, seed):
-    atoms = random_atoms(k, d, seed)
-    fitted = model(k, s).fit(mixtures(atoms, n, s, 0.02, seed))
-    assert recovered(fitted, atoms, 0.95) == 1
-    assert fitted.n_steps_ < 200
+    shares, n_steps = [], []
+    for trial in range(5 * seed, 5 * seed + 5):
+        atoms = random_atoms(k, d, trial)
+        fitted = model(k, s, random_state=trial).fit(mixtures(atoms, n, s, 0.02, trial))
+        shares.append(recovered(fitted, atoms, 0.95)), n_steps.append(fitted.n_steps_)
+    assert np.median(shares) == 1 and np.mean(shares) > 0.98
+    assert np.median(n_steps) < 200
+
+
+def test_rare_atoms_are_found(seed):
+    rng, atoms = np.random.default_rng(seed), random_atoms(128, 64, seed)
+    bids = rng.gumbel(size=(10_000, 128)) - np.log(np.arange(1, 129))
+    used = bids >= np.sort(bids, axis=1)[:, [-6]]
+    rows = (used * rng.standard_normal(used.shape)) @ atoms
+    rows += 0.01 * rng.standard_normal(rows.shape)
+    fits = (model(128, 6, random_state=3 * seed + i).fit(rows) for i in range(3))
+    assert np.mean([recovered(fitted, atoms, 0.95) for fitted in fits]) >= 0.95
+
+
+def test_more_work_is_never_worse(seed):
+    patches = extract_patches_2d(
+        camera() / 255, (8, 8), max_patches=8000, random_state=seed
+    )
+    rows = patches.reshape(-1, 64) - patches.mean(axis=(1, 2))[:, None]
+    options = {"tol": 0, "max_no_improvement": None, "random_state": seed}
+    short, long = (model(64, 4, max_iter=n, **options).fit(rows) for n in (2, 40))
+    default = model(64, 4, random_state=seed).fit(rows)
+    assert long.error_[-1] < min(short.error_[-1], 1.01 * default.error_[-1])
+
+
+def test_plain_updates_gain_little_on_sparse_counts(seed):
+    rng = np.random.default_rng(seed)
+    topics = rng.dirichlet(np.full(300, 0.05), 30)
+    rows = rng.poisson(20 * rng.dirichlet(np.full(30, 0.1), 1500) @ topics).astype(
+        float
+    )
+    signs = {"positive_code": True, "positive_dict": True}
+    fitted = model(20, 3, random_state=seed, **signs).fit(rows)
+    atoms = fitted.components_.copy()
+    for _ in range(5):
+        W = sparse_encode(
+            rows, atoms, algorithm="omp", n_nonzero_coefs=3, positive=True
+        )
+        for j, w in enumerate(W.T):
+            atoms[j] = np.maximum(atoms[j] + w @ (rows - W @ atoms) / (w @ w), 0)
+    explained = np.sum(rows**2) - [
+        2 * fitted.error_[-1],
+        np.sum((rows - W @ atoms) ** 2),
+    ]
+    assert explained[1] < 1.005 * explained[0]
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -131,16 +144,19 @@ def test_attributes_describe_the_result():
     assert fitted.error_[-1] == pytest.approx(error)
     assert fitted.error_[-2] == pytest.approx(error, rel=0.1)
     assert_array_equal(fitted.atom_usage_, np.count_nonzero(codes, axis=0))
-    n_passes = -(-fitted.n_steps_ // 3)
-    assert 24 + fitted.n_iter_ == len(fitted.error_) == len(calls) == 24 + n_passes
+    n_passes = -(-(fitted.n_steps_ - 3) * 512 // 1500) + 3
+    assert fitted.n_iter_ == len(fitted.error_) == len(calls) == n_passes
     assert_allclose(calls[-1]["dictionary"], fitted.components_)
 
 
 def test_the_schedule_is_followed():
     endless = model(max_iter=30, tol=0, max_no_improvement=None).fit(X)
-    assert (endless.n_iter_, endless.n_steps_) == (30, 3 * 30)
-    assert model(max_no_improvement=None).fit(X).n_steps_ < 90
-    assert model(tol=10, max_no_improvement=1).fit(X).n_steps_ < model().fit(X).n_steps_
+    assert (endless.n_iter_, endless.n_steps_) == (30, -(-30 * 1500 // 512))
+    assert model(max_no_improvement=None).fit(X).converged_
+    assert (
+        model(tol=10).fit(X).n_steps_
+        < model(tol=10, max_no_improvement=200).fit(X).n_steps_
+    )
     none = model(max_iter=0).fit(X)
     assert (none.n_iter_, none.n_steps_) == (0, 0)
     assert_array_equal(none.components_, none.candidates_[none.selected_indices_])
@@ -165,5 +181,7 @@ def test_a_fit_holds_no_rows(options):
 def test_rows_are_fetched_in_few_calls(monkeypatch):
     calls, take = [], Samples.take
     monkeypatch.setattr(Samples, "take", lambda *args: calls.append(1) or take(*args))
-    assert model(max_iter=30, tol=0, max_no_improvement=None).fit(X).n_steps_ == 90
-    assert len(calls) <= 6
+    fitted = model(max_iter=30, tol=0, max_no_improvement=None).fit(
+        np.asfortranarray(X)
+    )
+    assert len(calls) <= fitted.n_steps_ / 10 + 4

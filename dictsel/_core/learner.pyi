@@ -1,0 +1,36 @@
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import DTypeLike, NDArray
+
+from .team import Team
+
+class Learner:
+    atoms: NDArray[Any]
+    average: NDArray[Any]
+    ages: NDArray[Any]
+    masses: NDArray[Any]
+    priors: NDArray[Any]
+    def __init__(
+        self,
+        atoms: NDArray[Any],
+        average: NDArray[Any],
+        statistics: tuple[NDArray[Any], NDArray[Any], NDArray[Any]],
+        dtype: DTypeLike,
+        team: Team,
+        coder: Callable[..., Any] | None,
+        *,
+        unit: float,
+        n_spares: int,
+        n_kept: int,
+        positive_code: bool,
+        positive_dict: bool,
+        gram_bytes: float,
+        settling: float,
+        averaged: float,
+        least_news: float,
+        firm_weight: float,
+        turn: int,
+    ) -> None: ...
+    def run(self, batches: Any, steps: list[Any], first: int = 0) -> None: ...
+    def measure(self, batches: Any, step: Any) -> tuple[float, float]: ...

@@ -1,0 +1,157 @@
+// The two ways to code a batch: by the engine, or by asking the objective.
+#pragma once
+#include "batch.hpp"
+
+template <class R>
+struct Coder {
+    virtual ~Coder() {}
+    // Sets the batch's codes. If it fails, it cancels the crew's work.
+    virtual void code(const AtomRows<R>& atoms, Batch<R>& batch, const Step& step,
+                      Crew& crew) = 0;
+};
+
+// The engine of each float type: float64, then float32.
+typedef const Engine* const* Engines;
+
+// The engine's tables for atoms that keep moving, and room for codes.
+template <class R>
+class Pursuer {
+public:
+    // Gives codes that last until the next call, and tells whether no row was left out.
+    bool code(const Engine& engine, const AtomRows<R>& atoms, Request& request, Index n_rows,
+              Index capacity, double gram_bytes, Crew& crew) {
+        const Index k = atoms.count, width = padded(k, WIDTH_STEP);
+        const Index stride = width + CACHE_LINE / sizeof(R);
+        Tables tables{atoms.rows, k, atoms.n_features, atoms.length, 1, width, stride};
+        tables.scales = scales.reserve(width);
+        engine.measure(tables, crew);
+        const TableSizes sizes =
+            table_sizes(k, sizeof(R), request.method, double(n_rows), capacity, gram_bytes);
+        if (sizes.packed) {
+            tables.rough = request.method == SCREENED, tables.n_stored = sizes.n_stored;
+            tables.packed = packed.reserve(width * padded(atoms.n_features, 2));
+            tables.gram = gram.reserve(sizes.n_stored * stride / (1 + tables.rough) + 1);
+            engine.pack(tables, crew);
+            engine.fill_gram(tables, crew);
+        }
+        request.codes = {capacity,
+                         k,
+                         scales,
+                         indices.reserve(n_rows * capacity),
+                         values.reserve(n_rows * capacity),
+                         nullptr,
+                         counts.reserve(n_rows),
+                         losses.reserve(n_rows),
+                         nullptr};
+        return crew.cancelled || engine.code(tables, request, crew);
+    }
+
+private:
+    Aligned<R> packed, gram, values;
+    Aligned<double> scales, losses;
+    Aligned<int> indices, counts;
+};
+
+// Least squares on any s atoms, signed or not, for single rows or blocks.
+template <class R>
+class EngineCoder final : public Coder<R> {
+public:
+    EngineCoder(Engines engines, bool positive, double gram_bytes)
+        : engines{engines[0], engines[1]}, positive(positive), gram_bytes(gram_bytes) {}
+
+    void code(const AtomRows<R>& atoms, Batch<R>& batch, const Step& step,
+              Crew& crew) override {
+        const bool in_blocks = !batch.starts.empty();
+        Request request{(R*)batch.rows,
+                        in_blocks ? Index(batch.starts.size()) - 1 : batch.n_rows,
+                        in_blocks ? batch.starts.data() : nullptr,
+                        nullptr,
+                        -INFINITY,
+                        0,
+                        step.method,
+                        positive};
+        const bool complete = own.code(*engines[sizeof(R) == 4], atoms, request, batch.n_rows,
+                                       step.level, gram_bytes, crew);
+        batch.codes = request.codes;
+        if (!complete && !crew.cancelled) code_the_rest(atoms, batch, request, crew);
+    }
+
+private:
+    const Engine* engines[2];
+    const bool positive;
+    const double gram_bytes;
+    Pursuer<R> own;
+    Pursuer<double> precise;
+
+    // Codes in float64 the rows whose atoms are too alike for float32.
+    void code_the_rest(const AtomRows<R>& atoms, Batch<R>& batch, Request request, Crew& crew) {
+        const Index d = atoms.n_features, capacity = batch.codes.capacity;
+        std::vector<double> rows, wide(atoms[0], atoms[atoms.count]);
+        std::vector<Index> places;
+        for (Index row = 0; row < batch.n_rows; row++) {
+            if (batch.codes.counts[row] != LEFT_OUT) continue;
+            places.push_back(row);
+            rows.insert(rows.end(), batch.rows + row * d, batch.rows + (row + 1) * d);
+        }
+        const Index n = places.size();
+        request.X = rows.data(), request.n_blocks = n, request.starts = nullptr;
+        precise.code(*engines[0], {wide.data(), atoms.count, d, atoms.length, nullptr}, request,
+                     n, capacity, gram_bytes, crew);
+        const CodeRows& found = request.codes;
+        for (Index i = 0; i < n && !crew.cancelled; i++) {
+            const Index row = places[i], count = std::max(found.counts[i], 0);
+            batch.codes.counts[row] = int(count);
+            batch.codes.losses[row] = found.counts[i] < 0 ? 0 : found.losses[i];
+            std::copy_n(found.indices + i * capacity, count,
+                        batch.codes.indices + row * capacity);
+            std::copy_n((double*)found.values + i * capacity, count, batch.values(row));
+        }
+    }
+};
+
+// What is put to an objective that has a coder of its own, and what it answers.
+struct Question {
+    void *atoms, *rows;
+    const Index* starts;
+    Index n_atoms, n_rows, n_blocks, first_draw;
+    Step step;
+    CodeRows codes;
+    const double *penalties, *gradients;
+    double smoothness;
+};
+
+// Any other loss, mask, constraint or penalty. Where the answer has gradients, the rows give
+// way to targets whose squared error lies above the loss, and touches it at these codes.
+template <class R>
+class AskingCoder final : public Coder<R> {
+public:
+    typedef void (*Ask)(void* objective, Question* question);
+    AskingCoder(Ask ask, void* objective) : ask(ask), objective(objective) {}
+
+    void code(const AtomRows<R>& atoms, Batch<R>& batch, const Step& step,
+              Crew& crew) override {
+        Question question{atoms.rows,          (R*)batch.rows,
+                          batch.starts.data(), atoms.count,
+                          batch.n_rows,        Index(batch.starts.size()) - 1,
+                          batch.first_draw,    step};
+        ask(objective, &question);
+        batch.codes = question.codes, batch.penalties = question.penalties;
+        if (crew.cancelled || !question.gradients) return;
+        const Index d = atoms.n_features;
+        in_runs(crew, batch.n_rows, rows_in_run(d), [&](Index first, Index stop, int) {
+            for (Index row = first; row < stop; row++) {
+                R* __restrict target = batch.rows + row * d;
+                for (Index f = 0; f < d; f++)
+                    target[f] = R(question.gradients[row * d + f] / question.smoothness);
+                for (Index i = 0; i < batch.codes.counts[row]; i++) {
+                    const R *atom = atoms[batch.support(row)[i]], weight = batch.values(row)[i];
+                    for (Index f = 0; f < d; f++) target[f] += weight * atom[f];
+                }
+            }
+        });
+    }
+
+private:
+    const Ask ask;
+    void* const objective;
+};

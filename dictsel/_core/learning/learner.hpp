@@ -1,0 +1,219 @@
+// The learner's loop: gather a batch, code it, move the atoms, and renew some.
+#pragma once
+#include <numeric>
+
+#include "coders.hpp"
+#include "prices.hpp"
+#include "renewal.hpp"
+
+// What is learnt, in arrays that have room for the spare atoms. Masses are in units of `unit`
+// squared.
+struct Learnt {
+    void *atoms, *average;  // unit atoms, and their running mean, in rows of `length`
+    const void* anchors;    // where the rows that are no longer held would have the atoms
+    double* ages;           // the full steps that each atom has taken
+    double* masses;         // the running mean of an atom's squared weight in a row
+    double* priors;         // the same for the rows that are no longer held
+    Index n_atoms, n_spares, n_kept, n_features, length;
+    double unit;  // by which rows are divided
+};
+
+// The settings that the loop reads. Python's `Settings` describes them.
+struct Rates {
+    double settling, averaged, least_news, firm_weight;
+    bool positive_code, positive_dict;
+};
+
+// A batch's mean loss, and the mean energy of its targets.
+struct Totals {
+    double loss, energy;
+};
+
+// A method that is cancelled leaves the learner void.
+struct AnyLearner {
+    virtual ~AnyLearner() {}
+    // Takes a step on batch b.
+    virtual void step(const Draws& draws, Index b, const Step& step, Crew& crew) = 0;
+    // Codes batch b on the averaged atoms.
+    virtual Totals measure(const Draws& draws, Index b, const Step& step, Crew& crew) = 0;
+    Index turn = 0;  // varies the seeds of spare atoms
+};
+
+template <class R>
+class TypedLearner final : public AnyLearner {
+public:
+    TypedLearner(const Learnt& learnt, const Rates& rates, const Passes* passes,
+                 Coder<R>* coder)
+        : state(learnt),
+          rates(rates),
+          coder(coder),
+          atoms{(R*)state.atoms, state.n_atoms, state.n_features, state.length, passes},
+          average(atoms) {
+        average.rows = (R*)state.average;
+    }
+
+    void step(const Draws& draws, Index b, const Step& step, Crew& crew) override {
+        if (!code(atoms, draws, b, step, crew)) return;
+        const bool has_spares = atoms.count > state.n_atoms;
+        if (step.prunes && has_spares)
+            appraisal.add(atoms, batch, rates.positive_code, prices.data(), crew);
+        const Index n_new = !step.grows || has_spares
+                                ? 0
+                                : seed_spares(atoms, batch, state.n_spares, rates.positive_code,
+                                              rates.positive_dict, rates.least_news, turn++);
+        move(step, crew);
+        if (crew.cancelled) return;
+        n_tried++;
+        for (Index j = 0; has_spares && j < atoms.count; j++)
+            tried[j] += 2.0 / (n_tried + 1) * (masses[j] - tried[j]);
+        if (n_new) grow(n_new);
+        if (step.prunes && has_spares) prune();
+    }
+
+    Totals measure(const Draws& draws, Index b, const Step& step, Crew& crew) override {
+        average.count = state.n_atoms;
+        if (!code(average, draws, b, step, crew)) return {};
+        const Index d = state.n_features;
+        double energy = 0;
+        for (Index row = 0; row < batch.n_rows; row++)
+            energy += batch.weights[row] * atoms.passes->energy(batch.rows + row * d, d);
+        const double* losses = batch.codes.losses;
+        return {std::inner_product(losses, losses + batch.n_rows, batch.weights, 0.0), energy};
+    }
+
+private:
+    const Learnt state;
+    const Rates rates;
+    const std::unique_ptr<Coder<R>> coder;
+    AtomRows<R> atoms, average;
+    Batch<R> batch;
+    Appraisal<R> appraisal;
+    Aligned<Use<R>> uses;
+    std::vector<Index> starts, ends;
+    std::vector<double> masses, decays, holds, speeds, prices;
+    // Each atom's mean mass in the steps since spares joined, of which the later count more.
+    std::vector<double> tried;
+    Index n_tried = 0;
+
+    bool code(const AtomRows<R>& on, const Draws& draws, Index b, const Step& step,
+              Crew& crew) {
+        batch.gather(draws, b, state.n_features, state.unit, crew);
+        if (!crew.cancelled) coder->code(on, batch, step, crew);
+        return !crew.interrupted(0);
+    }
+
+    // Shrinks the weights, as a lasso would, which keeps atoms from settling on noise. It sums
+    // each atom's uses, their squares, and in `decays` their pull along the atom itself.
+    void tally(double shrinkage) {
+        const Index k = atoms.count;
+        starts.assign(k + 1, 0), masses.assign(k, 0), decays.assign(k, 0);
+        for (Index row = 0; row < batch.n_rows; row++) {
+            const double left = shrinkage ? std::sqrt(2 * batch.codes.losses[row]) : 0;
+            const double weight = batch.weights[row], reach = rates.firm_weight * left;
+            R* values = batch.values(row);
+            for (Index i = 0, count = batch.codes.counts[row]; i < count; i++) {
+                const Index j = batch.support(row)[i];
+                const double whole = std::fabs(values[i]);
+                const double cut = whole < reach ? shrinkage * left : 0;
+                const double size = std::max(whole - cut, 0.0), pull = cut + batch.penalty(row);
+                values[i] = std::copysign(R(size), values[i]);
+                starts[j + 1]++;
+                masses[j] += weight * size * size, decays[j] += weight * size * pull;
+            }
+        }
+    }
+
+    // In one atom, the squared error is a parabola whose curvature is its mass. A young atom
+    // goes the whole way down on each batch. An old one remembers more batches, and moves less.
+    void move(const Step& step, Crew& crew) {
+        const Index k = atoms.count;
+        tally(step.shrinkage);
+        speeds.assign(k, 0), holds.assign(k, 0);
+        for (Index j = 0; j < k; j++) {
+            const double share = step.portion / std::max(1.0, state.ages[j] / rates.settling);
+            state.masses[j] += share * (masses[j] - state.masses[j]);
+            const double mass = state.masses[j] + share * decays[j] + state.priors[j];
+            if (j >= state.n_kept && masses[j] > 0 && Precision<R>::in_range(mass))
+                speeds[j] = step.stretch * share / mass;
+            holds[j] = speeds[j] * state.priors[j];
+            decays[j] = speeds[j] * decays[j] + holds[j];
+            starts[j + 1] = starts[j] + (speeds[j] ? starts[j + 1] : 0);
+        }
+        Use<R>* by_atom = uses.reserve(starts[k] + 1);
+        ends = starts;
+        for (Index row = 0; row < batch.n_rows; row++) {
+            const R* values = batch.values(row);
+            for (Index i = 0, count = batch.codes.counts[row]; i < count; i++)
+                if (const Index j = batch.support(row)[i]; speeds[j])
+                    by_atom[ends[j]++] = {int(row), values[i],
+                                          R(speeds[j] * batch.weights[row] * values[i])};
+        }
+        atoms.passes->engine->refit(
+            {(R*)batch.rows, batch.codes, atoms.rows, state.anchors, by_atom, starts.data(),
+             decays.data(), holds.data(), batch.n_rows, k, state.n_features, state.length,
+             rates.positive_dict},
+            crew);
+        in_runs(crew, k, rows_in_run(state.length), [&](Index first, Index stop, int) {
+            for (Index j = std::max(first, state.n_kept); j < stop; j++) settle(j, step);
+        });
+    }
+
+    // Gives a moved atom unit norm, and lets the average follow.
+    void settle(Index j, const Step& step) {
+        R* __restrict atom = atoms[j], * __restrict mean = average[j];
+        if (speeds[j] && !atoms.normalise(j)) std::copy_n(mean, state.length, atom);
+        const double span = rates.averaged * step.portion;
+        const R share = R(span / (state.ages[j] + span));
+        for (Index f = 0; f < state.length; f++) mean[f] += share * (atom[f] - mean[f]);
+        if (!average.normalise(j)) std::copy_n(atoms[j], state.length, average[j]);
+        state.ages[j] += step.portion * (1 - step.heat);
+    }
+
+    void grow(Index n_new) {
+        for (Index j = atoms.count; j < atoms.count + n_new; j++) {
+            state.ages[j] = state.masses[j] = state.priors[j] = 0;
+            std::copy_n(atoms[j], state.length, average[j]);
+        }
+        atoms.count += n_new;
+        prices.assign(atoms.count, 0), tried.assign(atoms.count, 0), n_tried = 0;
+    }
+
+    // A spare that stays takes the place of an atom that leaves: its neighbour's, if it can.
+    void prune() {
+        const Index k = state.n_atoms;
+        const Neighbours<R>& near = appraisal.neighbours;
+        std::vector<double> stakes(atoms.count);
+        for (Index j = 0; j < atoms.count; j++) {
+            // A rare atom has few uses in one batch. So that gives only the price for a unit of
+            // mass, beside a faint guess from the cosine, and the mass comes from the whole
+            // trial.
+            const double guess = tried[j] / (n_tried * n_tried);
+            const double rate =
+                guess ? (prices[j] + guess * near.apart[j]) / (masses[j] + guess) : 0;
+            prices[j] = tried[j] * rate + state.priors[j] * near.apart[j];
+            stakes[j] = tried[j] * near.apart_from_next[j];
+        }
+        std::vector<char> leaves =
+            cheapest(prices, stakes, near.of.data(), state.n_kept, atoms.count - k);
+        for (Index spare = k; spare < atoms.count; spare++)
+            if (const Index j = near.of[spare]; !leaves[spare] && j < k && leaves[j])
+                replace(j, spare), leaves[j] = false, leaves[spare] = true;
+        for (Index spare = k, j = 0; spare < atoms.count; spare++) {
+            if (leaves[spare]) continue;
+            while (!leaves[j]) j++;
+            replace(j++, spare);
+        }
+        atoms.count = k;
+    }
+
+    void replace(Index j, Index spare) {
+        double overlap;
+        const void* old = average[j];
+        atoms.passes->dots(&old, 1, average[spare], state.length, &overlap);
+        const R sign = overlap < 0 && !rates.positive_code ? -1 : 1;
+        for (Index f = 0; f < state.length; f++)
+            atoms[j][f] = sign * atoms[spare][f], average[j][f] = sign * average[spare][f];
+        state.ages[j] = state.ages[spare], state.masses[j] = state.masses[spare];
+        state.priors[j] = 0;
+    }
+};

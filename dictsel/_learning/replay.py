@@ -1,0 +1,201 @@
+"""Learning from a stream, in steps that mix new rows with earlier ones.
+
+The atoms and their statistics are the state. The rows that are held are an aid, which a pickle
+can do without: see `Replay.released`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._samples import Held, Samples
+from .._utils.rows import SLAB_ENTRIES, row_norms
+from .batches import Source
+from .descent import descend
+from .objective import Objective
+from .step import Learnt, Trainer
+from .stop import Schedule
+
+
+class Shelf:
+    """Rows with room for more. Filled places never change, so states can share a shelf."""
+
+    def __init__(self, rows: NDArray[np.floating], room: int, dtype: Any) -> None:
+        self.rows = np.empty((room, rows.shape[1]), dtype)
+        self.rows[: len(rows)], self.tip = rows, [len(rows)]
+
+    def extended(self, n_rows: int, new: NDArray[np.floating]) -> Shelf:
+        """Give a shelf with the first rows and then the new ones: this one, if it is free."""
+        end, dtype = n_rows + len(new), np.result_type(self.rows, new)
+        shelf = self
+        try:
+            if end > len(self.rows) or dtype != self.rows.dtype:
+                raise ValueError
+            self.tip.remove(
+                n_rows
+            )  # In one move, so that only one state can claim the room.
+        except ValueError:
+            shelf = Shelf(self.rows[:n_rows], 2 * end, dtype)
+        shelf.rows[n_rows:end], shelf.tip = new, [end]
+        return shelf
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A weighted sample of the rows so far, and what calls for a review of the atoms.
+
+    `reviewed` has the total loss and weight of the rows up to the last review, and `fresh`
+    those of the rows since. `credit` counts the rows that reviews may still draw.
+    """
+
+    shelf: Shelf
+    norms: NDArray[np.float64]
+    blocks: NDArray[np.intp]
+    weights: NDArray[np.float64]
+    reviewed: NDArray[np.float64]
+    fresh: NDArray[np.float64]
+    credit: float = 0.0
+
+    @classmethod
+    def of(cls, held: Held, loss: float = 0.0, weight: float = 0.0) -> Replay:
+        """Hold some rows. The atoms left this total loss on earlier ones, of this weight."""
+        shelf = Shelf(held.rows, held.n_rows, held.rows.dtype)
+        reviewed = np.array([loss, weight])
+        return cls(shelf, row_norms(held.rows), *held[1:], reviewed, np.zeros(2))
+
+    @property
+    def held(self) -> Held:
+        """The rows."""
+        return Held(self.shelf.rows[: len(self.norms)], self.blocks, self.weights)
+
+    def holding(self, held: Held) -> Replay:
+        """Hold other rows."""
+        new = Replay.of(held)
+        return replace(
+            new, reviewed=self.reviewed, fresh=self.fresh, credit=self.credit
+        )
+
+    def released(self, learnt: Learnt) -> tuple[Replay, Learnt]:
+        """Give a state without rows, in which the atoms' masses stand for them."""
+        return self.holding(self.held.part(slice(0))), learnt.remembering(
+            self.weights.sum()
+        )
+
+    def joined_by(self, new: Held, forgetting: float) -> Replay:
+        """Add rows, each of which discounts all before it."""
+        kept, weights = forgetting**new.n_rows, new.weights
+        if forgetting < 1:
+            # The rows of a block count alike.
+            later = new.n_rows - np.searchsorted(new.blocks, new.blocks, side="right")
+            weights = weights * forgetting**later
+        return Replay(
+            self.shelf.extended(len(self.norms), new.rows),
+            np.concatenate([self.norms, row_norms(new.rows)]),
+            np.concatenate([self.blocks, new.blocks]),
+            np.concatenate([kept * self.weights, weights]),
+            kept * self.reviewed,
+            kept * self.fresh,
+            self.credit,
+        )
+
+    def source(
+        self,
+        like: Samples,
+        objective: Objective,
+        rng: np.random.Generator,
+        first: int = 0,
+    ) -> Source:
+        """Draw from the rows, from the `first` on, with the threads of other samples."""
+        held = self.held.view(slice(first, None))
+        return Source(
+            held.as_samples(like, objective.problem), self.norms[first:], objective, rng
+        )
+
+
+def rows_held(objective: Objective, shape: tuple[int, ...]) -> int:
+    """Give the rows that a stream keeps when it thins them: no more than a few slabs."""
+    settings = objective.settings
+    wanted = settings.steps_held * settings.step_rows(shape)
+    return max(1, min(wanted, 4 * SLAB_ENTRIES // shape[1]))
+
+
+def learn(
+    learnt: Learnt,
+    replay: Replay,
+    new: Held,
+    like: Samples,
+    objective: Objective,
+    batch_size: int,
+    forgetting: float,
+    seed: int,
+) -> tuple[Learnt, Replay]:
+    """Take steps on some new rows and as many earlier ones, after a review if one is due."""
+    settings, shape = objective.settings, learnt.atoms.shape
+    rng = np.random.default_rng([seed, learnt.n_steps])
+    if len(replay.norms) + new.n_rows > 2 * (n_kept := rows_held(objective, shape)):
+        # What is drawn stands for all, so large rows and rare loud kinds stay.
+        source = replay.source(like, objective, rng)
+        drawn = source.draw(n_kept)
+        held = replay.held.part(drawn.indices)._replace(
+            weights=drawn.weights * source.total
+        )
+        replay = replay.holding(held)
+    n_old, replay = len(replay.norms), replay.joined_by(new, forgetting)
+    source, fresh = (replay.source(like, objective, rng, first) for first in (0, n_old))
+    full = min(settings.step_rows(shape, batch_size), source.n_rows)
+    if forgetting < 1:
+        # The average must not reach back further than the memory does.
+        n_remembered = 2 / (full * (1 - forgetting))  # In full steps.
+        ages = np.minimum(learnt.ages, settings.averaged * n_remembered)
+        learnt = replace(learnt, ages=ages, pasts=learnt.pasts * forgetting**new.n_rows)
+
+    trainer = Trainer(learnt, source, objective)
+    added = np.array([trainer.measure(fresh.sample(full)), 1]) * fresh.total
+    # However few its rows, a call earns about the work that its own checks take.
+    earned = settings.review_rows * (
+        new.n_rows + settings.usual_work / learnt.atoms.size
+    )
+    replay = replace(replay, fresh=replay.fresh + added, credit=replay.credit + earned)
+    due = replay.fresh[0] > settings.growth * replay.reviewed[0]
+    if due and replay.credit >= settings.round_steps * full:
+        learnt, replay = _review(trainer.learnt(), replay, source, objective, full)
+        trainer = Trainer(learnt, source, objective)
+
+    n_steps = -(-2 * new.n_rows // full)
+    size = -(-new.n_rows // n_steps)
+    drawn = fresh.draw(size, n_steps)
+    drawn = drawn._replace(indices=drawn.indices + n_old)
+    trainer.take(source.draw(size, n_steps).joined(drawn), min(1, 2 * size / full))
+    return trainer.learnt(), replay
+
+
+def _review(
+    learnt: Learnt, replay: Replay, source: Source, objective: Objective, size: int
+) -> tuple[Learnt, Replay]:
+    """Learn from the rows that are held, as a fit would, with renewal.
+
+    A steady stream comes to this as it grows by half, and a changed one at once. The more the
+    new rows surprised the atoms, the younger and hotter those become.
+    """
+    (old_loss, old_weight), (new_loss, new_weight) = replay.reviewed, replay.fresh
+    if new_loss * old_weight > old_loss * new_weight >= 0:
+        expected = old_loss * new_weight / (new_loss * old_weight)
+        heat = max(learnt.heat, 1 - expected)
+        learnt = replace(learnt, ages=learnt.ages * expected, heat=heat)
+    n_steps = objective.settings.round_steps
+    n_passes = replay.credit // (n_steps * size) * n_steps * size / source.n_rows
+    schedule = Schedule(
+        n_passes, objective.settings.clear_change / n_steps, 1, True, size, 0
+    )
+    found = descend(Trainer(learnt, source, objective), schedule)
+    weight = old_weight + new_weight
+    return found.learnt, replace(
+        replay,
+        reviewed=np.array([min(found.curve), 1]) * weight,
+        fresh=np.zeros(2),
+        credit=replay.credit - (found.learnt.n_steps - learnt.n_steps) * size,
+    )

@@ -1,0 +1,89 @@
+"""The learner's constants. ``benchmarks/ablation.py`` measures what each rule is worth."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .._utils.rows import SLAB_ENTRIES
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Time is counted in full steps."""
+
+    # A full step has so many rows for each atom, and at least so many in all. Fewer would not
+    # place the atoms, or repay their Gram matrix.
+    rows_an_atom: int = 4
+    least_rows: int = 512
+    # The share of the draws that ignores the norms, so that huge rows cannot take them all.
+    even_share: float = 1 / 16
+    # From so many atoms in a code on, ORMP trains better alone than in turns with OMP.
+    long_code: int = 16
+    # Where less than this share of the energy is left, float32 would lose it.
+    float32_share: float = 1e-5
+
+    # Moves overshoot by this factor, since the codes will follow. At 2 they would not settle.
+    stretch: float = 1.8
+    # Moves shorten as one over an atom's age, from this age on for each use of it in a step.
+    # Long moves on few uses are mostly noise.
+    settling: float = 0.5
+    # The result averages an atom over about one in so many steps of its life.
+    averaged: float = 6
+
+    # The noise on a drawn start. It parts rows that are alike, and leaves no row as an atom.
+    noise: float = 0.25
+    # Learning starts at a heat of 1, and halves it in this time. Heat leads out of poor local
+    # minima. It shortens the codes, and at full heat:
+    half_life: float = 12
+    # a lasso's penalty is so much of a row's norm,
+    first_penalty: float = 0.3
+    # and so much of a row's residual norm comes off each of its weights.
+    shrinkage: float = 0.5
+    # Against overfitting, so many times the residual's typical entry come off for good, for
+    # each atom to a training row.
+    lasting_shrinkage: float = 12
+    # A weight of so many residual norms is no noise, and shrinking it would bias the others.
+    firm_weight: float = 8
+
+    # The steps from one check of the loss to the next, in which spare atoms prove their worth.
+    round_steps: int = 10
+    # The spare atoms of a renewal, as a share of all. More find nothing more, and cost time.
+    spare_share: float = 0.08
+    # The least share of a spare atom's energy that is new. Closer copies mislead a pursuit.
+    least_news: float = 0.03
+    # A change in the loss by this share is more than its noise. A renewal that raises it so
+    # much is undone, and a stream's review goes on while it gains so much.
+    clear_change: float = 0.03
+    # The multiply-adds of a step for which `tol` holds as it is. Dearer steps must gain more,
+    usual_work: float = 4e6
+    # and cheaper ones are tried for longer than these rounds without a gain.
+    patience: float = 2
+
+    # Other starts are tried where the atoms leave less than this share of the energy.
+    low_rank: float = 0.01
+    # Rows whose mean direction is this long are mixtures of similar sources,
+    parallel: float = 0.9
+    # which a lasso with this share of their norm pushes the atoms out to.
+    outward_penalty: float = 0.03
+    # The purest rows are near the sources if they leave at most so many times the loss.
+    reach: float = 1.7
+    # Starts are judged by ORMP, and by this share of OMP's loss, which could own a sum.
+    omp_share: float = 0.25
+
+    # A stream thins its rows to those of so many full steps, when it has twice as many.
+    steps_held: int = 16
+    # It is reviewed when new rows have added this share to the loss that it remembers.
+    growth: float = 0.5
+    # Reviews may draw so many rows for each new one, which bounds the cost of a young stream.
+    review_rows: float = 4
+    # Rows that are gone hold an atom by this share of its mass: their codes would give way.
+    past_share: float = 0.3
+
+    def step_rows(self, shape: tuple[int, ...], batch_size: int = 1) -> int:
+        """Give the rows of a full step for (k, d) atoms. Very wide rows come in fewer."""
+        narrow = max(SLAB_ENTRIES // shape[1], self.least_rows // 8)
+        least = max(self.rows_an_atom * shape[0], min(narrow, self.least_rows))
+        return min(max(batch_size, least), 2 * least)
+
+
+SETTINGS = Settings()

@@ -1,1 +1,0 @@
-"""Moves the chosen atoms to fit the data."""

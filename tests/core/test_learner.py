@@ -1,0 +1,148 @@
+"""The learner's loop equals plain NumPy, and its prices equal brute force."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from problems import COHERENT, codes_of, mixtures, random_atoms
+
+from dictsel import sparse_encode
+from dictsel._core.coding.tables import method_of
+from dictsel._core.learner import Learner
+from dictsel._core.team import Team
+from dictsel._learning.batches import Batches
+from dictsel._learning.step import Step
+from dictsel._utils.atoms import unit_rows
+
+OMP = method_of(False, False, 1)
+RATES = {"settling": 3.0, "averaged": 4.0, "least_news": 0.0, "firm_weight": 2.0}
+
+
+def learner(atoms, statistics=None, dtype=np.float64, coder=None, **options):
+    defaults = {"unit": 1.0, "n_spares": 0, "n_kept": 0, "gram_bytes": 1e9, "turn": 0}
+    signs = {"positive_code": False, "positive_dict": False}
+    statistics = np.zeros((3, len(atoms))) if statistics is None else statistics
+    options = defaults | signs | RATES | options
+    return Learner(atoms, atoms, statistics, dtype, Team(), coder, **options)
+
+
+def repeated(X, weights, n_batches=1):
+    indices = np.tile(np.arange(len(X)), n_batches)
+    bounds = len(X) * np.arange(n_batches + 1)
+    return Batches(X, indices, np.tile(weights, n_batches), bounds, None, indices)
+
+
+def reference_step(atoms, X, weights, statistics, step, n_kept, positive):
+    ages, masses, priors = statistics
+    W = sparse_encode(X, atoms, algorithm="omp", n_nonzero_coefs=step.level)
+    left = np.linalg.norm(X - W @ atoms, axis=1, keepdims=True)
+    cuts = step.shrinkage * left * (abs(W) < RATES["firm_weight"] * left)
+    W = np.sign(W) * np.maximum(abs(W) - cuts, 0)
+    shares = step.portion / np.maximum(1, ages / RATES["settling"])
+    masses = masses + shares * (weights @ W**2 - masses)
+    radial, moved = weights @ (abs(W) * cuts), atoms.copy()
+    for j in np.flatnonzero(W.any(axis=0)):
+        if j >= n_kept:
+            slope = (weights * W[:, j]) @ (X - W @ moved) - radial[j] * moved[j]
+            mass = masses[j] + shares[j] * radial[j] + priors[j]
+            moved[j] += step.stretch * shares[j] * slope / mass
+            moved[j] = np.maximum(moved[j], 0) if positive else moved[j]
+    moved /= np.linalg.norm(moved, axis=1, keepdims=True)
+    span = RATES["averaged"] * step.portion
+    mean = atoms + (span / (ages + span))[:, None] * (moved - atoms)
+    mean /= np.linalg.norm(mean, axis=1, keepdims=True)
+    return moved, mean, masses, weights @ left[:, 0] ** 2 / 2
+
+
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("k", "d", "s"), [(3, 4, 1), (9, 37, 3), (70, 80, 2)])
+def test_a_step_is_the_reference(k, d, s, dtype, positive, instruction_set, seed):
+    rng = np.random.default_rng(seed)
+    atoms = random_atoms(k, d, seed)
+    if positive:
+        atoms = abs(atoms)
+    X, weights = mixtures(atoms, 40, s, 0.1, seed), rng.random(40) / 20
+    statistics = rng.random((3, k)) * [[9], [1], [1]]
+    step = Step(s, OMP, shrinkage=0.3, stretch=1.5, portion=0.7)
+    core = learner(atoms, statistics, dtype, n_kept=1, positive_dict=positive, unit=7.0)
+    loss, _ = core.measure(repeated(7 * X, weights), step)
+    core.run(repeated(7 * X, weights), [step])
+    expected = reference_step(atoms, X, weights, statistics, step, 1, positive)
+    for found, wanted in zip(
+        (core.atoms, core.average, core.masses, loss), expected, strict=True
+    ):
+        assert_allclose(found, wanted, atol=1e-4 if dtype == np.float32 else 1e-11)
+    assert_allclose(core.ages[1:], statistics[0, 1:] + 0.7)
+
+
+def test_past_rows_hold_an_atom_where_the_two_parabolas_balance():
+    core = learner(np.array([[1.0, 0]]), np.array([[0.0], [0], [3]]))
+    X = np.array([[1.0, 1]])
+    core.run(repeated(X, np.ones(1), 60), [Step(1, OMP, stretch=1, portion=1)] * 60)
+    angles = np.linspace(0, 1, 10_001)
+    losses = 2 * np.sin(np.pi / 4 - angles) ** 2 + 3 * (2 - 2 * np.cos(angles))
+    assert np.arcsin(core.atoms[0, 1]) == pytest.approx(
+        angles[losses.argmin()], abs=2e-3
+    )
+
+
+@pytest.mark.parametrize("positive", [False, True])
+def test_atoms_too_alike_for_float32_leave_what_the_coder_does(positive, seed):
+    atoms = unit_rows(COHERENT["peaks"])[0].astype(np.float32)
+    X = mixtures(atoms, 300, 4, 1e-3, seed, positive=True).astype(np.float32)
+    options = {"algorithm": "ormp", "n_nonzero_coefs": 12, "positive": positive}
+    left = X - sparse_encode(X, atoms, **options).astype(float) @ atoms
+    core = learner(atoms, dtype=np.float32, positive_code=positive)
+    loss, _ = core.measure(
+        repeated(X, np.ones(300)), Step(12, method_of(True, False, 1))
+    )
+    assert loss == pytest.approx(np.sum(left**2) / 2, rel=0.1)
+
+
+def test_the_atom_whose_rows_lose_least_by_a_swap_gives_way(instruction_set, seed):
+    atoms, rng = random_atoms(6, 9, seed), np.random.default_rng(seed)
+    X = np.vstack(
+        [mixtures(atoms, 60, 3, 0.05, seed), 9 * random_atoms(1, 9, seed + 1)]
+    )
+    weights = rng.random(61)
+    core = learner(atoms, n_spares=1)
+    core.run(
+        repeated(X, weights, 2), [Step(3, OMP, grows=True), Step(3, OMP, prunes=True)]
+    )
+
+    def left(x, support):
+        return np.sum(
+            (x - np.linalg.lstsq(grown[support].T, x)[0] @ grown[support]) ** 2
+        )
+
+    codes = sparse_encode(X, atoms, algorithm="omp", n_nonzero_coefs=3)
+    worst = X[np.argmax(weights * np.sum((X - codes @ atoms) ** 2, axis=1))]
+    grown, prices = np.vstack([atoms, worst / np.linalg.norm(worst)]), np.zeros(7)
+    nearest = np.argsort(np.eye(7) - abs(grown @ grown.T))[:, :2]
+    codes = sparse_encode(X, grown, algorithm="omp", n_nonzero_coefs=3)
+    for x, weight, code in zip(X, weights, codes, strict=True):
+        for j in (support := np.flatnonzero(code)):
+            swaps = (np.union1d(support[support != j], other) for other in nearest[j])
+            prices[j] += weight * max(
+                min(left(x, each) for each in swaps) - left(x, support), 0
+            )
+    # After a trial of one step, the appraisal counts as much as the guess from the cosine.
+    apart = 1 - np.sum(grown * grown[nearest[:, 0]], axis=1) ** 2
+    cheapest = np.argmin(prices + apart * (weights @ codes**2))
+    grown[cheapest] = grown[6]
+    assert_allclose(abs(np.sum(core.atoms * grown[:6], axis=1)), 1)
+
+
+def test_an_objective_may_code_for_itself_and_its_error_gets_through():
+    atoms, X = np.eye(2), np.array([[2.0, 1]])
+
+    def coder(atoms, rows, starts, origins, level, method, heat):
+        assert_array_equal(rows, X)
+        return codes_of(np.array([[2.0, 0]]), 1, np.float64, losses=5), None, 1.0
+
+    core, step = learner(atoms, coder=coder), Step(1, OMP, stretch=1, portion=1)
+    assert core.measure(repeated(X, np.ones(1)), step)[0] == 5
+    core.run(repeated(X, np.ones(1)), [step])
+    assert_allclose(core.atoms, [X[0] / 5**0.5, [0, 1]])
+    with pytest.raises(ZeroDivisionError):
+        learner(atoms, coder=lambda *_: 1 / 0).run(repeated(X, np.ones(1)), [step])

@@ -26,7 +26,6 @@ class Learner:
         positive_code: bool,
         positive_dict: bool,
         gram_bytes: float,
-        settling: float,
         averaged: float,
         least_news: float,
         firm_weight: float,

@@ -17,7 +17,7 @@ cdef extern from "learning/learner.hpp" nogil:
     cdef struct Step:
         Index level
         Method method
-        double heat, shrinkage, stretch, portion
+        double heat, shrinkage, stretch, portion, settling
         bool grows, prunes
 
     cdef struct Draws:
@@ -39,7 +39,7 @@ cdef extern from "learning/learner.hpp" nogil:
         double unit
 
     cdef struct Rates:
-        double settling, averaged, least_news, firm_weight
+        double averaged, least_news, firm_weight
         bool positive_code, positive_dict
 
     cdef struct Totals:
@@ -90,7 +90,7 @@ cdef object array_at(const void* start, Index n_rows, Index n_columns, dtype):
 cdef Step step_of(step) except *:
     cdef int method = step[1]
     return Step(
-        step[0], <Method>method, step[2], step[3], step[4], step[5], step[6], step[7]
+        step[0], <Method>method, step[2], step[3], step[4], step[5], step[6], step[7], step[8]
     )
 
 
@@ -110,7 +110,7 @@ cdef class Learner:
     def __init__(
         self, atoms, average, statistics, dtype, Team team, coder, *, double unit,
         Index n_spares, Index n_kept, bint positive_code, bint positive_dict, double gram_bytes,
-        double settling, double averaged, double least_news, double firm_weight,
+        double averaged, double least_news, double firm_weight,
         Index turn,
     ):
         k, d = average.shape
@@ -130,7 +130,7 @@ cdef class Learner:
             <double*>start_of(numbers[2]), k, n_spares, n_kept, d, length, unit,
         )
         cdef Rates rates = Rates(
-            settling, averaged, least_news, firm_weight, positive_code, positive_dict
+            averaged, least_news, firm_weight, positive_code, positive_dict
         )
         cdef bint single = rows.itemsize == 4
         cdef const Passes** build = build_over(size, single)

@@ -30,6 +30,17 @@ class Batches(NamedTuple):
     heads: NDArray[np.bool_] | None = None
     origins: NDArray[np.intp] | None = None
 
+    def part(self, first: int, stop: int) -> Batches:
+        """Give some of the batches."""
+        span, bounds = (
+            slice(self.bounds[first], self.bounds[stop]),
+            self.bounds[first : stop + 1],
+        )
+        heads = None if self.heads is None else self.heads[span]
+        return Batches(
+            self.rows, self.indices[span], self.weights[span], bounds - bounds[0], heads
+        )
+
     def joined(self, other: Batches) -> Batches:
         """Give each batch the other's draws too, from the same rows. Both count alike."""
         numbers = np.tile(np.arange(len(self.bounds) - 1), 2)
@@ -92,6 +103,14 @@ class Source:
             None, indices, weights.repeat(np.diff(starts)), starts[bounds], heads
         )
 
+    def in_rounds(self, n_rows: int, length: int, shuffle: bool) -> Iterator[Batches]:
+        """Draw runs of batches for ever: several at once, since a draw reads every chance."""
+        n_batches = length * max(1, self.n_rows // (2 * length * n_rows))
+        while True:
+            drawn = self.draw(n_rows, n_batches, shuffle)
+            for first in range(0, n_batches, length):
+                yield drawn.part(first, first + length)
+
     def fetched(self, batches: Batches) -> Iterator[Batches]:
         """Give the batches with their rows, in runs that take little memory.
 
@@ -105,16 +124,10 @@ class Source:
         n_batches, entries = len(bounds) - 1, X.shape[1] * min(bounds[-1], self.n_rows)
         run = max(1, n_batches * 2 * SLAB_ENTRIES // entries)
         for first, stop in pairwise([*range(0, n_batches, run), n_batches]):
-            span = slice(bounds[first], bounds[stop])
-            distinct, places = np.unique(batches.indices[span], return_inverse=True)
-            yield Batches(
-                self.samples.take(distinct),
-                places,
-                batches.weights[span],
-                bounds[first : stop + 1] - bounds[first],
-                None if batches.heads is None else batches.heads[span],
-                batches.indices[span],
-            )
+            part = batches.part(first, stop)
+            distinct, places = np.unique(part.indices, return_inverse=True)
+            rows = self.samples.take(distinct)
+            yield part._replace(rows=rows, indices=places, origins=part.indices)
 
     def sample(self, n_rows: int) -> Batches:
         """Give one batch with its rows."""

@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .batches import Batches
 from .step import Learnt, Step, Trainer
 from .stop import COOL, Judge, Schedule
 
 FEWEST_ROUNDS = 3  # A short run needs these more than it needs large steps.
+PLAIN_PASSES = 3  # A fourth gains next to nothing.
 
 
 class Audience:
@@ -62,7 +64,7 @@ class Descent:
         rounding = float(np.finfo(np.float32).eps) * self.source.size
         exact = trainer.objective.scalable and judge.curve[0] <= rounding**2
         flat = exact or self._take_rounds()
-        if flat and not exact:
+        if flat and self.schedule.final and not exact:
             self._take_plain_passes()
         n_passes = min(
             -(-self.n_drawn // self.n_rows), math.ceil(self.schedule.max_iter)
@@ -83,36 +85,34 @@ class Descent:
         cooling = max(
             size / full, -math.log2(COOL) * settings.half_life * 2 * size / budget
         )
+        haste = max(cooling, 1) ** 1.5 if self.schedule.final else 1
+        rounds = self.source.in_rounds(size, length, self.schedule.shuffle)
         while self.n_drawn < budget and self._goes_on(self.n_drawn):
             n_steps = min(length, -(-(budget - self.n_drawn) // size))
             renews = (
                 self.judge.renews and n_steps == length and 2 * self.n_drawn < budget
             )
-            if self._take(
-                size, self.trainer.plan(n_steps, size / full, cooling, renews)
-            ):
+            steps = self.trainer.plan(n_steps, size / full, cooling, renews, haste)
+            if self._take(next(rounds).part(0, n_steps), size, steps):
                 return True
         return False
 
     def _take_plain_passes(self) -> None:
         """Where all rows cost no more than a round, remove the noise of the draws."""
         trainer, best = self.trainer, self.judge.best
-        n_steps = min(
-            self.schedule.n_plain_passes, (self.budget - self.n_drawn) // self.n_rows
-        )
+        n_steps = min(PLAIN_PASSES, (self.budget - self.n_drawn) // self.n_rows)
         few = self.n_rows <= trainer.settings.round_steps * self.full
         if few and n_steps > 0 and self._goes_on(self.n_drawn):
             trainer.go_on_from(replace(best, atoms=best.average, ages=0 * best.ages))
             steps = [step._replace(stretch=1) for step in trainer.plan(n_steps, 1, 1)]
-            self._take(self.n_rows, steps)
+            self._take(self.source.draw(self.n_rows, n_steps), self.n_rows, steps)
             self.judge.best = replace(self.judge.best, ages=best.ages)
 
-    def _take(self, size: int, steps: list[Step]) -> bool:
+    def _take(self, batches: Batches, size: int, steps: list[Step]) -> bool:
         """Take steps on batches of a size, and tell whether the loss is then flat."""
         n_rows, length = self.n_rows, len(steps) * size
         ends = range(n_rows - self.n_drawn % n_rows, length, n_rows)
         stops = [-(-rows // size) for rows in ends] if self.audience.listens else []
-        batches = self.source.draw(size, len(steps), self.schedule.shuffle)
         before_last = self.n_drawn + length - size
         for n_taken in self.trainer.run(batches, steps, stops):
             self.n_drawn += n_taken * size

@@ -12,6 +12,8 @@ from .._utils.atoms import (
 from .batches import Source
 from .objective import Objective
 
+MOST_DIRECTIONS = 16  # If more share the energy, none of them dwarfs the rest.
+
 
 def drawn_rows(
     source: Source, n_rows: int, objective: Objective
@@ -69,20 +71,25 @@ def deflated(
     one that takes most of the energy that was left.
     """
     axes: list[NDArray[np.float64]] = []
-    found = (np.zeros((0, rows.shape[1])), rows)
-    energies = np.einsum("ij,ij->i", rows, rows)
-    while len(axes) < min(most, len(rows), rows.shape[1] - 1) and energies.any():
-        axis, total = rows[energies.argmax()], energies.sum()
+    found, energies = (
+        (np.zeros((0, rows.shape[1])), rows),
+        np.einsum("ij,ij->i", rows, rows),
+    )
+    most = min(most, rows.shape[1] - 1, MOST_DIRECTIONS)
+    rounding = np.finfo(np.float64).eps ** 1.5 * energies.sum()
+    while len(axes) < most and (total := energies.sum()) > rounding:
+        axis = rows[energies.argmax()]
         for _ in range(2):
             weights = rows @ (axis / np.linalg.norm(axis))
-            weights[2 * weights**2 < energies] = 0
-            axis = weights @ rows
+            along = np.flatnonzero(2 * weights**2 > energies)
+            axis = weights[along] @ rows[along]
         axes.append(axis / np.linalg.norm(axis))
-        weights = np.where(weights != 0, rows @ axes[-1], 0)
-        if 2 * most * (weights @ weights) < total:
+        weights = rows[along] @ axes[-1]
+        if MOST_DIRECTIONS * (weights @ weights) < total:
             break
-        rows = rows - np.outer(weights, axes[-1])
-        energies = np.einsum("ij,ij->i", rows, rows)
+        rows = rows.copy()
+        rows[along] -= np.outer(weights, axes[-1])
+        energies[along] = np.einsum("ij,ij->i", rows[along], rows[along])
         if 2 * energies.sum() < total:
             found = np.array(axes), rows
     return found[0], found[1][found[1].any(axis=1)]

@@ -67,6 +67,7 @@ class Step(NamedTuple):
     shrinkage: float = 0.0
     stretch: float = 0.0
     portion: float = 0.0
+    settling: float = 1.0
     grows: bool = False
     prunes: bool = False
 
@@ -94,9 +95,7 @@ class Trainer:
     def go_on_from(self, learnt: Learnt) -> None:
         """Take the atoms and their statistics from a state."""
         objective, settings, source = self.objective, self.settings, self.source
-        square, n_uses = self.unit**2, self.step_rows * self.level / self.shape[0]
-        if source.n_rows <= self.step_rows:  # No draw adds to the noise.
-            n_uses *= settings.round_steps
+        square = self.unit**2
         self.core = Learner(
             learnt.atoms,
             learnt.average,
@@ -114,7 +113,6 @@ class Trainer:
             positive_code=objective.problem.positive,
             positive_dict=objective.positive_dict,
             gram_bytes=working_bytes(),
-            settling=settings.settling * n_uses,
             averaged=settings.averaged,
             least_news=settings.least_news,
             firm_weight=settings.firm_weight,
@@ -147,19 +145,28 @@ class Trainer:
         )
 
     def plan(
-        self, n_steps: int, portion: float, cooling: float, renews: bool = False
+        self,
+        n_steps: int,
+        portion: float,
+        cooling: float,
+        renews: bool = False,
+        haste: float = 1,
     ) -> list[Step]:
         """Give the next steps, each on a `portion` of a full one's rows.
 
-        Each cools as `cooling` full steps would. A renewal begins with the last pursuit, whose
-        residuals say most, and ends with the first, which judges. If it is the first thing to
-        happen, its spares join before any move, so that a huge new row drags no atom away.
+        Each cools as `cooling` full steps would, and moves shorten `haste` times as soon. A
+        renewal begins with the last pursuit, whose residuals say most, and ends with the first,
+        which judges. If it is the first thing to happen, its spares join before any move, so
+        that a huge new row drags no atom away.
         """
         settings, steps, shrinks = self.settings, [], self.objective.shrinks
         n_rows = max(self.source.n_rows, settings.rows_an_atom * self.step_rows)
         lasting = (
             settings.lasting_shrinkage * self.shape[0] / (n_rows * self.shape[1] ** 0.5)
         )
+        n_uses = self.step_rows * self.level / self.shape[0]
+        if self.source.n_rows <= self.step_rows:  # No draw adds to the noise.
+            n_uses *= settings.round_steps
         first = -1 if renews else self.n_steps
         for i in range(n_steps):
             heat, grows = self.heat, renews and i == 0
@@ -171,6 +178,7 @@ class Trainer:
                     shrinkage=max(settings.shrinkage * heat, lasting) * shrinks,
                     stretch=0.0 if grows and self.is_new else settings.stretch,
                     portion=portion,
+                    settling=settings.settling * n_uses / haste,
                     grows=grows,
                     prunes=i == n_steps - 1,
                 )

@@ -21,7 +21,9 @@ class Schedule(NamedTuple):
     max_no_improvement: int | None
     shuffle: bool
     batch_size: int
-    n_plain_passes: int = 3  # Those that end a converged fit to few rows.
+    final: bool = (
+        True  # False if more steps will follow, so that the atoms need not settle.
+    )
 
 
 class Judge:

@@ -14,7 +14,7 @@ from dictsel._learning.step import Step
 from dictsel._utils.atoms import unit_rows
 
 OMP = method_of(False, False, 1)
-RATES = {"settling": 3.0, "averaged": 4.0, "least_news": 0.0, "firm_weight": 2.0}
+RATES = {"averaged": 4.0, "least_news": 0.0, "firm_weight": 2.0}
 
 
 def learner(atoms, statistics=None, dtype=np.float64, coder=None, **options):
@@ -37,7 +37,7 @@ def reference_step(atoms, X, weights, statistics, step, n_kept, positive):
     left = np.linalg.norm(X - W @ atoms, axis=1, keepdims=True)
     cuts = step.shrinkage * left * (abs(W) < RATES["firm_weight"] * left)
     W = np.sign(W) * np.maximum(abs(W) - cuts, 0)
-    shares = step.portion / np.maximum(1, ages / RATES["settling"])
+    shares = step.portion / np.maximum(1, ages / step.settling)
     masses = masses + shares * (weights @ W**2 - masses)
     radial, moved = weights @ (abs(W) * cuts), atoms.copy()
     for j in np.flatnonzero(W.any(axis=0)):
@@ -63,7 +63,7 @@ def test_a_step_is_the_reference(k, d, s, dtype, positive, instruction_set, seed
         atoms = abs(atoms)
     X, weights = mixtures(atoms, 40, s, 0.1, seed), rng.random(40) / 20
     statistics = rng.random((3, k)) * [[9], [1], [1]]
-    step = Step(s, OMP, shrinkage=0.3, stretch=1.5, portion=0.7)
+    step = Step(s, OMP, shrinkage=0.3, stretch=1.5, portion=0.7, settling=3)
     core = learner(atoms, statistics, dtype, n_kept=1, positive_dict=positive, unit=7.0)
     loss, _ = core.measure(repeated(7 * X, weights), step)
     core.run(repeated(7 * X, weights), [step])
@@ -78,7 +78,10 @@ def test_a_step_is_the_reference(k, d, s, dtype, positive, instruction_set, seed
 def test_past_rows_hold_an_atom_where_the_two_parabolas_balance():
     core = learner(np.array([[1.0, 0]]), np.array([[0.0], [0], [3]]))
     X = np.array([[1.0, 1]])
-    core.run(repeated(X, np.ones(1), 60), [Step(1, OMP, stretch=1, portion=1)] * 60)
+    core.run(
+        repeated(X, np.ones(1), 60),
+        [Step(1, OMP, stretch=1, portion=1, settling=3)] * 60,
+    )
     angles = np.linspace(0, 1, 10_001)
     losses = 2 * np.sin(np.pi / 4 - angles) ** 2 + 3 * (2 - 2 * np.cos(angles))
     assert np.arcsin(core.atoms[0, 1]) == pytest.approx(

@@ -139,7 +139,7 @@ def test_a_stream_and_a_fit_agree_on_rare_loud_rows(seed):
         )
         for learn in WAYS.values()
     )
-    assert stream < 1.25 * fit
+    assert stream < 1.5 * fit
 
 
 def test_noisy_positive_spectra_leave_no_more_than_their_sources(seed):

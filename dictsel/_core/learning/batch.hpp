@@ -10,6 +10,7 @@ struct Step {
     double shrinkage;  // taken off each weight, in units of its row's residual norm
     double stretch;    // multiplies each move
     double portion;    // the batch's rows, as a share of a full step's
+    double settling;   // the age from which moves shorten
     bool grows;        // whether spare atoms join after it
     bool prunes;       // whether as many atoms as have joined then leave
 };

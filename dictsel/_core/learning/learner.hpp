@@ -20,7 +20,7 @@ struct Learnt {
 
 // The settings that the loop reads. Python's `Settings` describes them.
 struct Rates {
-    double settling, averaged, least_news, firm_weight;
+    double averaged, least_news, firm_weight;
     bool positive_code, positive_dict;
 };
 
@@ -130,7 +130,7 @@ private:
         tally(step.shrinkage);
         speeds.assign(k, 0), holds.assign(k, 0);
         for (Index j = 0; j < k; j++) {
-            const double share = step.portion / std::max(1.0, state.ages[j] / rates.settling);
+            const double share = step.portion / std::max(1.0, state.ages[j] / step.settling);
             state.masses[j] += share * (masses[j] - state.masses[j]);
             const double mass = state.masses[j] + share * decays[j] + state.priors[j];
             if (j >= state.n_kept && masses[j] > 0 && Precision<R>::in_range(mass))

@@ -44,7 +44,6 @@ SWITCHES: dict[str, Callable[[], Any]] = {
     "(noise)": nullcontext,
     "renewal": partial(changed, spare_share=0),
     "new seeds": partial(changed, least_news=0),
-    "undoing": partial(changed, clear_change=1e9),
     "by norm": partial(changed, even_share=1e9),
     "ORMP": partial(patch.object, Objective, "pursuits", _omp_alone),
     "stretch": partial(changed, stretch=1),

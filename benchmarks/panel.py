@@ -161,15 +161,21 @@ def _tf_idf(seed: int) -> Dataset:
     return Dataset(rows[1000:], rows[:1000], rows[1000:], 50, 3, positive=True)
 
 
-def _offset(seed: int) -> Dataset:
+def _offset(seed: int, n_classes: int = 1) -> Dataset:
     rng = np.random.default_rng(seed)
     atoms, used = (
         rng.standard_normal((20, 32)),
         rng.random((4000, 20)).argsort(axis=1) < 3,
     )
     rows = (used * rng.choice([-1, 1], used.shape)) @ atoms
-    rows += 100 + 0.05 * rng.standard_normal(rows.shape)
-    return Dataset(rows[:2000], rows[2000:], atoms, 21, 4)
+    offsets = (
+        100 * rng.standard_normal((n_classes, 32))
+        if n_classes > 1
+        else np.full((1, 32), 100)
+    )
+    rows += 0.05 * rng.standard_normal(rows.shape)
+    rows += offsets[rng.integers(n_classes, size=len(rows))]
+    return Dataset(rows[:2000], rows[2000:], atoms, 20 + n_classes, 4)
 
 
 def _sorted_digits(seed: int) -> Dataset:
@@ -232,6 +238,7 @@ PANEL: dict[str, Callable[[int], Dataset]] = {
 LEARNING_PANEL = PANEL | {
     "unequal": unequal,
     "offset": _offset,
+    "classes": partial(_offset, n_classes=6),
     "words": _word_vectors,
     "tf-idf": _tf_idf,
     "stain": _stain,

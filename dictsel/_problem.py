@@ -107,6 +107,11 @@ class Problem:
             object.__setattr__(self, "positive", True)
             self.check_swappable("sum_to_one=True")
 
+    @property
+    def swappable(self) -> bool:
+        """Whether the kernel that swaps atoms takes it."""
+        return self.coupling.swappable and self.loss._quadratic
+
     def check_swappable(self, name: str) -> None:
         """Refuse, in the name of an option, what the kernel that swaps atoms lacks."""
         clash = [] if self.coupling.swappable else self.coupling.names
@@ -166,8 +171,12 @@ class Problem:
 def sparsity_level(
     shape: tuple[int, ...], *wishes: int | None, fractions: bool = False
 ) -> int:
-    """Give the first wish that is set, or scikit-learn's default, for (k, d) atoms."""
-    wish = next((s for s in wishes if s is not None), max(shape[1] // 10, 1))
+    """Give the first wish that is set, or scikit-learn's default, for (k, d) atoms.
+
+    By default, `fractions` may use all atoms: their signs make them sparse.
+    """
+    default = shape[0] if fractions else max(shape[1] // 10, 1)
+    wish = next((s for s in wishes if s is not None), default)
     return int(min(shape[0], shape[1] + fractions, wish))
 
 

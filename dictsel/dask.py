@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 import pickle
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -130,7 +131,7 @@ SparseDictionarySelection
         samples = ClusterSamples(cluster, model.n_jobs, sample_weight)
         outline = check_samples(np.broadcast_to(samples.dtype.type(0), samples.shape))
         validate_data(model, outline, reset=True, skip_check_array=True)
-        model._fit(samples, model._config(samples.shape))
+        model._fit(samples, replace(model._config(samples.shape), may_exchange=False))
     return model
 
 
@@ -239,7 +240,7 @@ def _check_distributable(model: BaseSelection) -> None:
         what, way_out = f"method={model.method!r}", "Use another method"
     elif isinstance(candidates, str) and candidates == "data":
         what, way_out = 'candidates="data", which makes an atom of every row', name_them
-    elif model.exchange:
+    elif not isinstance(model.exchange, str) and model.exchange:
         what, way_out = (
             "exchange=True, which recodes all rows for each move",
             "Leave it off",

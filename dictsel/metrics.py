@@ -369,7 +369,7 @@ def score_path(
             "estimator was refined, so its first atoms are not the fit of a smaller size. "
             "Fit it with refine=False, or use GridSearchCV over n_components."
         )
-    if estimator.n_iter_ > estimator.n_components_ and estimator.exchange:
+    if len(estimator.error_) > estimator.n_components_:
         raise ValueError(
             "After exchange, the first atoms are not the fit of a smaller size. Fit with "
             "exchange=False, or use GridSearchCV over n_components."

@@ -127,6 +127,7 @@ def atoms(
             size="x-small",
             transform=ax.transAxes,
             bbox=_LABEL_BOX,
+            parse_math=False,
         )
     if len(sizes) == 1:
         return _draw_signals(ax, rows, n_columns)
@@ -277,14 +278,15 @@ def grid_search(
 
     ax = _axes(ax)
     image = ax.imshow(table, origin="lower", aspect="auto", interpolation="nearest")
-    ax.set_xticks(range(len(x_labels)), x_labels)
-    ax.set_yticks(range(len(y_labels)), y_labels)
-    ax.set(xlabel=x_name, ylabel=y_name)
+    ax.set_xticks(range(len(x_labels)), x_labels, parse_math=False)
+    ax.set_yticks(range(len(y_labels)), y_labels, parse_math=False)
+    ax.set_xlabel(x_name, parse_math=False)
+    ax.set_ylabel(y_name, parse_math=False)
     ax.grid(False)
     label = f"Mean test {metric}"
     if searched - {x_name, y_name}:
         label += ", best over other parameters"
-    ax.figure.colorbar(image, ax=ax, label=label)
+    ax.figure.colorbar(image, ax=ax).set_label(label, parse_math=False)
     _mark_cells(ax, image, table)
     return image
 
@@ -333,7 +335,11 @@ def _draw_curves(
     ax.add_collection(lines)
     ax.autoscale_view()
     if names:
-        ax.legend([Line2D([], [], color=c) for c in colours], names, fontsize="small")
+        handles = [Line2D([], [], color=colour) for colour in colours]
+        # A legend would hide a label that begins with an underscore.
+        legend = ax.legend(handles, ["."] * len(names), fontsize="small")
+        for text, name in zip(legend.get_texts(), names, strict=True):
+            text.set(text=name, parse_math=False)
     return lines
 
 

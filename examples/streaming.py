@@ -8,18 +8,18 @@ from dictsel import ReplacementOMPDictionary, candidates, image
 from dictsel.metrics import explained_energy
 
 
-def stream(n_batches):
+def stream(n_batches, seed):
     for photograph in data.text(), data.brick():
         yield from image.patch_batches(
             photograph / 255,
             8,
             batch_size=256,
             max_patches=256 * n_batches,
-            random_state=0,
+            random_state=seed,
         )
 
 
-def main(n_batches=60):
+def main(n_batches=60, seed=0):
     pool = candidates.union(
         candidates.overcomplete_dct((8, 8)), candidates.gabor((8, 8))
     )
@@ -29,7 +29,7 @@ def main(n_batches=60):
             24, n_nonzero_coefs=3, candidates=pool, forgetting=forgetting
         )
         errors = []
-        for batch in stream(n_batches):
+        for batch in stream(n_batches, seed):
             # Each batch is judged before the model learns from it.
             if hasattr(model, "components_"):
                 errors.append(1 - explained_energy(model, batch))

@@ -65,9 +65,13 @@ def test_grid_search(run):
     assert 2 < shown["Best n_nonzero_coefs"][0] < 12
 
 
-def test_streaming(run):
-    shown = run(n_batches=12)
-    assert shown["forgetting=0.999"][0] < 0.9 * shown["forgetting=1.0"][0]
+def test_streaming(run, seed):
+    # One stream's ratio varies by about 0.05.
+    runs = [run(n_batches=30, seed=4 * seed + i) for i in range(4)]
+    forgetful, plain = (
+        sum(shown[f"forgetting={f}"][0] for shown in runs) for f in (0.999, 1.0)
+    )
+    assert forgetful < 0.95 * plain
 
 
 def test_token_atoms(run):

@@ -180,3 +180,14 @@ def test_signals_are_drawn_over_an_x_axis_with_their_labels():
     for options in ({"labels": ["one"]}, {"x": [1, 2]}, {"x": x, "shape": (2, 2)}):
         with pytest.raises(ValueError, match=f"{[*options][0]} must"):
             plot.atoms(signals, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"x": range(4)}], ids=str)
+def test_labels_stay_text(options):
+    labels = ["a $^$ b", "_c"]
+    figure = plot.atoms(np.eye(2, 4), labels=labels, **options).figure
+    figure.canvas.draw()
+    shown = {
+        text.get_text() for text in figure.findobj(lambda x: hasattr(x, "get_text"))
+    }
+    assert shown >= set(labels)

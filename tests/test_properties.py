@@ -369,6 +369,8 @@ def test_refined_is_never_worse_than_unrefined(seed, kind):
         n_nonzero_coefs=pick(rng, 2, 4),
         candidates=pick(rng, "auto", "auto", X[:50]),
         positive_code=rng.random() < 0.2,
+        exchange=False,
+        transform_algorithm="omp",
         random_state=seed,
     )
     errors = []

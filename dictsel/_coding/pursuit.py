@@ -50,9 +50,10 @@ class MatchingPursuit(EngineAlgorithm):
     ) -> Any:
         """Make the encoder that suits the constraint."""
         problem = coding.problem
-        searches = problem.coupling.swappable and problem.loss._quadratic
         # Where the swaps start from ORMP, one kernel for both keeps them never worse.
-        if problem.fractions or (self.ormp and searches and not _is_plain(problem)):
+        if problem.fractions or (
+            self.ormp and problem.swappable and not _is_plain(problem)
+        ):
             return SwapEncoder(atoms, coding, samples, swaps=False)
         return problem.coupling.encoder(atoms, coding, samples)
 

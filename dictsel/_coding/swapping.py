@@ -35,7 +35,7 @@ class Searchable:
                     f"The largest atom has the norm {norms.max():g}, which is too far from 1 "
                     "for sum_to_one=True. Rescale the atoms and X."
                 )
-            self.centre = atoms.mean(axis=0, dtype=np.float64)
+            self.centre = np.median(atoms, axis=0).astype(np.float64)
             self.rows, self.scales = atoms - self.centre, np.ones(len(atoms))
         self.atoms = Atoms(
             self.rows, np.float64, masked=problem.missing, **problem.groups(ids)
@@ -104,3 +104,5 @@ class SwapEncoder(CompiledEncoder):
             opening=opening,
         ):
             raise NotFiniteError("X contains NaN or infinity.")
+        if self.problem.fractions and self.problem.missing:
+            codes.clear(np.flatnonzero(np.isnan(X).all(axis=1)))

@@ -6,6 +6,7 @@ import warnings
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
@@ -78,7 +79,7 @@ class BaseSelection(CallbackSupportMixin, FittedSelection):
         rows = check_samples(X)
         self._check_features(X, reset)
         config = self._config(rows.shape, X, reset)
-        return self._samples(rows, blocks, weights), config
+        return self._samples(rows, blocks, weights, labels_of(X)), config
 
     def _config(
         self, shape: tuple[int, int], X: Any = None, reset: bool = True
@@ -87,11 +88,20 @@ class BaseSelection(CallbackSupportMixin, FittedSelection):
         config = Config.of(self, shape)
         # So that a long fit does not end in a transform that is refused.
         self._read_coding((config.n_components, shape[1]), config.problem.loss, None)
-        frames = {"array": self.candidates, "data": X, "auto": self.dict_init}
+        frames: dict[str, Any] = {
+            "array": self.candidates,
+            "data": X,
+            "auto": self.dict_init,
+        }
         check_columns(self.candidates, "candidates", X)
         check_columns(self.dict_init, "dict_init", X)
         labels = labels_of(frames.get(config.kind)) if reset else self._labels
-        kept = read_keep(self.keep, labels, config.n_components)
+        given = (
+            np.shape(frames.get(config.kind, 0))
+            if reset and self.keep is not None
+            else ()
+        )
+        kept = read_keep(self.keep, labels, config.n_components, *given[:1])
         return replace(config, labels=labels, kept=kept)
 
     def _level_to_fall_back_on(self) -> int | None:
@@ -111,7 +121,7 @@ class BaseSelection(CallbackSupportMixin, FittedSelection):
                 "or set refine=False to accept this.",
                 stacklevel=stacklevel,
             )
-        coder = ALGORITHMS[self.transform_algorithm]
+        coder = ALGORITHMS[self._algorithm()]
         used = coder.takes_alpha and self.transform_alpha is None
         if self.alpha is not None and not (used or config.penalty.takes_alpha):
             warnings.warn(

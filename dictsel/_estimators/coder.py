@@ -10,16 +10,18 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from .._coding.algorithms import coding_of
+from .._coding.algorithms import ALGORITHMS, coding_of
 from .._coding.encoder import Coding, as_configured, check_room_for_codes
 from .._coding.products import with_products
 from .._couplings import coupling_of
 from .._problem import Problem, sparsity_level
 from .._samples import Samples
 from .._utils.arrays import check_atoms, check_columns, check_rows, check_samples, dense
+from .._utils.checks import check, one_of
 from ..constraints import Constraint
 from ..losses import SquaredError
 from .direct import transform_directly
+from .labels import by_label, labels_of
 from .mixin import CodingMixin
 from .parameters import check_parameters
 from .state import VersionedMixin, public, transaction
@@ -74,7 +76,7 @@ def sparse_encode(
         lasso's optimum. ``"threshold"`` and ``"lars"`` run in scikit-learn.
     n_nonzero_coefs : int, default=None
         The most non-zeros in a row, for OMP, ORMP and ``"lars"``. None means a tenth
-        of `n_features`, or no limit if `max_error` is set. The lasso and
+        of `n_features`, or no limit under `max_error` or `sum_to_one`. The lasso and
         ``"threshold"`` ignore it, with a warning.
     alpha : float or array-like of shape (n_components,), default=None
         The lasso's penalty, for all atoms or for each, or the threshold. None means 1.
@@ -126,7 +128,7 @@ def sparse_encode(
     atoms = check_atoms(dictionary, "dictionary", rows.shape)
     check_columns(dictionary, "dictionary", X)
     problem = Problem(
-        sparsity_level(atoms.shape),
+        sparsity_level(atoms.shape, fractions=sum_to_one),
         coupling_of(constraint),
         missing=allow_missing,
         positive=positive,
@@ -139,7 +141,7 @@ def sparse_encode(
         atoms.shape,
         n_nonzero_coefs=n_nonzero_coefs,
         max_error=max_error,
-        alpha=alpha,
+        alpha=by_label(alpha, "alpha", labels_of(dictionary)),
         max_iter=max_iter,
         init=init,
         verbose=verbose,
@@ -151,7 +153,13 @@ def sparse_encode(
             stacklevel=2,
         )
     check_room_for_codes(rows, len(atoms), sparse_output)
-    samples = Samples(rows, problem.coupling.read_blocks(blocks, rows.shape[0]), n_jobs)
+    samples = Samples(
+        rows,
+        problem.coupling.read_blocks(
+            by_label(blocks, "blocks", labels_of(X)), rows.shape[0]
+        ),
+        n_jobs,
+    )
     coding = with_products(coding, atoms, samples, gram, cov)
     return as_configured(coding.encode(atoms, samples, sparse_output).codes)
 
@@ -175,7 +183,7 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         lasso's optimum. ``"threshold"`` and ``"lars"`` run in scikit-learn.
     transform_n_nonzero_coefs : int, default=None
         The most non-zeros in a row, for OMP, ORMP and ``"lars"``. None means a tenth
-        of `n_features`, or no limit if `transform_max_error` is set.
+        of `n_features`, or no limit under `transform_max_error` or `sum_to_one`.
     transform_alpha : float or array-like of shape (n_components,), default=None
         The lasso's penalty, for all atoms or for each, or the threshold. None means 1.
         No effect on the others.
@@ -259,7 +267,10 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         return dense(check_rows(self.dictionary, "dictionary"))
 
     def _coding(self, shape: tuple[int, ...]) -> Coding:
-        coding = self._read_coding(shape, SquaredError(), self.transform_alpha)
+        alpha = by_label(
+            self.transform_alpha, "transform_alpha", labels_of(self.dictionary)
+        )
+        coding = self._read_coding(shape, SquaredError(), alpha)
         coding.problem.check_candidates(shape[0])
         return coding
 
@@ -268,6 +279,7 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
 
     def _read(self, X: Any, reset: bool) -> tuple[Any, NDArray[np.floating]]:
         check_parameters(vars(self))
+        check(self.transform_algorithm, "transform_algorithm", one_of(*ALGORITHMS))
         rows = check_samples(X)
         validate_data(self, X, reset=reset, skip_check_array=True)
         check_columns(self.dictionary, "dictionary", X)
@@ -302,7 +314,7 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         with transaction(self):
             rows, atoms = self._read(X, reset=True)
             problem = self._coding(atoms.shape).problem
-            samples = self._samples(rows, blocks, sample_weight)
+            samples = self._samples(rows, blocks, sample_weight, labels_of(X))
             samples.extent().check(problem, any_size=True)
             self._calibrate(samples, atoms)
         return self
@@ -326,7 +338,7 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         """
         codes = transform_directly(self, X, self.dictionary) if blocks is None else None
         if codes is None:
-            codes = self._code(*self._read(X, reset=False), blocks)
+            codes = self._code(*self._read(X, reset=False), blocks, labels_of(X))
         return codes
 
     def inverse_transform(self, X: ArrayLike) -> NDArray[np.floating]:

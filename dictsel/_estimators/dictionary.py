@@ -19,8 +19,8 @@ _PARAMETERS = """n_components : int, default=None
         The number k of atoms to choose. None means `n_features`.{method}
     n_nonzero_coefs : int, default=None
         The number s of atoms for each sample. It and `transform_n_nonzero_coefs` each
-        fall back on the other, and then on a tenth of `n_features`. It is clipped to
-        ``min(n_components, n_features)``.
+        fall back on the other, and then on a tenth of `n_features`, or under `sum_to_one` on
+        all atoms. It is clipped to ``min(n_components, n_features)``.
     candidates : array-like, "data", callable or "auto", default="auto"
         The atoms to choose from: an array of shape (n_candidates, n_features) with rows
         of any norm; ``"data"`` for the training rows; a function from X to such an
@@ -48,9 +48,10 @@ _PARAMETERS = """n_components : int, default=None
         Whether codes must be non-negative, in `fit` and in `transform`.
     positive_dict : bool, default=False
         Whether atoms must be non-negative. Signed candidates are then refused.
-    exchange : bool, default=False
+    exchange : bool or "auto", default="auto"
         Whether, after the rounds, chosen atoms give way to better candidates until none
-        does. It never raises the loss. Refused in `partial_fit`.
+        does. It never raises the loss. True is refused in `partial_fit`. ``"auto"`` makes only
+        the cheapest moves, where the default rule selects among similar candidates in `fit`.
     keep : list of indices or labels, or a mask, default=None
         Candidates that come first and stay: refinement does not move them either. Labels
         are those of a data frame's index. With automatic candidates, rows of `dict_init`.
@@ -98,9 +99,10 @@ _PARAMETERS = """n_components : int, default=None
         In `partial_fit`, the factor by which each new row discounts earlier ones: 0.999
         remembers about 1,000 rows. No effect in `fit`.
     pickle_rows : bool, default=False
-        Whether the pickle of a stream that refines holds the rows that it replays, and so
-        resumes to the bit. Otherwise statistics of the atoms stand for them.
-    transform_algorithm : str, default="omp"
+        Whether the pickle of a stream holds the rows that it would learn from again, and so
+        resumes to the bit.
+    transform_algorithm : str, default="auto"
+        ``"auto"`` is ``"omp"``, but ``"ormp_swap"`` where selected atoms are similar.
         ``"omp"`` adds the atom most correlated with the residual, and ``"ormp"`` the
         one that lowers the error most. ``"ormp_swap"`` improves on that by swaps, and
         ``"ormp_screened"`` saves time among thousands of atoms, at about OMP's error.
@@ -177,6 +179,8 @@ _PARAMETERS = """n_components : int, default=None
         the rows last learnt from.
     loss_ : Loss
         The loss, with its defaults set from the training data.
+    transform_algorithm_ : str
+        The algorithm that `transform` uses.
     n_components_ : int
         The number of atoms.
     n_iter_ : int
@@ -327,7 +331,7 @@ class SparseDictionarySelection(BaseSelection):
         allow_missing: bool = False,
         positive_code: bool = False,
         positive_dict: bool = False,
-        exchange: bool = False,
+        exchange: bool | str = "auto",
         keep: Any = None,
         min_gain: float = 0.0,
         normalize_atoms: bool = True,
@@ -343,7 +347,7 @@ class SparseDictionarySelection(BaseSelection):
         online_rate: float | str = "auto",
         forgetting: float = 1.0,
         pickle_rows: bool = False,
-        transform_algorithm: str = "omp",
+        transform_algorithm: str = "auto",
         transform_n_nonzero_coefs: int | None = None,
         transform_max_error: float | None = None,
         transform_alpha: float | ArrayLike | None = None,

@@ -21,7 +21,6 @@ from .parameters import check_parameters
 KNOWN_SETTINGS = 64  # A server has only a few.
 
 _NAMES = (
-    "transform_algorithm",
     "transform_n_nonzero_coefs",
     "transform_max_error",
     "transform_alpha",
@@ -48,7 +47,7 @@ def transform_directly(model: Any, X: Any, atoms: Any, n_nonzero: Any = None) ->
     if "feature_names_in_" in state or state.get("n_features_in_", width) != width:
         return None
     try:
-        direct = _direct(atoms.shape, n_nonzero, *_values(model))
+        direct = _direct(atoms.shape, model._algorithm(), n_nonzero, *_values(model))
     except TypeError:  # A value cannot be hashed, or is not allowed.
         return None
     codes = direct.encode(X, atoms) if direct and direct.takes(X) else None
@@ -56,16 +55,20 @@ def transform_directly(model: Any, X: Any, atoms: Any, n_nonzero: Any = None) ->
 
 
 @lru_cache(KNOWN_SETTINGS, typed=True)
-def _direct(shape: tuple[int, ...], n_nonzero: Any, *values: Any) -> Direct | None:
+def _direct(
+    shape: tuple[int, ...], algorithm: str, n_nonzero: Any, *values: Any
+) -> Direct | None:
     given = dict(zip(_NAMES, values, strict=True))
-    check_parameters(given | {"n_nonzero_coefs": n_nonzero})
-    if given["allow_missing"] or given["sum_to_one"]:
+    check_parameters(
+        given | {"n_nonzero_coefs": n_nonzero, "transform_algorithm": algorithm}
+    )
+    if algorithm == "auto" or given["allow_missing"] or given["sum_to_one"]:
         return None
     problem = Problem(
         sparsity_level(shape, n_nonzero), Free(), positive=given["positive_code"]
     )
     coding = coding_of(
-        given["transform_algorithm"],
+        algorithm,
         problem,
         shape,
         n_nonzero_coefs=given["transform_n_nonzero_coefs"],

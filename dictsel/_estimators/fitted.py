@@ -9,14 +9,18 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._coding.encoder import Coding
+from .._couplings import coupling_of
 from .._fit.buffer import Stream, fixed_for_stream
 from .._fit.config import Config, loss_of
 from .._fit.edits import checksum
 from .._fit.model import History, Model
+from .._problem import Problem
+from .._selection.plan import are_crowded
 from .._utils.arrays import check_atoms, check_columns, check_rows, check_samples, dense
 from ..constraints import MatroidSparsity
 from ..losses import Loss
 from .direct import transform_directly
+from .labels import by_label, labels_of
 from .mixin import CodingMixin
 from .parameters import check_parameters
 from .score import mean_log_likelihood
@@ -47,6 +51,8 @@ class FittedSelection(
         self._stream: Stream = stream
         self._fixed = fixed_for_stream(config)
         self._candidate_rows = model.rows
+        selected = not config.refine and config.problem.swappable
+        self._crowded = selected and are_crowded(model.components, config.problem)
 
     def _model(self) -> Model:
         history = History(self.n_iter_, self.loss_curve_, self.converged_)
@@ -90,6 +96,21 @@ class FittedSelection(
         return np.arange(self._count_candidates()) if rows is None else rows
 
     @property
+    def transform_algorithm_(self) -> str:
+        """The algorithm that `transform` uses."""
+        check_is_fitted(self, "components_")
+        return self._algorithm()
+
+    def _algorithm(self) -> str:
+        if not isinstance(name := self.transform_algorithm, str) or name != "auto":
+            return name
+        if not vars(self).get("_crowded"):
+            return "omp"
+        # The loss or the constraint may have been set since the fit.
+        problem = Problem(1, coupling_of(self.constraint), loss_of(self.loss))
+        return "ormp_swap" if problem.swappable else "omp"
+
+    @property
     def loss_(self) -> Loss:
         """The loss, with its defaults set from the training data."""
         check_is_fitted(self, "components_")
@@ -105,6 +126,8 @@ class FittedSelection(
 
     def _coding(self, shape: tuple[int, ...]) -> Coding:
         alpha = self.alpha if self.transform_alpha is None else self.transform_alpha
+        if hasattr(alpha, "index") and hasattr(self, "selected_labels_"):
+            alpha = by_label(alpha, "transform_alpha", self.selected_labels_)
         ids = getattr(self, "selected_indices_", None)
         if ids is not None and len(ids) != shape[0]:
             if isinstance(self.constraint, MatroidSparsity):
@@ -160,7 +183,9 @@ class FittedSelection(
             atoms = getattr(self, "components_", None)
             codes = transform_directly(self, X, atoms, self.n_nonzero_coefs)
         if codes is None:
-            codes = self._code(self._check_fitted_samples(X), self._atoms(), blocks)
+            codes = self._code(
+                self._check_fitted_samples(X), self._atoms(), blocks, labels_of(X)
+            )
         return codes
 
     def inverse_transform(self, X: ArrayLike) -> NDArray[np.floating]:
@@ -209,7 +234,9 @@ class FittedSelection(
             Higher is better.
         """
         samples, atoms = (
-            self._samples(self._check_fitted_samples(X), blocks, sample_weight),
+            self._samples(
+                self._check_fitted_samples(X), blocks, sample_weight, labels_of(X)
+            ),
             self._atoms(),
         )
         return mean_log_likelihood(samples, atoms, self._priced_coding(atoms))

@@ -47,15 +47,9 @@ _FIXED_SINCE_FORMAT_1: State = {
 def stored_state(attributes: State) -> State:
     """Give what a pickle holds of an estimator's attributes."""
     state = {**attributes, "_format_version": FORMAT_VERSION}
-    stream = state.get("_stream")
-    if (
-        stream is not None
-        and stream.replay is not None
-        and not state.get("pickle_rows")
-    ):
-        replay, state["_learnt"] = stream.replay.released(state["_learnt"])
-        state["_stream"] = replace(
-            stream, replay=replay, recent=stream.recent[:0].copy()
+    if state.get("_stream") is not None and not state.get("pickle_rows"):
+        state["_stream"], state["_learnt"] = state["_stream"].without_rows(
+            state["_learnt"]
         )
     for name, (store, _) in _PARTS.items():
         if state.get(name) is not None:
@@ -212,6 +206,7 @@ def _from_format_2(state: State, kind: type) -> State:
     if "_stream" in state:
         refined = state["_fixed"]["refine"]
         state["loss_curve_"], state["converged_"] = np.zeros(0), not refined
+        state["_crowded"] = False
         state["_checksum"] = checksum(state["components_"])
         refiner, stream = state.pop("_refiner"), state["_stream"]
         state["_learnt"] = refiner and _learnt_of(refiner, stream, state["_scale"])

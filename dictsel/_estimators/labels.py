@@ -1,4 +1,4 @@
-"""The row labels of data frames of candidates, and ``keep``, which may use them."""
+"""The row labels of data frames, and the arguments that may use them."""
 
 from typing import Any
 
@@ -14,15 +14,44 @@ def labels_of(candidates: Any) -> NDArray[Any] | None:
     return np.array(candidates.index) if framed else None
 
 
+def by_label(values: Any, name: str, labels: NDArray[Any] | None) -> Any:
+    """Give a Series's values in the order of some labels, and anything else as it is.
+
+    A Series may have further labels. One with the default index, which lacks some of the
+    labels, is matched by position.
+    """
+    if labels is None or not (hasattr(values, "reindex") and np.ndim(values) == 1):
+        return values
+    index = values.index
+    if len(index) == len(labels) and (np.asarray(index) == labels).all():
+        return values
+    if index.is_unique and (places := index.get_indexer(labels)).min() >= 0:
+        return values.iloc[places]
+    if np.array_equal(index, np.arange(len(index))):
+        return values
+    raise ValueError(
+        f"{name} is a Series, and is matched by label, but its index repeats a label or lacks "
+        f"one. Give it those of the data frame, or pass {name}.to_numpy() to match by position."
+    )
+
+
 def read_keep(
-    keep: Any, labels: NDArray[Any] | None, n_components: int
+    keep: Any,
+    labels: NDArray[Any] | None,
+    n_components: int,
+    n_candidates: int | None = None,
 ) -> tuple[int, ...]:
     """Turn ``keep`` into positions among the candidates."""
     if keep is None:
         return ()
     entries = list(keep) if np.iterable(keep) and not isinstance(keep, str) else [keep]
     if entries and all(map(FLAG.test, entries)):
-        positions = np.flatnonzero(entries).tolist()
+        if n_candidates not in (None, len(entries)):
+            raise ValueError(
+                f"keep is a mask of {len(entries)} entries, for {n_candidates} candidates."
+            )
+        mask = by_label(keep, "keep", labels) if hasattr(keep, "reindex") else entries
+        positions = np.flatnonzero(mask).tolist()
     else:
         positions = [_position(entry, labels) for entry in entries]
     if len(set(positions)) < len(positions) or len(positions) > n_components:
@@ -34,7 +63,7 @@ def read_keep(
 
 
 def _position(entry: Any, labels: NDArray[Any] | None) -> int:
-    listed = [] if labels is None else labels.tolist()
+    listed = [] if labels is None else list(labels)
     readings = {i for i, label in enumerate(listed) if label == entry}
     if at_least(0).test(entry) and (not readings or entry < len(listed)):
         readings.add(int(entry))

@@ -17,6 +17,7 @@ from .._samples import Samples, check_weights
 from .._utils.arrays import check_samples
 from ..losses import Loss
 from .columns import as_columns, check_room_for_columns, from_columns
+from .labels import by_label
 from .parameters import check_parameters
 from .prepared import PreparedCoder, prepared
 from .state import transaction
@@ -81,6 +82,10 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         atoms = self._atoms()
         return prepared(self, atoms, self._priced_coding(atoms))
 
+    def _algorithm(self) -> str:
+        """Give the name of the algorithm that `transform` uses."""
+        return self.transform_algorithm
+
     def _given_atoms(self) -> Any:
         """Give the parameter that may be a data frame of atoms, whose columns X must match."""
         raise NotImplementedError
@@ -120,7 +125,7 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
             self.sum_to_one,
         )
         return coding_of(
-            self.transform_algorithm,
+            self._algorithm(),
             problem,
             shape,
             n_nonzero_coefs=self.transform_n_nonzero_coefs,
@@ -130,8 +135,15 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
             max_iter=self.transform_max_iter,
         )
 
-    def _samples(self, X: Any, blocks: Any = None, weights: Any = None) -> Samples:
-        """Join checked rows to their blocks, their weights and the model's threads."""
+    def _samples(
+        self, X: Any, blocks: Any = None, weights: Any = None, labels: Any = None
+    ) -> Samples:
+        """Join checked rows to their blocks, their weights and the model's threads.
+
+        Those are matched to the rows' `labels`, if both have any.
+        """
+        blocks = by_label(blocks, "blocks", labels)
+        weights = by_label(weights, "sample_weight", labels)
         coupling, n_rows = coupling_of(self.constraint), X.shape[0]
         numbers = coupling.read_blocks(blocks, n_rows)
         samples = Samples(
@@ -150,11 +162,15 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         """Give the coding of `transform`, with the price that `fit` found."""
         return self._coding(atoms.shape).priced_from(getattr(self, "_prices", None))
 
-    def _code(self, X: Any, atoms: NDArray[np.floating], blocks: Any) -> Any:
+    def _code(
+        self, X: Any, atoms: NDArray[np.floating], blocks: Any, labels: Any = None
+    ) -> Any:
         """Give what `transform` does, for checked rows."""
         k, coding = len(atoms), self._priced_coding(atoms)
         self._check_room(X, k)
-        codes = coding.encode(atoms, self._samples(X, blocks), self.sparse_output).codes
+        codes = coding.encode(
+            atoms, self._samples(X, blocks, None, labels), self.sparse_output
+        ).codes
         return as_columns(codes, self.split_sign)
 
     def _rebuild(self, codes: Any, dictionary: NDArray[np.floating]) -> NDArray[Any]:

@@ -63,12 +63,14 @@ ALLOWED = {
     ),
     "max_iter": at_least(0) | NONE,
     "transform_max_iter": at_least(0),
-    **dict.fromkeys(["algorithm", "transform_algorithm"], one_of(*ALGORITHMS)),
+    "algorithm": one_of(*ALGORITHMS),
+    "transform_algorithm": one_of("auto", *ALGORITHMS),
+    "exchange": one_of("auto") | FLAG,
     **dict.fromkeys(["alpha", "transform_alpha"], NON_NEGATIVE | NONE | ARRAY),
     **dict.fromkeys(["max_error", "transform_max_error"], NON_NEGATIVE | NONE),
     **dict.fromkeys(
         ["allow_missing", "sparse_output", "split_sign", "shuffle", "warm_start"]
-        + ["exchange", "normalize_atoms", "sum_to_one", "pickle_rows"]
+        + ["normalize_atoms", "sum_to_one", "pickle_rows"]
         + ["positive", "positive_code", "positive_dict"],
         FLAG,
     ),

@@ -20,6 +20,7 @@ from .._utils.arrays import check_columns, check_samples, columns_of
 from .._utils.rows import read_only
 from .columns import as_columns, check_room_for_columns, from_columns
 from .formats import State, restored_state, stored_state
+from .labels import by_label, labels_of
 from .state import public
 
 
@@ -87,7 +88,9 @@ class PreparedCoder:
         if codes is None:
             rows, atoms = self._check(X), state["atoms"]
             check_room_for_columns(rows, len(atoms), split_sign, sparse_output)
-            numbers = coding.problem.coupling.read_blocks(blocks, rows.shape[0])
+            numbers = coding.problem.coupling.read_blocks(
+                by_label(blocks, "blocks", labels_of(X)), rows.shape[0]
+            )
             samples = Samples(rows, numbers, state["n_jobs"])
             codes = coding.encode(atoms, samples, sparse_output).codes
         return as_columns(codes, split_sign)

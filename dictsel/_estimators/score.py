@@ -99,7 +99,8 @@ def _densities(
     d, unit = known.sum(axis=1), np.ones(len(rows))
     if loss._quadratic:
         # The coder takes rows whose squares would overflow or vanish.
-        unit = np.fmax.reduce(np.abs(rows), axis=1, initial=np.finfo(float).tiny)
+        unit = np.fmax.reduce(np.abs(rows), axis=1, initial=0)
+        unit[unit == 0] = 1
         rows, sums = rows / unit[:, None], sums / unit[:, None]
     energy = 2 * row_losses(loss, rows, np.zeros_like(sums))
     left = 2 * row_losses(loss, rows, sums)

@@ -32,6 +32,8 @@ SCATTER_COPIES, MAX_SPAN_FEATURES = 3, 4096
 N_NEIGHBOURS, NEAR = 2, 0.98
 # A sweep that gains less than this share is the last, since it costs many passes.
 LEAST_SWEEP_GAIN = 2e-3
+# A span must save this share of the energy outside it, to repay coding all rows unasked.
+SPAN_SHARE = 0.1
 # Each chunk of rows has a table of its own. Threads want many, and memory wants few.
 MAX_CHUNKS, TABLE_ENTRIES = 16, 2**24
 
@@ -58,27 +60,49 @@ class Exchange:
     def __init__(
         self, samples: Samples, pool: NDArray[np.float64], plan: Plan, least_gain: float
     ) -> None:
-        self.samples, self.pool, self.plan, self.least_gain = (
-            samples,
-            pool,
-            plan,
-            least_gain,
-        )
-        (n_rows, d), entries = samples.shape, (plan.n_components + 1) * len(pool)
-        n_chunks = int(np.clip(TABLE_ENTRIES // entries, 2, MAX_CHUNKS))
-        k = plan.n_components
-        self.tries_spans = d <= max(MAX_SPAN_FEATURES, n_rows)
-        self.tries_neighbours = True
-        few = k <= MAX_SPAN_ATOMS or least_gain > 0  # Atoms may be dropped.
+        self.samples, self.pool, self.plan = samples, pool, plan
+        self.least_gain, self.tries_neighbours = least_gain, True
+        self.tries_spans = samples.shape[1] <= max(MAX_SPAN_FEATURES, samples.shape[0])
+        self.n_entries = (plan.n_components + 1) * len(pool)
+        self.n_chunks = int(np.clip(TABLE_ENTRIES // self.n_entries, 2, MAX_CHUNKS))
+
+    def check_room(self) -> None:
+        """Refuse an exchange that cannot fit in memory."""
+        (n_rows, d), pool = self.samples.shape, self.pool
+        few = (
+            self.plan.n_components <= MAX_SPAN_ATOMS or self.least_gain > 0
+        )  # Some may go.
         spans = (self.tries_spans and few) * (SCATTER_COPIES * d * d + 5 * pool.size)
+        tables = (self.n_chunks + 3) * self.n_entries
         check_memory(
-            8.0 * (n_rows * d + (n_chunks + 3) * entries + 7 * pool.size + spans)
-            + scratch_bytes(samples.shape),
+            8.0 * (n_rows * d + tables + 7 * pool.size + spans)
+            + scratch_bytes((n_rows, d)),
             "Lower n_components or the number of candidates, or set exchange=False.",
         )
-        self.chunks = Blocks.of(n_rows).chunks(max(BATCH_ROWS, -(-n_rows // n_chunks)))
-        self.X = take(samples.X, slice(None), samples.dtype)
-        self.searchable = Searchable(pool, plan.problem, plan.ids)
+
+    def repays(self, indices: NDArray[np.intp]) -> bool:
+        """Tell whether to run at all."""
+        return True
+
+    def moves(self) -> list[Callable[[Fit, float], Fit]]:
+        """Give the moves to try in each pass, the cheapest first."""
+        return [self._by_span, self._by_pairs, self._by_recoding, self._by_neighbours]
+
+    @cached_property
+    def X(self) -> NDArray[np.floating]:
+        """All rows."""
+        return take(self.samples.X, slice(None), self.samples.dtype)
+
+    @cached_property
+    def searchable(self) -> Searchable:
+        """The pool, ready for the table of exchanges."""
+        return Searchable(self.pool, self.plan.problem, self.plan.ids)
+
+    @cached_property
+    def chunks(self) -> NDArray[np.intp]:
+        """The bounds of the rows that share a table."""
+        n_rows = self.samples.shape[0]
+        return Blocks.of(n_rows).chunks(max(BATCH_ROWS, -(-n_rows // self.n_chunks)))
 
     def run(
         self,
@@ -95,14 +119,8 @@ class Exchange:
             losses.append(fit.loss)
             on_pass(fit.indices, fit.loss)
             bar = fit.loss * (1 - LEAST_GAIN)
-            moves = (
-                self._by_span,
-                self._by_pairs,
-                self._by_recoding,
-                self._by_neighbours,
-            )
             better = next(
-                (f for move in moves if (f := move(fit, bar)).loss < bar), None
+                (f for move in self.moves() if (f := move(fit, bar)).loss < bar), None
             )
             if better is None:
                 usage = count_usage(
@@ -162,28 +180,36 @@ class Exchange:
         return fit
 
     def _by_span(self, fit: Fit, bar: float) -> Fit:
-        k, plan = len(fit.indices), self.plan
-        if not self.tries_spans or k > MAX_SPAN_ATOMS or k >= plan.candidates.shape[1]:
-            return fit
-        indices = best_span(
-            self._scatter, plan.candidates, fit.indices, plan.distinct, len(plan.kept)
-        )
+        indices = self._best_span(fit.indices)[0]
         return (
             fit
             if (indices == fit.indices).all()
             else self._with(fit, indices, afresh=True)
         )
 
+    def _best_span(self, indices: NDArray[np.intp]) -> tuple[NDArray[np.intp], float]:
+        """Give atoms whose span holds more of the rows, and the share of the rest saved."""
+        k, plan = len(indices), self.plan
+        if not self.tries_spans or k > MAX_SPAN_ATOMS or k >= plan.candidates.shape[1]:
+            return indices, 0.0
+        return best_span(
+            self._scatter, plan.candidates, indices, plan.distinct, len(plan.kept)
+        )
+
     @cached_property
     def _scatter(self) -> NDArray[np.float64]:
         """X' X by the weights, with each entry a mean over the rows that know it."""
+        X, total = self.samples.X, self.samples.counts.sum()
         products, shares = np.zeros((2, *self.plan.candidates.shape[1:] * 2))
-        for slab in slabs(self.X):
-            rows = self.plan.read(self.X, slab).astype(np.float64)
+        for slab in slabs(X):
+            rows = self.plan.read(X, slab).astype(np.float64)
             known, counts = ~np.isnan(rows), self.samples.counts[slab, None]
-            rows[~known] = 0
+            if self.plan.problem.missing:
+                rows[~known] = 0
+                shares += (counts * known).T @ known
             products += (counts * rows).T @ rows
-            shares += (counts * known).T @ known
+        if not self.plan.problem.missing:
+            return products / total
         return np.divide(products, shares, out=products, where=shares > 0)
 
     def _table(self, fit: Fit) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -266,3 +292,22 @@ class Exchange:
                 break
             fit = trial
         return fit
+
+
+class SpanExchange(Exchange):
+    """Makes only the moves by spans, which need no more than X' X until one is found."""
+
+    def check_room(self) -> None:
+        """Refuse nothing: the rounds need more."""
+
+    def repays(self, indices: NDArray[np.intp]) -> bool:
+        """Tell whether another span would hold much more, or atoms may have to be dropped.
+
+        Under a sign rule, the rounds' supports can lag far behind fresh codes.
+        """
+        always = self.least_gain > 0 or self.plan.problem.positive
+        return always or self._best_span(indices)[1] > SPAN_SHARE
+
+    def moves(self) -> list[Callable[[Fit, float], Fit]]:
+        """Give that move."""
+        return [self._by_span]

@@ -19,14 +19,16 @@ def best_span(
     chosen: NDArray[np.intp],
     allowed: NDArray[np.bool_],
     n_kept: int,
-) -> NDArray[np.intp]:
+) -> tuple[NDArray[np.intp], float]:
     """Make the best swap until none lowers the energy outside the span, given X' X.
+
+    Gives the atoms, and the share of that energy which they save.
 
     Let u_j be the unit vector by which atom j leaves the span of the others, and p a
     candidate's part outside the span of all. In place of j, the candidate brings the
     direction p + (a . u_j) u_j, and the span gains the energy along that, less that along u_j.
     """
-    chosen, scattered = chosen.copy(), candidates @ scatter
+    chosen, scattered, lefts = chosen.copy(), candidates @ scatter, []
     for _ in range(SWAPS_AN_ATOM * len(chosen)):
         basis, triangle = np.linalg.qr(candidates[chosen].T)
         duals = unit_rows(np.linalg.pinv(triangle) @ basis.T)[0]
@@ -46,7 +48,8 @@ def best_span(
         gains = np.divide(energy, norms, out=np.zeros_like(energy), where=usable) - held
         slot, atom = np.unravel_index(gains.argmax(), gains.shape)
         left = np.trace(scatter) - np.sum(scattered_basis * basis.T)
+        lefts.append(max(left, ROUNDING * np.trace(scatter)))
         if gains[slot, atom] <= LEAST_GAIN * abs(left) + ROUNDING * np.trace(scatter):
             break
         chosen[slot] = atom
-    return chosen
+    return chosen, float(1 - lefts[-1] / lefts[0]) if lefts[0] else 0.0

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._learning.replay import Replay
+from .._learning.step import Learnt
 from .._samples import Held, Samples, n_repeated
 from .._utils.rows import slabs, spread, take
 from .config import Config
@@ -98,6 +99,18 @@ class Stream:
         )
         return replace(self, recent=rows[-n_rows:])
 
+    def without_rows(self, learnt: Learnt | None) -> tuple[Stream, Learnt | None]:
+        """Give the state less the rows that are only an aid, for a pickle."""
+        stream = replace(self, recent=self.recent[:0].copy(), first=None)
+        if (
+            self.phase is Phase.YOUNG
+        ):  # It could not start again from a part of its rows.
+            stream = replace(stream, phase=Phase.SELECTING)
+        if self.replay is not None and learnt is not None:
+            replay, learnt = self.replay.released(learnt)
+            stream = replace(stream, replay=replay)
+        return stream, learnt
+
     def joined_by(self, *parts: Held) -> Stream:
         """Let more rows wait."""
         return replace(self, waiting=self.waiting.joined(*parts))
@@ -136,9 +149,9 @@ def fixed_for_stream(config: Config) -> dict[str, Any]:
         "candidates": config.kind,
         "method": config.method.name,
         "refine": config.refine,
+        "sum_to_one": config.problem.fractions,  # Before the settings that it implies.
         "positive_code": bool(config.problem.positive),
         "positive_dict": config.positive_dict,
-        "sum_to_one": config.problem.fractions,
         "normalize_atoms": not config.own_units,
         "keep": config.kept,
         "max_candidates": config.max_candidates,

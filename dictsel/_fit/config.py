@@ -83,6 +83,7 @@ class Config:
     own_units: bool  # Whether candidates and atoms keep the norms that they were given.
     min_gain: float
     exchange: bool
+    may_exchange: bool  # Whether to exchange spans, if the candidates are crowded.
     max_candidates: int | None
     labels: NDArray[Any] | None = None  # Those of the user's atoms, if a data frame.
     kept: tuple[int, ...] = ()  # The candidates that come first and stay.
@@ -110,7 +111,8 @@ class Config:
         )
         method = METHODS[e.method](e.smoothness)
         method.check(problem)
-        if e.exchange:
+        undecided = isinstance(e.exchange, str)
+        if exchange := not undecided and bool(e.exchange):
             method.check_exchange(problem)
 
         automatic = isinstance(e.candidates, str) and e.candidates == "auto"
@@ -166,7 +168,8 @@ class Config:
             penalty,
             own_units,
             float(e.min_gain),
-            bool(e.exchange),
+            exchange,
+            undecided and problem.swappable and not (method.literal or refine),
             _pool_size(e, k),
         )
 

@@ -1,6 +1,6 @@
 """Exemplar selection from a pool of at most ``max_candidates`` training rows.
 
-Each row has a random priority that follows from its number alone. The rows of highest
+Each row has a random priority that follows from its number and its weight. The rows of highest
 priority are a fair draw from all rows so far, however they were cut into batches.
 """
 
@@ -32,7 +32,8 @@ def fit_pooled(
 ) -> tuple[Model, Stream]:
     """Draw the pool, and select from it on all rows."""
     samples.extent().check(config.problem)
-    numbers = _ranked(_usable(samples), seed, 1.0)
+    usable = _usable(samples)
+    numbers = _ranked(usable, samples.counts[usable], seed, 1.0)
     rows = _pool_rows(_kept_rows(samples, config), numbers, config)
     model = _fit(samples, samples.take(rows), rows, config.kept, config, seed, progress)
     stream = Stream.after_fit(model, samples, config, seed)
@@ -47,9 +48,11 @@ def advance_pooled(
 ) -> tuple[Model, Stream]:
     """Let a batch into the held rows. If enough are new, renew the pool and select afresh."""
     seed, size = stream.seed, _n_held(config)
-    fresh = _ranked(n_seen + _usable(samples), seed, config.forgetting)[:size] - n_seen
+    usable = _usable(samples)
+    fresh = _ranked(n_seen + usable, samples.counts[usable], seed, config.forgetting)
+    fresh = fresh[:size] - n_seen
     held = stream.waiting.joined(_held(samples, np.sort(fresh), n_seen))
-    numbers = _ranked(held.blocks, seed, config.forgetting)[:size]
+    numbers = _ranked(held.blocks, held.weights, seed, config.forgetting)[:size]
     held = held.part(np.searchsorted(held.blocks, np.sort(numbers)))
     stream = replace(stream.matured(config), waiting=held)
     if model is None:
@@ -120,9 +123,16 @@ def _pool_rows(
 
 
 def _ranked(
-    numbers: NDArray[np.intp], seed: int, forgetting: float
+    numbers: NDArray[np.intp],
+    weights: NDArray[np.float64],
+    seed: int,
+    forgetting: float,
 ) -> NDArray[np.intp]:
-    """Sort rows by priority. Gumbel noise makes that a draw by what is left of each."""
+    """Sort rows by priority. Gumbel noise makes that a draw by what is left of each weight."""
     hashed = murmurhash3_32((numbers % 2**31).astype(np.int32), seed, positive=True)
     gumbel = -np.log(-np.log((hashed + 0.5) / 2**32))
-    return numbers[np.argsort(numbers * np.log(forgetting) - gumbel, kind="stable")]
+    return numbers[
+        np.argsort(
+            numbers * np.log(forgetting) - np.log(weights) - gumbel, kind="stable"
+        )
+    ]

@@ -91,11 +91,7 @@ class Model:
 
     def caught_up(self, samples: Samples, config: Config, plan: Plan) -> Model:
         """End on the loss and usage of fresh codes, if the rounds' supports lag behind."""
-        if (
-            config.refine
-            or config.exchange
-            or not plan.method.skips_swaps(plan.problem)
-        ):
+        if config.refine or not plan.method.skips_swaps(plan.problem):
             return self
         usage, loss = self.usage_and_loss(samples, config)
         if loss >= self.errors[-1] * (1 - LAG * np.sign(self.errors[-1])):

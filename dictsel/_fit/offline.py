@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._exchange.search import Exchange
+from .._exchange.search import Exchange, SpanExchange
 from .._learning.batches import Source
 from .._learning.descent import descend
 from .._learning.restarts import best_of_restarts
@@ -135,6 +135,12 @@ def _selected(
     plan, least_gain = config.plan(pool, dtype), 0.0
     if config.min_gain:
         least_gain = config.min_gain * sum(samples.map(_zero_loss, config.problem.loss))
+    search = None
+    if config.exchange or (config.may_exchange and plan.crowded):
+        search = (Exchange if config.exchange else SpanExchange)(
+            samples, pool, plan, least_gain
+        )
+        search.check_room()
     with samples.shards(plan.shard, work) as shards:
         (indices, errors, scores), usage = select(
             shards,
@@ -142,26 +148,25 @@ def _selected(
             lambda atom, loss: progress.chose(pool, atom, loss),
             least_gain,
         )
-        supports = shards.supports() if config.exchange else None
+        supports = shards.supports() if search else None
     del shards  # What follows may need their memory.
-    usage = usage[indices]
-    if supports is not None:
-        search = Exchange(samples, pool, plan, least_gain)
-        found = search.run(
+    usage, exchanged = usage[indices], False
+    if search and (exchanged := search.repays(indices)):
+        assert supports is not None
+        indices, usage, losses = search.run(
             indices,
             supports,
             errors[-1],
             lambda at, loss: progress.exchanged(pool[at], loss),
         )
-        indices, usage, errors = (
-            found.indices,
-            found.usage,
-            np.append(errors, found.losses),
-        )
+        errors = np.append(errors, losses)
+        # A stream carries on from these atoms, and not from those of the rounds.
+        slots = np.arange(min(len(scores), len(indices)))
+        scores[slots, indices[slots]] = scores[slots].max(axis=1)
     resumable = config.method.online and len(indices) == config.n_components
     experts = Experts.after(scores) if resumable else None
     model = Model(pool[indices], pool, indices, errors, usage, scale, experts)
-    return model.caught_up(samples, config, plan)
+    return model if exchanged else model.caught_up(samples, config, plan)
 
 
 def _zero_loss(samples: Samples, loss: Loss) -> float:

@@ -17,10 +17,6 @@ from .pool import named_candidates
 from .progress import Progress
 from .refining import refine, scale_of
 
-# The rounds cost much the same for few rows as for many. So under the leader policy rows
-# wait until they are this share of those learnt, or this many.
-GATHERED_SHARE = 1 / 8
-GATHERED_ROWS = 1024
 REPLAY_WORK = 100.0  # A row's multiply-adds for each candidate, beside its product.
 
 
@@ -37,44 +33,35 @@ def advance(
         return refine(model, stream, samples, config, n_seen, extent.missing)
     if stream.phase is Phase.WARMING:
         return _warm_up(model, stream, samples, config, n_seen)
-    return _gather_and_select(model, stream, samples, config, n_seen)
+    return _follow(model, stream, samples, config, n_seen)
 
 
-def _gather_and_select(
+def _follow(
     model: Model | None, stream: Stream, samples: Samples, config: Config, n_seen: int
 ) -> tuple[Model, Stream]:
-    """Let a small batch wait if it may, and show a large one to the experts as it is."""
-    gathers = config.online_policy == "leader" and config.problem.coupling.independent
-    n_rows = n_repeated(samples.counts)
+    """Show a batch to the experts. Once, they start again from all the first rows."""
+    if (
+        model is not None and stream.waiting.n_rows
+    ):  # Only an older release let rows wait.
+        waiting, stream = stream.waiting, stream.without(stream.waiting.n_rows)
+        rows = waiting.as_samples(samples, config.problem)
+        model, stream = _select(model, stream, rows, config, int(waiting.blocks[0]))
     if (first := stream.first) is not None:
-        if not (gathers and config.forgetting == 1 and n_rows < FIRST_ROWS):
+        leads = config.online_policy == "leader" and config.problem.coupling.independent
+        if not (
+            leads and config.forgetting == 1 and n_repeated(samples.counts) < FIRST_ROWS
+        ):
             stream = stream.matured(config)
         else:
             first = first.joined(*parts(samples, n_seen))
             stream = replace(stream, first=first)
             if model is not None and n_repeated(first.weights) >= FIRST_ROWS:
-                stream = replace(stream.matured(config), waiting=first, n_learnt=0.0)
-                return _select_on_waiting(
-                    replace(model, experts=None), stream, samples, config
+                model, stream = (
+                    replace(model, experts=None),
+                    replace(stream.matured(config), n_learnt=0.0),
                 )
-
-    quota = gathers * min(GATHERED_SHARE * stream.n_learnt, GATHERED_ROWS)
-    if model is not None and n_rows < quota:
-        stream = stream.joined_by(*parts(samples, n_seen))
-        if n_repeated(stream.waiting.weights) < quota:
-            return model, stream
-        return _select_on_waiting(model, stream, samples, config)
-    if model is not None and stream.waiting.n_rows:
-        model, stream = _select_on_waiting(model, stream, samples, config)
+                samples = first.as_samples(samples, config.problem)
     return _select(model, stream, samples, config, n_seen)
-
-
-def _select_on_waiting(
-    model: Model, stream: Stream, samples: Samples, config: Config
-) -> tuple[Model, Stream]:
-    waiting = stream.waiting
-    samples, place = waiting.as_samples(samples, config.problem), int(waiting.blocks[0])
-    return _select(model, stream.without(waiting.n_rows), samples, config, place)
 
 
 def _select(

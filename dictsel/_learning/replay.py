@@ -189,7 +189,7 @@ def _review(
     n_steps = objective.settings.round_steps
     n_passes = replay.credit // (n_steps * size) * n_steps * size / source.n_rows
     schedule = Schedule(
-        n_passes, objective.settings.clear_change / n_steps, 1, True, size, final=False
+        n_passes, objective.settings.worthwhile / n_steps, 1, True, size, final=False
     )
     found = descend(Trainer(learnt, source, objective), schedule)
     weight = old_weight + new_weight

@@ -1,8 +1,9 @@
-"""Two more starts, for rows of low rank. Learning runs again from one that is within reach.
+"""More starts, for rows of low rank, on which the steps can end in a poor local minimum.
 
 Where about s directions hold all but the noise, the steps fit that noise with atoms so alike
 that a pursuit wastes picks, and the principal axes do better. Where rows are mixtures of
-similar sources, the sources do better, and the purest rows are near them.
+similar sources, the sources do better. And a faint direction may find no atom, since it gains
+only once all others have made way for it.
 """
 
 from __future__ import annotations
@@ -36,52 +37,94 @@ def best_of_restarts(
     low = 0 < 2 * min(found.curve) < settings.low_rank * source.size**2
     if not (found.converged and enough and low and is_free(objective, shape)):
         return found
-    rows = drawn_rows(source, settings.step_rows(shape), objective)
-    sample = source.sample(2 * settings.step_rows(shape))
-
-    def losses(atoms: NDArray[np.float64]) -> NDArray[np.float64]:
-        trainer = Trainer(Learnt.at(atoms, heat=0), source, objective)
-        return np.array([trainer.measure(sample, turn) for turn in (0, -1)])
-
-    least = losses(found.learnt.result)
-
-    def run_from(atoms: NDArray[np.float64], heat: float, objective: Objective) -> None:
-        nonlocal found, least
-        other = descend(
-            Trainer(Learnt.at(atoms, heat), source, objective), schedule
-        ).learnt
-        if (left := losses(other.result)) @ (settings.omp_share, 1) < least @ (
-            settings.omp_share,
-            1,
-        ):
-            other = replace(other, n_steps=found.learnt.n_steps)
-            found, least = (
-                found._replace(learnt=other, curve=[*found.curve, left[0]]),
-                left,
-            )
-
+    restarts = Restarts(found, source, objective, schedule)
+    signed = not (objective.problem.positive or objective.positive_dict)
     axes = found.learnt.result
-    if not (objective.problem.positive or objective.positive_dict):
-        leading = principal_axes(rows, shape[0])
+    if signed:
+        leading = principal_axes(restarts.rows, shape[0])
         axes[: len(leading)] = leading
-        if losses(axes)[0] < least[0]:
-            run_from(axes, 0, objective)
-            return found
-    if not are_mixtures(rows, settings):
-        return found
-    # A faint row has an extreme direction by its noise alone.
-    rows, sizes = unit_rows(rows)
-    rows *= np.minimum(sizes / np.median(sizes), 1)[:, None]
-    pure = within_signs(rows[purest(rows, shape[0])], objective)
-    if len(pure) == shape[0] and losses(pure)[1] <= settings.reach * least[1]:
-        run_from(
-            pushed_outward(pure, source, objective),
-            0,
-            replace(objective, turns=(ORMP,)),
+    if signed and restarts.losses(axes)[0] < restarts.least[0]:
+        restarts.run_from(axes, objective)
+    elif are_mixtures(restarts.rows, settings):
+        restarts.seek_sources(axes)
+    while signed and restarts.seek_faint_directions():
+        pass
+    return restarts.found
+
+
+class Restarts:
+    """Keeps the best of several descents, by the losses of OMP and ORMP on one sample."""
+
+    def __init__(
+        self, found: Outcome, source: Source, objective: Objective, schedule: Schedule
+    ) -> None:
+        self.found, self.source, self.objective = found, source, objective
+        self.schedule, self.settings = schedule, objective.settings
+        n_rows = self.settings.step_rows(found.learnt.atoms.shape)
+        self.rows, self.sample = (
+            drawn_rows(source, n_rows, objective),
+            source.sample(2 * n_rows),
         )
-    else:
-        run_from(pushed_outward(axes, source, objective), 1, objective)
-    return found
+        self.least = self.losses(found.learnt.result)
+
+    def losses(self, atoms: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Give those two losses."""
+        trainer = Trainer(Learnt.at(atoms, heat=0), self.source, self.objective)
+        return np.array([trainer.measure(self.sample, turn) for turn in (0, -1)])
+
+    def run_from(
+        self, atoms: NDArray[np.float64], objective: Objective, heat: float = 0
+    ) -> bool:
+        """Learn from other atoms, and tell whether that has gained much."""
+        trainer = Trainer(Learnt.at(atoms, heat), self.source, objective)
+        other, found = descend(trainer, self.schedule).learnt, self.found
+        left, weights = self.losses(other.result), (self.settings.omp_share, 1)
+        before, after = self.least @ weights, left @ weights
+        if after < before:
+            other = replace(other, n_steps=found.learnt.n_steps)
+            self.found = found._replace(learnt=other, curve=[*found.curve, left[0]])
+            self.least = left
+        return bool(after < (1 - self.settings.worthwhile) * before)
+
+    def seek_sources(self, axes: NDArray[np.float64]) -> None:
+        """Push the purest rows outward if they are near the sources, and else the axes."""
+        source, objective = self.source, self.objective
+        # A faint row has an extreme direction by its noise alone.
+        rows, sizes = unit_rows(self.rows)
+        rows *= np.minimum(sizes / np.median(sizes), 1)[:, None]
+        pure = within_signs(rows[purest(rows, len(axes))], objective)
+        if (
+            len(pure) == len(axes)
+            and self.losses(pure)[1] <= self.settings.reach * self.least[1]
+        ):
+            self.run_from(
+                pushed_outward(pure, source, objective),
+                replace(objective, turns=(ORMP,)),
+            )
+        else:
+            self.run_from(pushed_outward(axes, source, objective), objective, heat=1)
+
+    def seek_faint_directions(self) -> bool:
+        """Put the residuals' strong axes in place of the atoms that are nearest to others."""
+        atoms, samples = (
+            self.found.learnt.result,
+            self.source.samples.with_rows(self.rows),
+        )
+        coding = replace(self.objective.coding, algorithm=ORMP)
+        left = self.rows - coding.encode(atoms, samples).codes @ atoms
+        if not left.any():
+            return False
+        axes = principal_axes(left, max(1, len(atoms) // 4))
+        strong = np.sum(
+            (left @ axes.T) ** 2, axis=0
+        ) > self.settings.strong_axis * np.sum(left**2)
+        for axis in axes[strong]:
+            atoms[(abs(atoms @ atoms.T) - np.eye(len(atoms))).max(axis=1).argmax()] = (
+                axis
+            )
+        # An axis stands out only among many.
+        many = atoms.shape[1] * self.settings.strong_axis > 2
+        return bool(many and strong.any()) and self.run_from(atoms, self.objective)
 
 
 def purest(rows: NDArray[np.float64], count: int) -> list[int]:

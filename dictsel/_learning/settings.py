@@ -51,13 +51,14 @@ class Settings:
     spare_share: float = 0.08
     # The least share of a spare atom's energy that is new. Closer copies mislead a pursuit.
     least_news: float = 0.03
-    # A change in the loss by this share is more than its noise. A renewal that raises it so
-    # much is undone, and a stream's review goes on while it gains so much.
-    clear_change: float = 0.03
     # The multiply-adds of a step for which `tol` holds as it is. Dearer steps must gain more,
     usual_work: float = 4e6
     # and cheaper ones are tried for longer than these rounds without a gain.
     patience: float = 2
+
+    # Restarts, and the rounds of a stream's review, go on while they gain this share of the
+    # loss.
+    worthwhile: float = 0.03
 
     # Other starts are tried where the atoms leave less than this share of the energy.
     low_rank: float = 0.01
@@ -67,6 +68,8 @@ class Settings:
     outward_penalty: float = 0.03
     # The purest rows are near the sources if they leave at most so many times the loss.
     reach: float = 1.7
+    # An axis that holds this share of the residuals should have an atom.
+    strong_axis: float = 0.1
     # Starts are judged by ORMP, and by this share of OMP's loss, which could own a sum.
     omp_share: float = 0.25
 
@@ -75,7 +78,7 @@ class Settings:
     # It is reviewed when new rows have added this share to the loss that it remembers.
     growth: float = 0.5
     # Reviews may draw so many rows for each new one, which bounds the cost of a young stream.
-    review_rows: float = 4
+    review_rows: float = 2
     # Rows that are gone hold an atom by this share of its mass: their codes would give way.
     past_share: float = 0.3
 

@@ -47,16 +47,14 @@ class Judge:
         """Judge the last round, and tell whether the loss is flat.
 
         Prices are estimates. So once the heat is gone, a renewal that did no good is followed
-        by a plain round, and one that did harm is undone.
+        by a plain round.
         """
-        trainer, curve, settings = self.trainer, self.curve, self.trainer.settings
+        trainer, curve = self.trainer, self.curve
         loss, least = trainer.measure(self.sample), min(curve)
         if loss < least:
             self.best = trainer.learnt()
         if trainer.heat < COOL:
             self.n_cool_rounds += 1
-            if self.renews and loss - least > settings.clear_change * abs(least):
-                trainer.go_on_from(self.best)
             self.renews = not self.settling and (not self.renews or loss < curve[-1])
         curve.append(loss)
         if self.n_cool_rounds < self.patience:

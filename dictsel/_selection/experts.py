@@ -80,7 +80,7 @@ def follow_leaders(
             if scores[atom] <= scores[holder] * (1 + needed[index]):
                 atom = holder
             else:
-                _trade_places(experts.scores, holders, index, atom)
+                _trade_places(experts.scores, holders, index, atom, plan.candidates)
         rounds.commit(atom)
         taken[atom] = -np.inf
         chosen.append(atom)
@@ -89,7 +89,11 @@ def follow_leaders(
 
 
 def _trade_places(
-    scores: NDArray[np.float64], holders: list[int], index: int, atom: int
+    scores: NDArray[np.float64],
+    holders: list[int],
+    index: int,
+    atom: int,
+    candidates: NDArray[np.float64],
 ) -> None:
     """Let a slot's holder stand in for the atom that ousts it, in all later slots.
 
@@ -97,6 +101,13 @@ def _trade_places(
     """
     holder, later = holders[index], scores[index + 1 :]
     inherited = np.minimum(later[:, atom], scores[index, holder])
+    # Of its own gains, it keeps the part outside the span of the slots before each.
+    before = [*holders[:index], atom, *(h for h in holders[index + 1 :] if h != atom)]
+    if index < (d := candidates.shape[1]) - 1:
+        along = candidates[holder] @ np.linalg.qr(candidates[before[: d - 1]].T)[0]
+        outside = (1 - np.cumsum(along**2))[index:][: len(later)]
+        kept = inherited[: len(outside)]
+        np.maximum(kept, scores[index, holder] * outside, out=kept)
     later[:, atom] = later[:, holder]
     later[:, holder] = inherited
     if atom in holders:

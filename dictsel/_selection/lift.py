@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# The height, over the largest distance of a candidate from their centre. The loss is then
-# within 1 / HEIGHT^2 of that of exact fractions, and higher would cost digits.
-HEIGHT = 64
+# The height, over the median distance of a candidate from their centre. The loss of a row at
+# that distance is then within 1 / HEIGHT^2 of that of exact fractions, and higher would cost
+# digits. Medians leave a sentinel or a zero candidate no say.
+HEIGHT = 256
 
 
 class Lift(NamedTuple):
@@ -25,12 +26,12 @@ class Lift(NamedTuple):
     @classmethod
     def of(cls, candidates: NDArray[np.float64]) -> Lift:
         """Suit the lift to candidates in their own units."""
-        centre = candidates.mean(axis=0)
-        reach = np.linalg.norm(candidates - centre, axis=1).max() or np.linalg.norm(
-            centre
-        )
+        centre = np.median(candidates, axis=0)
+        distances = np.linalg.norm(candidates - centre, axis=1)
+        reach = np.median(distances) or distances.max() or np.linalg.norm(centre)
         return cls(centre, HEIGHT * float(reach or 1))
 
     def __call__(self, rows: NDArray[np.floating]) -> NDArray[np.float64]:
-        """Lift samples or candidates."""
-        return np.column_stack([rows - self.centre, np.full(len(rows), self.height)])
+        """Lift samples or candidates. A row of which nothing is known stays so."""
+        heights = np.where(np.isnan(rows).all(axis=1), np.nan, self.height)
+        return np.column_stack([rows - self.centre, heights])

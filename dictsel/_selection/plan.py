@@ -36,7 +36,8 @@ class Plan:
     `ids` are the numbers by which the constraint knows the candidates. `distinct` marks the
     non-zero ones that repeat no earlier one. The `kept` ones come first. Under fractions,
     the candidates have been through the `lift`, and the rows must follow. `capacity` is the
-    most atoms that one sample has in the rounds.
+    most atoms that one sample has in the rounds. `crowded` candidates lie near one another's
+    spans.
     """
 
     candidates: NDArray[np.float64]
@@ -50,6 +51,7 @@ class Plan:
     kept: tuple[int, ...]
     lift: Lift | None
     capacity: int
+    crowded: bool
 
     @classmethod
     def of(
@@ -97,6 +99,7 @@ class Plan:
             kept,
             lift,
             size,
+            outside < CROWDED,
         )
 
     def shard(self, samples: Samples) -> Any:
@@ -135,6 +138,13 @@ class Plan:
             chosen = chosen + np.flatnonzero(duplicates)[:n_missing].tolist()
             errors = errors + errors[-1:] * n_missing
         return Selection(np.array(chosen, np.intp), np.array(errors), scores)
+
+
+def are_crowded(atoms: NDArray[np.floating], problem: Problem) -> bool:
+    """Tell that of atoms of any norm."""
+    return (
+        typical_outside(unit_rows(atoms)[0], problem.capacity(*atoms.shape)) < CROWDED
+    )
 
 
 def typical_outside(candidates: NDArray[np.float64], size: int) -> float:

@@ -108,7 +108,7 @@ def test_a_row_stops_at_the_error_bound(rule):
 def test_empty_and_zero_rows():
     X = np.array([[np.nan] * 3, [0, 0, 0]])
     assert not encode(X, np.eye(3), 2).any()
-    assert_allclose(encode(X, np.eye(3), 3, "fractions").sum(axis=1), 1)
+    assert_allclose(encode(X, np.eye(3), 3, "fractions").sum(axis=1), [0, 1])
     assert_allclose(encode(X, np.eye(3), 3, "fractions")[1], 1 / 3)
 
 

@@ -67,6 +67,7 @@ def test_estimators_have_every_keyword_and_default(cls, learner):
     if learner is decomposition.DictionaryLearning:
         del theirs["tol"]  # The two learners differ in it.
     theirs["alpha"] = (theirs["alpha"][0], None)  # So that a given one can be told.
+    theirs["transform_algorithm"] = (theirs["transform_algorithm"][0], "auto")
     assert theirs.items() <= ours.items()
 
 

@@ -60,7 +60,8 @@ def test_no_swap_improves_the_best_span():
         return np.sum((X - X @ np.linalg.pinv(pool[chosen]) @ pool[chosen]) ** 2)
 
     start = np.arange(4)
-    chosen = best_span(X.T @ X, pool, start, np.ones(15, bool), 1)
+    chosen, share = best_span(X.T @ X, pool, start, np.ones(15, bool), 1)
+    assert share == pytest.approx(1 - outside(chosen) / outside(start))
     assert chosen[0] == 0 and outside(chosen) < outside(start)
     for slot, atom in product(range(1, 4), range(15)):
         other = np.where(np.arange(4) == slot, atom, chosen)

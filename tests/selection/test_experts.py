@@ -110,9 +110,15 @@ def test_draws_follow_the_weights():
 
 def test_an_ousted_atom_inherits_no_more_than_it_had_earned():
     scores, holders = np.array([[5.0, 9, 1], [0, 7, 2], [0, 3, 4]]), [0, 1, 2]
-    _trade_places(scores, holders, 0, 1)
+    _trade_places(scores, holders, 0, 1, np.tile([1.0, 0, 0, 0], (3, 1)))
     assert holders == [1, 0, 2]
     assert_array_equal(scores, [[5, 9, 1], [5, 0, 2], [3, 0, 4]])
+
+
+def test_an_ousted_atom_keeps_what_no_other_could_earn():
+    scores = np.array([[5.0, 9, 1], [0, 1, 2], [0, 1, 4]])
+    _trade_places(scores, [0, 2, 1], 0, 1, np.eye(3, 4))
+    assert_array_equal(scores[:, 0], 5)
 
 
 @pytest.mark.parametrize("method", ["replacement_omp", "sds_ma"])

@@ -70,6 +70,14 @@ cdef class Codes:
         if self.gains.shape[0]:
             np.asarray(self.gains)[places] = other.gains
 
+    def clear(self, places):
+        """Give some rows the zero code."""
+        if self.dense is None:
+            np.asarray(self.indices)[places] = self.weights[places] = 0
+        else:
+            self.dense[places] = 0
+        np.asarray(self.counts)[places] = 0
+
     def compress(self):
         """Close the gaps between rows, in place. Return CSR's data, indices and indptr."""
         return compressed(

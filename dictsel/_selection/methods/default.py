@@ -27,6 +27,7 @@ class DefaultRule(Method):
     name = ReplacementOMP.name
     theorem = "the default rule has no theorem"
     guarded = True
+    literal = False
 
     def with_exact_gains(self, problem: Problem) -> Method:
         """Rank by exact gains, where they have a closed form."""

@@ -86,6 +86,7 @@ SparseDictionarySelection
     -----
     Gains are summed in another order than in a local fit. So ``error_`` agrees to
     rounding, and only candidates that tie to within rounding can come out differently.
+    But ``exchange="auto"`` makes no move here, so compare with a local ``exchange=False``.
 
     Automatic candidates and refinement run on the client. They fetch each row's norm,
     and then the rows that they draw: ``max(4 * n_components, 512)`` to twice that for a

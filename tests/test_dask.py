@@ -726,7 +726,7 @@ def test_weights_and_library_controls_hold(client, options):
     local = ReplacementOMPDictionary(20, n_nonzero_coefs=3, candidates=ATOMS, **options)
     weights, rows = np.arange(len(X)) % 4, da.from_array(X, chunks=(130, 12))
     remote = dictsel.dask.fit(clone(local), rows, client, sample_weight=weights)
-    local.fit(X, sample_weight=weights)
+    local.set_params(exchange=False).fit(X, sample_weight=weights)
     assert_array_equal(remote.selected_indices_, local.selected_indices_)
     assert_allclose(remote.error_, local.error_)
     assert_array_equal(remote.atom_usage_, local.atom_usage_)

@@ -69,7 +69,7 @@ def test_the_error_is_the_true_loss_and_never_rises(family, method, s, noise, dt
     ):  # It takes neighbours, which beyond these no solver tells apart.
         atoms, s = atoms[::3], 4
     model = SparseDictionarySelection(
-        min(20, len(atoms)), n_nonzero_coefs=s, method=method
+        min(20, len(atoms)), n_nonzero_coefs=s, method=method, exchange=False
     )
     config = Config.of(model.set_params(candidates=atoms), X.shape)
     plan = config.plan(config.in_units(atoms), dtype)

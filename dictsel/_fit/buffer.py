@@ -102,9 +102,8 @@ class Stream:
     def without_rows(self, learnt: Learnt | None) -> tuple[Stream, Learnt | None]:
         """Give the state less the rows that are only an aid, for a pickle."""
         stream = replace(self, recent=self.recent[:0].copy(), first=None)
-        if (
-            self.phase is Phase.YOUNG
-        ):  # It could not start again from a part of its rows.
+        # It could not start again from a part of its rows.
+        if self.phase is Phase.YOUNG:
             stream = replace(stream, phase=Phase.SELECTING)
         if self.replay is not None and learnt is not None:
             replay, learnt = self.replay.released(learnt)

@@ -31,9 +31,8 @@ ROUND_WORK = 200.0
 SIZE_ENTRIES, SIZE_ROWS = 2**14, 16
 # Unless a sample keeps less than this share of its loss, all rows judge.
 CLEAR_GAIN = 0.9
-USUAL_STEPS = (
-    100  # About what learning takes, which says whether threads repay their start.
-)
+# About what learning takes, which says whether threads repay their start.
+USUAL_STEPS = 100
 
 
 def fit_model(samples: Samples, config: Config, seed: int, progress: Progress) -> Model:
@@ -66,9 +65,8 @@ def fit_model(samples: Samples, config: Config, seed: int, progress: Progress) -
             rows = samples
             if pool is None:
                 pool = drawn_candidates(source, config)
-                if (
-                    config.refine
-                ):  # That moves the atoms far, so a sample can choose them.
+                # Refinement moves the atoms far, so a sample can choose them.
+                if config.refine:
                     rows = source.weighted_sample(config.step_rows(n_features))
             model = _selected(rows, pool, config, dtype, work, progress, scale)
             del rows  # Wide ones take much memory.

@@ -40,9 +40,8 @@ def _follow(
     model: Model | None, stream: Stream, samples: Samples, config: Config, n_seen: int
 ) -> tuple[Model, Stream]:
     """Show a batch to the experts. Once, they start again from all the first rows."""
-    if (
-        model is not None and stream.waiting.n_rows
-    ):  # Only an older release let rows wait.
+    # Rows wait here only in a stream that was pickled by an older release.
+    if model is not None and stream.waiting.n_rows:
         waiting, stream = stream.waiting, stream.without(stream.waiting.n_rows)
         rows = waiting.as_samples(samples, config.problem)
         model, stream = _select(model, stream, rows, config, int(waiting.blocks[0]))

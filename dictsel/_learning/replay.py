@@ -35,9 +35,8 @@ class Shelf:
         try:
             if end > len(self.rows) or dtype != self.rows.dtype:
                 raise ValueError
-            self.tip.remove(
-                n_rows
-            )  # In one move, so that only one state can claim the room.
+            # In one move, so that only one state can claim the room.
+            self.tip.remove(n_rows)
         except ValueError:
             shelf = Shelf(self.rows[:n_rows], 2 * end, dtype)
         shelf.rows[n_rows:end], shelf.tip = new, [end]

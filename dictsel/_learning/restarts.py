@@ -106,25 +106,20 @@ class Restarts:
 
     def seek_faint_directions(self) -> bool:
         """Put the residuals' strong axes in place of the atoms that are nearest to others."""
-        atoms, samples = (
-            self.found.learnt.result,
-            self.source.samples.with_rows(self.rows),
-        )
+        atoms, share = self.found.learnt.result, self.settings.strong_axis
+        if atoms.shape[1] * share <= 2:  # An axis stands out only among many.
+            return False
+        samples = self.source.samples.with_rows(self.rows)
         coding = replace(self.objective.coding, algorithm=ORMP)
         left = self.rows - coding.encode(atoms, samples).codes @ atoms
         if not left.any():
             return False
         axes = principal_axes(left, max(1, len(atoms) // 4))
-        strong = np.sum(
-            (left @ axes.T) ** 2, axis=0
-        ) > self.settings.strong_axis * np.sum(left**2)
+        strong = np.sum((left @ axes.T) ** 2, axis=0) > share * np.sum(left**2)
         for axis in axes[strong]:
-            atoms[(abs(atoms @ atoms.T) - np.eye(len(atoms))).max(axis=1).argmax()] = (
-                axis
-            )
-        # An axis stands out only among many.
-        many = atoms.shape[1] * self.settings.strong_axis > 2
-        return bool(many and strong.any()) and self.run_from(atoms, self.objective)
+            nearness = (abs(atoms @ atoms.T) - np.eye(len(atoms))).max(axis=1)
+            atoms[nearness.argmax()] = axis
+        return bool(strong.any()) and self.run_from(atoms, self.objective)
 
 
 def purest(rows: NDArray[np.float64], count: int) -> list[int]:

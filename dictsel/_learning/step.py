@@ -17,9 +17,8 @@ from .objective import Answer, Objective, Question
 from .remote import remote_coder
 from .settings import SETTINGS
 
-OVERHEAD = (
-    32  # The atoms, or the features, that cost as much as a row does without any.
-)
+# The atoms, or the features, that cost as much as a row does without any.
+OVERHEAD = 32
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,8 @@ class Schedule(NamedTuple):
     max_no_improvement: int | None
     shuffle: bool
     batch_size: int
-    final: bool = (
-        True  # False if more steps will follow, so that the atoms need not settle.
-    )
+    # False if more steps will follow, so that the atoms need not settle.
+    final: bool = True
 
 
 class Judge:

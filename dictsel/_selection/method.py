@@ -42,9 +42,8 @@ class Method(ABC):
     takes_in_words: ClassVar[str]
     # Whether samples swap atoms, so that exchange can carry on from it.
     replaces = True
-    literal = (
-        True  # Whether it is a published method, to which nothing is added unasked.
-    )
+    # Whether it is a published method, to which nothing is added unasked.
+    literal = True
     online = True  # Whether it can learn from a stream.
     distributable = True  # Whether its shards can run side by side.
     guarded = False  # Whether a change that would raise the loss is refused.

@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -21,11 +22,27 @@ def eager_threads(monkeypatch):
     monkeypatch.setattr(_threads, "LEAST_SHARED_WORK", 0)
 
 
-def pytest_generate_tests(metafunc):
-    """Give a test that takes a `seed` each of DICTSEL_SEEDS, such as "7" or "0-19"."""
-    if "seed" in metafunc.fixturenames and not any(
-        "seed" in mark.args[0]
-        for mark in metafunc.definition.iter_markers("parametrize")
-    ):
-        first, _, last = os.environ.get("DICTSEL_SEEDS", "0").partition("-")
-        metafunc.parametrize("seed", range(int(first), int(last or first) + 1))
+def _seeds():
+    """Read DICTSEL_SEEDS, such as "7" or "0-19"."""
+    text = os.environ.get("DICTSEL_SEEDS")
+    if not text:
+        return None
+    match = re.fullmatch(r"(\d+)(?:-(\d+))?", text)
+    seeds = match and range(int(match[1]), int(match[2] or match[1]) + 1)
+    if not seeds:
+        raise pytest.UsageError(f'DICTSEL_SEEDS must be like "7" or "0-19": {text!r}')
+    return seeds
+
+
+@pytest.fixture(params=_seeds(), ids="seed{}".format)
+def seed(request):
+    """Run the test once for each of DICTSEL_SEEDS, or else with 0."""
+    return getattr(request, "param", 0)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests that take the seed, themselves or through a fixture."""
+    for item in items:
+        if "seed" in item.fixturenames:
+            item.add_marker("seeded")

@@ -188,7 +188,7 @@ class Planted(Case):
 
     @property
     def atoms(self):
-        atoms = random_atoms(self.k, self.d)
+        atoms = random_atoms(self.k, self.d, self.seed)
         if self.positive_dict:
             atoms = np.maximum(atoms - 0.1, 0)
             atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
@@ -196,8 +196,8 @@ class Planted(Case):
 
     @cached_property
     def X(self):
-        rng = np.random.default_rng(0)
-        X = mixtures(self.atoms, self.T, self.s, positive=self.positive)
+        rng = np.random.default_rng(self.seed)
+        X = mixtures(self.atoms, self.T, self.s, seed=self.seed, positive=self.positive)
         if self.family == "blocks":
             X[1::2] = -0.7 * X[::2]
         if self.missing:
@@ -223,11 +223,11 @@ class Planted(Case):
             "positive_dict": self.positive_dict,
             "loss": loss,
         }
-        return super().estimator(**options | {"random_state": 0} | changes)
+        return super().estimator(**options | {"random_state": self.seed} | changes)
 
     def pool(self, noise):
         """Give the atoms with some noise, among others."""
-        pool = random_atoms(self.n, self.d, seed=5)
+        pool = random_atoms(self.n, self.d, self.seed + 5)
         pool[: self.k] = self.atoms + noise * pool[: self.k]
         return np.abs(pool) if self.positive_dict else pool
 
@@ -266,8 +266,8 @@ VARIANTS = {
 }
 
 
-def variant(name, n_rows):
-    return replace(VARIANTS[name], T=n_rows)
+def variant(name, n_rows, seed=0):
+    return replace(VARIANTS[name], T=n_rows, seed=seed)
 
 
 @cache

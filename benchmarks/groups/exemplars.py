@@ -9,7 +9,7 @@ import workload
 from activations import activations
 from contenders import fit, model, product
 from harness import Report, Row, Run, duration, once
-from panel import SEEDS, Dataset
+from panel import FIVE_SEEDS, STREAMS, Dataset
 
 from dictsel.candidates import exemplars as drawn_exemplars
 
@@ -58,34 +58,49 @@ def many_exemplars(run: Run) -> Report:
 
 
 def sorted_stream(run: Run) -> Report:
-    """Stream rows class by class, with ``max_candidates``."""
+    """Stream rows class by class, with the rows for candidates."""
     yield (
-        "Batches of 256 rows, against ``fit`` with the same parameters, as a mean over the "
-        "seeds. The classes are the photographs: the stream sees one after another."
+        'Batches of 256 rows with ``candidates="data"``, against ``fit`` with the same '
+        "parameters, as a mean over five seeds. The stream sees one class after another: "
+        "photographs with ``max_candidates``, and digits without."
     )
-    n_rows, k, s = run.size(4000, 100), run.size(100, 10), 5
-    errors, times = [], []
-    for seed in run.seeds or SEEDS[: run.size(3, 1)]:
-        X, held_out = (
-            np.vstack(
-                [
-                    workload.patches(n_rows, seed=2 * seed + i, images=(image,))
-                    for image in workload.STANDARD
-                ]
-            )
-            for i in (0, 1)
+    seeds = run.seeds or FIVE_SEEDS[: run.size(5, 1)]
+    photographs = [_photographs(run, seed) for seed in seeds]
+    digits = [STREAMS["sorted digits"](seed) for seed in seeds]
+    yield _against_fit("Photographs", photographs, 6 * photographs[0].k)
+    yield _against_fit("Digits", digits, None)
+
+
+def _photographs(run: Run, seed: int) -> Dataset:
+    X, held_out = (
+        np.vstack(
+            [
+                workload.patches(
+                    run.size(4000, 100), seed=2 * seed + i, images=(image,)
+                )
+                for image in workload.STANDARD
+            ]
         )
-        options = {"candidates": "data", "max_candidates": 6 * k, "random_state": seed}
-        offline, stream = once(fit(X, k, s, **options)), model(k, s, **options)
+        for i in (0, 1)
+    )
+    return Dataset(X, held_out, X, run.size(100, 10), 5)
+
+
+def _against_fit(name: str, sets: list[Dataset], max_candidates: int | None) -> Row:
+    errors, times = [], []
+    for seed, data in enumerate(sets):
+        X, sizes = data.X, (data.k, data.s)
+        options = {"candidates": "data", "max_candidates": max_candidates}
+        offline = once(fit(X, *sizes, random_state=seed, **options))
+        stream = model(*sizes, random_state=seed, **options)
         start = time.perf_counter()
         for first in range(0, len(X), 256):
             stream.partial_fit(X[first : first + 256])
         times.append((time.perf_counter() - start, offline.seconds))
-        data = Dataset(X, held_out, X, k, s)
         errors.append([data.error(stream.components_), data.error(offline.result)])
     (ours, theirs), seconds = np.mean(errors, axis=0), np.mean(times, axis=0)
     detail = (
         f"{len(X):,} rows: stream {duration(seconds[0])}, error {ours:.4f}; "
         f"fit {duration(seconds[1])}, error {theirs:.4f}"
     )
-    yield Row("Error over the offline fit's", ours / theirs, "x", ("<=", 1.1), detail)
+    return Row(f"{name}: error over the fit's", ours / theirs, "x", ("<=", 1.1), detail)

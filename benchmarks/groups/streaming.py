@@ -18,12 +18,13 @@ from harness import (
     reset_peak_memory,
 )
 from machine import N_THREADS
+from panel import FIVE_SEEDS
 from sklearn.decomposition import sparse_encode
 from sklearn.feature_extraction.image import (
     extract_patches_2d,
     reconstruct_from_patches_2d,
 )
-from workload import N_SAMPLES, Array, patches
+from workload import N_SAMPLES, Array, patches, standard_candidates
 
 from dictsel.image import denoise
 from dictsel.metrics import psnr
@@ -38,11 +39,12 @@ def streams(run: Run) -> Report:
         "``MiniBatchDictionaryLearning(alpha=0.1)``, with the faster of one job and "
         "two. A long stream cycles through 102,400 patches in a fresh process, and its "
         "last tenth is compared with its second: the lower quartile of the time a batch, "
-        "and the peak resident size. Flat means within 30% and 10 MB."
+        "and the peak resident size. Flat means within 30% and 10 MB. With named candidates, "
+        "Replacement OMP's figures are means over five seeds, each with its own patches; "
+        "the others, and the peer's time, are for the first."
     )
     X, candidates, held_out = standard(run.size(N_SAMPLES, 1000))
     names = {
-        "replacement_omp": "Replacement OMP",
         "replacement_greedy": "Replacement Greedy",
         "sds_ma": "SDS_MA",
     }
@@ -51,6 +53,18 @@ def streams(run: Run) -> Report:
         _one_pass(model, X),
         *(_one_pass(partial(model, candidates=candidates, method=m), X) for m in names),
         turns=3,
+    )
+    seconds, offline_seconds, online, offline = np.mean(
+        [_named(run, seed) for seed in run.seeds or FIVE_SEEDS[: run.size(5, 1)]],
+        axis=0,
+    )
+    yield Row(
+        "Replacement OMP, named candidates: error over offline",
+        online / offline,
+        "x",
+        ("<=", 1.03),
+        f"{len(X) / seconds:,.0f} rows a second, error {online:.4f}; "
+        f"offline {len(X) / offline_seconds:,.0f}, error {offline:.4f}",
     )
     for (method, name), timed in zip(names.items(), named, strict=True):
         online = error(held_out, timed.result)
@@ -72,8 +86,11 @@ def streams(run: Run) -> Report:
         f"dictsel {len(X) / automatic.seconds:,.0f} rows a second, error {ours:.4f}; "
         f"scikit-learn {len(X) / sklearn.seconds:,.0f}, error {theirs:.4f}",
     )
-    for kind, timed, limit in (("Named", named[0], 15), ("Automatic", automatic, 40)):
-        speed = sklearn.seconds / timed.seconds
+    for kind, taken, limit in (
+        ("Named", seconds, 15),
+        ("Automatic", automatic.seconds, 40),
+    ):
+        speed = sklearn.seconds / taken
         name = f"{kind} candidates against scikit-learn: speed"
         yield Row(name, speed, "x", (">=", limit))
 
@@ -89,6 +106,20 @@ def streams(run: Run) -> Report:
             f"{name}: late over early time", late / early, "x", ("<=", 1.3), detail
         )
         yield Row(f"{name}: growth of memory", growth, " MB", ("<=", 10))
+
+
+def _named(run: Run, seed: int) -> tuple[float, float, float, float]:
+    """Give the times and then the errors of a stream and of a fit, among candidates."""
+    n_rows = run.size(N_SAMPLES, 1000)
+    X, held_out = (patches(n_rows, seed=2 * seed + i) for i in (0, 1))
+    candidates = standard_candidates(X)
+    online, offline = run.race(
+        _one_pass(partial(model, candidates=candidates), X),
+        fit(X, candidates=candidates),
+        turns=1,
+    )
+    errors = (error(held_out, timed.result) for timed in (online, offline))
+    return online.seconds, offline.seconds, *errors
 
 
 def _one_pass(make: Call, X: Array) -> Call:

@@ -17,10 +17,8 @@ from .._coding.prices import SAMPLE_ROWS
 from .._fit.buffer import Stream, check_unchanged
 from .._fit.config import DEFAULT_PASSES, Config
 from .._fit.edits import checksum, going_on_from
-from .._fit.exemplars import fit_pooled
 from .._fit.footprint import check_room
-from .._fit.offline import fit_model
-from .._fit.online import advance
+from .._fit.online import advance, begin
 from .._fit.progress import Listener, Progress
 from .._fit.refining import opening
 from .._samples import Samples
@@ -165,11 +163,8 @@ class BaseSelection(CallbackSupportMixin, FittedSelection):
     ) -> None:
         seed, k = self._seed(), config.n_components
         with Progress(k, self.verbose, self.callback, listener) as progress:
-            if config.max_candidates:
-                model, stream = fit_pooled(samples, config, seed, progress)
-            else:
-                model = fit_model(samples, config, seed, progress)
-                stream = Stream.after_fit(model, samples, config, seed)
+            model, stream = begin(samples, config, seed, progress)
+        self._label_pool(model, config, None, first=True)
         self._adopt(model, stream, config)
         self._calibrate(samples, self.components_)
         self.n_steps_ = 0 if model.learnt is None else model.learnt.n_steps
@@ -233,7 +228,9 @@ class BaseSelection(CallbackSupportMixin, FittedSelection):
             model, stream = advance(
                 model, stream, samples, config, self.n_samples_seen_
             )
-            self._adopt(model, stream, config)
+            self._label_pool(model, config, X, first)
+            same = not first and np.array_equal(model.components, self.components_)
+            self._adopt(model, stream, config, same and not config.refine)
             # The price from a fit stands until the stream has rows enough to set its own.
             enough = min(self.n_samples_seen_ + samples.shape[0], SAMPLE_ROWS)
             if not config.problem.coupling.n_price_rows:

@@ -24,12 +24,13 @@ _PARAMETERS = """n_components : int, default=None
     candidates : array-like, "data", callable or "auto", default="auto"
         The atoms to choose from: an array of shape (n_candidates, n_features) with rows
         of any norm; ``"data"`` for the training rows; a function from X to such an
-        array; or ``"auto"`` for principal axes, cosines and some training rows. In a
-        stream, the first batch fixes ``"data"`` and a function's result. Under ``"auto"``,
+        array; or ``"auto"`` for principal axes, cosines and some training rows. A stream
+        renews its pool of rows, and calls a function only on its first batch. Under ``"auto"``,
         refinement starts from drawn rows, and selects only for `exchange` or `min_gain`.
     max_candidates : int, default=None
         With ``"data"``, draw a pool of only this many rows, so that time is linear in the
-        samples. A stream renews its pool, so that any row can become an atom.
+        samples. In a stream, None means the largest of 1,024, ``4 * n_components`` and the
+        rows of the first call.
     refine : bool or "auto", default="auto"
         Whether the chosen atoms then move to fit the data. ``"auto"`` refines only
         automatic candidates, and not under a custom constraint.
@@ -51,7 +52,8 @@ _PARAMETERS = """n_components : int, default=None
     exchange : bool or "auto", default="auto"
         Whether, after the rounds, chosen atoms give way to better candidates until none
         does. It never raises the loss. True is refused in `partial_fit`. ``"auto"`` makes only
-        the cheapest moves, where the default rule selects among similar candidates in `fit`.
+        the cheapest moves, where the default rule selects among similar candidates: in `fit`,
+        and in a stream's reviews.
     keep : list of indices or labels, or a mask, default=None
         Candidates that come first and stay: refinement does not move them either. Labels
         are those of a data frame's index. With automatic candidates, rows of `dict_init`.
@@ -166,8 +168,8 @@ _PARAMETERS = """n_components : int, default=None
         The training loss (half the squared residual, for the squared error) after each
         round of selection, and then after each pass of exchange and of refinement: an entry
         for each that ran. Under refinement, all but the last are the least so far on a sample,
-        and the passes count an L1 penalty too. In a stream it is that of the rows last learnt
-        from: after each slot, or under refinement of the last batch.
+        and the passes count an L1 penalty too. In a stream it is that of the last batch:
+        after each slot, or under refinement a single entry.
     loss_curve_ : ndarray
         The mean loss of a row at each check of refinement: in `fit` on a fixed sample, from
         the start on, and in a stream on each of the last 1,000 batches. Otherwise empty.
@@ -176,7 +178,7 @@ _PARAMETERS = """n_components : int, default=None
         callback. False in a stream that refines, and True where atoms are only selected.
     atom_usage_ : ndarray of shape (n_components,)
         How many training samples use each atom, counted by their weights. In a stream, of
-        the rows last learnt from.
+        the last batch.
     loss_ : Loss
         The loss, with its defaults set from the training data.
     transform_algorithm_ : str

@@ -20,7 +20,7 @@ from .._utils.arrays import check_atoms, check_columns, check_rows, check_sample
 from ..constraints import MatroidSparsity
 from ..losses import Loss
 from .direct import transform_directly
-from .labels import by_label, labels_of
+from .labels import by_label, labels_of, pool_labels
 from .mixin import CodingMixin
 from .parameters import check_parameters
 from .score import mean_log_likelihood
@@ -34,7 +34,12 @@ class FittedSelection(
 ):
     """The attributes that a fit sets, and the methods that read them."""
 
-    def _adopt(self, model: Model, stream: Stream, config: Config) -> None:
+    n_samples_seen_: int
+    _pool_labels: NDArray[Any] | None
+
+    def _adopt(
+        self, model: Model, stream: Stream, config: Config, same_atoms: bool = False
+    ) -> None:
         """Take on a model's attributes."""
         self.components_ = model.components
         self.candidates_ = model.candidates
@@ -44,15 +49,31 @@ class FittedSelection(
         self.n_components_ = len(model.components)
         history = model.history or History(len(model.errors), np.zeros(0), True)
         self.n_iter_, self.loss_curve_, self.converged_ = history
-        self._checksum = checksum(model.components)
         self._scale = model.scale
         self._labels: NDArray[Any] | None = config.labels
         self._experts, self._learnt = model.experts, model.learnt
         self._stream: Stream = stream
         self._fixed = fixed_for_stream(config)
         self._candidate_rows = model.rows
-        selected = not config.refine and config.problem.swappable
-        self._crowded = selected and are_crowded(model.components, config.problem)
+        if not same_atoms:
+            self._checksum = checksum(model.components)
+            selected = not config.refine and config.problem.swappable
+            self._crowded = selected and are_crowded(model.components, config.problem)
+
+    def _label_pool(self, model: Model, config: Config, X: Any, first: bool) -> None:
+        """Give the rows of a drawn pool their labels, before the model is adopted."""
+        if model.rows is None or config.labels is None or config.kind != "data":
+            self._pool_labels = None
+        elif first:
+            self._pool_labels = config.labels[model.rows]
+        else:
+            self._pool_labels = pool_labels(
+                model.rows,
+                self.candidate_rows_,
+                self._pool_labels,
+                self.n_samples_seen_,
+                labels_of(X),
+            )
 
     def _model(self) -> Model:
         history = History(self.n_iter_, self.loss_curve_, self.converged_)
@@ -78,10 +99,12 @@ class FittedSelection(
                 "selected_labels_ needs candidates that are a data frame with an index."
             )
         rows = self.selected_indices_
+        if self._pool_labels is not None:
+            return self._pool_labels[rows]
         rows = rows if self._candidate_rows is None else self._candidate_rows[rows]
         if rows.max() >= len(self._labels):
             raise AttributeError(
-                "selected_labels_ knows only the labels of the first batch. Look up "
+                "selected_labels_ needs every batch to be a data frame. Look up "
                 "candidate_rows_[selected_indices_] in the whole stream."
             )
         return self._labels[rows]
@@ -93,7 +116,9 @@ class FittedSelection(
         if self._fixed["candidates"] != "data":
             raise AttributeError('candidate_rows_ needs candidates="data".')
         rows = self._candidate_rows
-        return np.arange(self._count_candidates()) if rows is None else rows
+        if rows is None:
+            return np.arange(self._count_candidates())
+        return np.asarray(rows, np.intp)
 
     @property
     def transform_algorithm_(self) -> str:

@@ -12,12 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._fit.buffer import Phase, Stream
+from .._fit.buffer import Stream
+from .._fit.config import CANDIDATES_AN_ATOM
 from .._fit.edits import checksum
 from .._learning.replay import Replay
 from .._learning.step import Learnt
 from .._samples import Held
+from .._selection.draw import Draw
 from .._selection.experts import Experts
+from .._selection.review import Review
 
 # Raise this whenever the stored state changes, add a migration from the version before, and
 # store a pickle of the new format beside the others in tests/pickles.
@@ -49,7 +52,7 @@ def stored_state(attributes: State) -> State:
     state = {**attributes, "_format_version": FORMAT_VERSION}
     if state.get("_stream") is not None and not state.get("pickle_rows"):
         state["_stream"], state["_learnt"] = state["_stream"].without_rows(
-            state["_learnt"]
+            state["_learnt"], state["_candidate_rows"]
         )
     for name, (store, _) in _PARTS.items():
         if state.get(name) is not None:
@@ -135,27 +138,48 @@ def _restore_held(state: State) -> Held:
     return Held(rows=state["rows"], blocks=state["blocks"], weights=state["weights"])
 
 
+def _store_review(review: Review) -> State:
+    return {
+        "held": _store_held(review.draw.held),
+        "numbers": review.draw.numbers,
+        "sizes": review.draw.sizes,
+        "priorities": review.draw.priorities,
+        "reviewed": review.reviewed,
+        "fresh": review.fresh,
+    }
+
+
+def _restore_review(state: State) -> Review:
+    draw = Draw(
+        held=_restore_held(state["held"]),
+        numbers=state["numbers"],
+        sizes=state["sizes"],
+        priorities=state["priorities"],
+    )
+    return Review(draw=draw, reviewed=state["reviewed"], fresh=state["fresh"])
+
+
 def _store_stream(stream: Stream) -> State:
     return {
         "seed": stream.seed,
-        "phase": stream.phase.value,
         "waiting": _store_held(stream.waiting),
         "recent": stream.recent,
         "n_learnt": stream.n_learnt,
         "replay": stream.replay and _store_replay(stream.replay),
-        "first": stream.first and _store_held(stream.first),
+        "review": stream.review and _store_review(stream.review),
+        "pool_size": stream.pool_size,
     }
 
 
 def _restore_stream(state: State) -> Stream:
     return Stream(
         seed=state["seed"],
-        phase=Phase(state["phase"]),
         waiting=_restore_held(state["waiting"]),
         recent=state["recent"],
         n_learnt=state["n_learnt"],
         replay=state["replay"] and _restore_replay(state["replay"]),
-        first=state["first"] and _restore_held(state["first"]),
+        review=state["review"] and _restore_review(state["review"]),
+        pool_size=state["pool_size"],
     )
 
 
@@ -206,12 +230,31 @@ def _from_format_2(state: State, kind: type) -> State:
     if "_stream" in state:
         refined = state["_fixed"]["refine"]
         state["loss_curve_"], state["converged_"] = np.zeros(0), not refined
-        state["_crowded"] = False
+        state["_crowded"], state["_pool_labels"] = False, None
         state["_checksum"] = checksum(state["components_"])
         refiner, stream = state.pop("_refiner"), state["_stream"]
         state["_learnt"] = refiner and _learnt_of(refiner, stream, state["_scale"])
         state["_stream"] = stream and _replaying(stream, refined)
+        if stream and not refined:
+            state |= _reviewing(state)
     return state
+
+
+def _reviewing(state: State) -> State:
+    """Where a stream held rows that stand for all, have it start again from them."""
+    stream, pool_size = state["_stream"], state["_fixed"]["max_candidates"] or 0
+    held = stream["first"] or stream["waiting"]
+    if not (pool_size or stream["phase"] in ("young", "warming")):
+        return {}
+    if pool_size and (n_held := len(held["rows"])):
+        # The rows were drawn by the old seed, so it cannot draw among them.
+        stream = stream | {"seed": stream["seed"] + 1}
+        held = held | {"weights": held["weights"] * state["n_samples_seen_"] / n_held}
+    if stream["phase"] == "warming" and not pool_size:
+        pool_size = CANDIDATES_AN_ATOM * state["n_components_"]
+    review = _store_review(Review.of(Draw.none(_restore_held(held))))
+    changes = {"waiting": held, "review": review, "pool_size": pool_size}
+    return {"_stream": stream | changes, "_experts": None}
 
 
 def _learnt_of(refiner: State, stream: State, scale: float) -> State:
@@ -234,7 +277,7 @@ def _learnt_of(refiner: State, stream: State, scale: float) -> State:
 
 def _replaying(stream: State, refined: bool) -> State:
     """Turn the reservoir into a replay. The rows that wait are learnt with the next batch."""
-    stream = stream | {"replay": None}
+    stream = stream | {"replay": None, "review": None, "pool_size": 0}
     reservoir, waiting = stream.pop("reservoir"), stream["waiting"]
     if not refined:
         return stream
@@ -253,7 +296,7 @@ def _replaying(stream: State, refined: bool) -> State:
         "fresh": np.zeros(2),
         "credit": 0.0,
     }
-    return stream | {"phase": "refining", "replay": replay}
+    return stream | {"replay": replay}
 
 
 def _by_atom(refiner: State) -> State:

@@ -14,6 +14,26 @@ def labels_of(candidates: Any) -> NDArray[Any] | None:
     return np.array(candidates.index) if framed else None
 
 
+def pool_labels(
+    rows: NDArray[np.intp],
+    old_rows: NDArray[np.intp],
+    old: NDArray[Any] | None,
+    n_seen: int,
+    batch: NDArray[Any] | None,
+) -> NDArray[Any] | None:
+    """Label a renewed pool's sorted `rows`, from the old pool's labels and the batch's."""
+    new = rows >= n_seen
+    if old is None or not np.isin(rows[~new], old_rows).all():
+        return None
+    labels = old[np.searchsorted(old_rows, rows[~new])]
+    if not new.any():
+        return labels
+    if batch is None:
+        return None
+    dtype = old.dtype if old.dtype == batch.dtype else object
+    return np.concatenate([labels, batch[rows[new] - n_seen]], dtype=dtype)
+
+
 def by_label(values: Any, name: str, labels: NDArray[Any] | None) -> Any:
     """Give a Series's values in the order of some labels, and anything else as it is.
 

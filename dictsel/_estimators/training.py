@@ -2,6 +2,7 @@
 
 from typing import Any, TypeVar
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 Self = TypeVar("Self", bound="TrainingStateMixin")
@@ -11,6 +12,7 @@ class TrainingStateMixin:
     """A model whose ``_stream`` is None has dropped its training state."""
 
     candidates_: Any
+    _candidate_rows: Any
     _n_candidates: int
 
     def drop_training_state(self: Self) -> Self:
@@ -28,6 +30,8 @@ class TrainingStateMixin:
         if hasattr(self, "candidates_"):
             self._n_candidates = len(self.candidates_)
             del self.candidates_
+        if (rows := getattr(self, "_candidate_rows", None)) is not None:
+            self._candidate_rows = rows.astype(np.min_scalar_type(-1 - abs(rows).max()))
         for name in "_experts", "_learnt", "_stream":
             setattr(self, name, None)
         return self

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -13,82 +12,71 @@ from numpy.typing import NDArray
 from .._learning.replay import Replay
 from .._learning.step import Learnt
 from .._samples import Held, Samples, n_repeated
+from .._selection.draw import Draw
+from .._selection.review import Review, rows_drawn
 from .._utils.rows import slabs, spread, take
 from .config import Config
 from .model import Model
 from .pool import named_candidates
 
-# Early leaders change often, and leave the scores stale. So once a stream has this many
-# rows, the experts start again from an offline fit to them.
-FIRST_ROWS = 4096
 SAME = 1e-6  # Candidates this close may be the same ones, held in float32.
-
-
-class Phase(Enum):
-    """What a stream does with its next batch.
-
-    WARMING: with automatic candidates, it selects afresh as its first rows
-    double, until it has a step's worth. Its model is a stopgap.
-    YOUNG: with named candidates, the experts learn, and the first rows are kept so that
-    they can start again from an offline fit to them.
-    SELECTING: the experts learn.
-    REFINING: the atoms move, from the first batch on.
-    """
-
-    WARMING = "warming"
-    YOUNG = "young"
-    SELECTING = "selecting"
-    REFINING = "refining"
-
-    @classmethod
-    def mature(cls, config: Config) -> Phase:
-        """Give the phase in which a stream stays."""
-        return cls.REFINING if config.refine else cls.SELECTING
 
 
 @dataclass(frozen=True)
 class Stream:
     """What a stream keeps beside its model.
 
-    Rows are `waiting` until there are enough to learn from. `n_learnt` counts the rows
-    behind a stopgap or the experts' scores, less those forgotten. `recent` rows set
-    the price of an atom. `first` holds the rows of a young stream. Under
-    ``max_candidates``, `waiting` is a draw from all rows, and `n_learnt` the rows seen at
-    the last selection. A stream that refines has a `replay`, and lets no row wait.
+    One that refines has a `replay`. One that selects may have a `review`, and a `pool_size`
+    if its rows become candidates. `n_learnt` counts the rows behind the model, less those
+    that the experts have forgotten. `recent` rows set the price of an atom. Rows are
+    `waiting` only in a stream of an older format, until its next batch.
     """
 
     seed: int
-    phase: Phase
     waiting: Held
     recent: NDArray[np.floating]
     n_learnt: float = 0.0
     replay: Replay | None = None
-    first: Held | None = None
+    review: Review | None = None
+    pool_size: int = 0
 
     @classmethod
     def start(cls, samples: Samples, config: Config, seed: int) -> Stream:
         """Hold no rows yet."""
         none = Held.none(samples.shape[1], samples.dtype)
-        if config.refine:
-            return cls(seed, Phase.REFINING, none, none.rows, replay=Replay.of(none))
-        if config.kind == "auto":
-            return cls(seed, Phase.WARMING, none, none.rows)
-        return cls(seed, Phase.YOUNG, none, none.rows, first=none)
+        replay = Replay.of(none) if config.refine else None
+        pool_size = config.pool_size(samples.shape[0])
+        review = Review.of(Draw.none(none)) if pool_size or config.reviews else None
+        return cls(seed, none, none.rows, 0.0, replay, review, pool_size)
 
-    @classmethod
-    def after_fit(
-        cls, model: Model, samples: Samples, config: Config, seed: int
+    def drawing(
+        self, samples: Samples, numbers: NDArray[np.intp], config: Config
     ) -> Stream:
-        """Carry on from a fit to these rows, without holding them."""
-        stream = cls.start(samples, config, seed).matured(config)
-        if config.refine and len(model.errors):
-            replay = Replay.of(stream.waiting, model.errors[-1], samples.counts.sum())
-            stream = replace(stream, replay=replay)
-        return replace(stream, n_learnt=n_repeated(samples.counts))
+        """Offer the rows with these numbers to the draw, if there is one."""
+        if (review := self.review) is None:
+            return self
+        if config.forgetting < 1:
+            review = review.discounted(config.forgetting ** n_repeated(samples.counts))
+        size = rows_drawn(self.pool_size or config.n_components, samples.shape[1])
+        # Unless a draw was asked for, a stream repeats without a random_state.
+        seed = self.seed if config.max_candidates or config.kind == "auto" else 0
+        draw = review.draw.joined_by(samples, numbers, config.problem, seed, size)
+        return replace(self, review=replace(review, draw=draw))
 
-    def matured(self, config: Config) -> Stream:
-        """Enter the phase in which the stream stays."""
-        return replace(self, phase=Phase.mature(config), first=None)
+    def after_fit(self, model: Model, samples: Samples) -> Stream:
+        """Carry on from a fit to these rows."""
+        stream = replace(self, n_learnt=n_repeated(samples.counts))
+        if self.replay is not None and len(model.errors):
+            replay = Replay.of(self.waiting, model.errors[-1], samples.counts.sum())
+            stream = replace(stream, replay=replay)
+        if self.review is not None:
+            review = Review.of(self.review.draw, model.errors[-1], samples.counts.sum())
+            stream = replace(stream, review=review)
+        return stream
+
+    def without_reviews(self) -> Stream:
+        """Draw no more rows, which fixes the pool."""
+        return replace(self, review=None, pool_size=0)
 
     def remembering(self, samples: Samples, config: Config) -> Stream:
         """Add rows, or an even spread of them, to the recent ones, if a price needs them."""
@@ -99,27 +87,25 @@ class Stream:
         )
         return replace(self, recent=rows[-n_rows:])
 
-    def without_rows(self, learnt: Learnt | None) -> tuple[Stream, Learnt | None]:
-        """Give the state less the rows that are only an aid, for a pickle."""
-        stream = replace(self, recent=self.recent[:0].copy(), first=None)
-        # It could not start again from a part of its rows.
-        if self.phase is Phase.YOUNG:
-            stream = replace(stream, phase=Phase.SELECTING)
+    def without_rows(
+        self,
+        learnt: Learnt | None,
+        candidates: NDArray[np.intp] | None,
+    ) -> tuple[Stream, Learnt | None]:
+        """Give the state for a pickle: with no rows but the `candidates`, by their numbers."""
+        review = self.review and self.review.released(candidates)
+        stream = replace(self, recent=self.recent[:0].copy(), review=review)
         if self.replay is not None and learnt is not None:
             replay, learnt = self.replay.released(learnt)
             stream = replace(stream, replay=replay)
         return stream, learnt
-
-    def joined_by(self, *parts: Held) -> Stream:
-        """Let more rows wait."""
-        return replace(self, waiting=self.waiting.joined(*parts))
 
     def without(self, n_rows: int) -> Stream:
         """Let the first waiting rows go."""
         return replace(self, waiting=self.waiting.part(slice(n_rows, None)))
 
 
-def parts(samples: Samples, n_seen: int) -> Iterator[Held]:
+def _parts(samples: Samples, n_seen: int) -> Iterator[Held]:
     """Give dense runs of the rows that count, with block numbers no other batch uses."""
     runs: list[Any] = list(slabs(samples.X))
     numbers, counts = np.arange(samples.shape[0]), samples.counts
@@ -133,9 +119,9 @@ def parts(samples: Samples, n_seen: int) -> Iterator[Held]:
 
 
 def useful_parts(samples: Samples, config: Config, n_seen: int) -> Iterator[Held]:
-    """Give those without the rows that the zero code fits, which have nothing to teach."""
+    """Give such runs without the rows that the zero code fits, which have nothing to teach."""
     nothing = config.problem.loss.predict(np.zeros((1, samples.shape[1])))
-    for part in parts(samples, n_seen):
+    for part in _parts(samples, n_seen):
         useful = ((part.rows > nothing) | (part.rows < nothing)).any(axis=1)
         if useful.any():
             yield part if useful.all() else part.part(useful)
@@ -171,6 +157,10 @@ def check_unchanged(
         raise ValueError(
             f"components_ was set to the shape {np.shape(model.components)}, but the stream "
             f"has {len(model.indices)} atoms of {samples.shape[1]} features. {way_out}"
+        )
+    if (width := np.shape(model.candidates)[-1]) != samples.shape[1]:
+        raise ValueError(
+            f"The candidates have {width} features, but X has {samples.shape[1]}. {way_out}"
         )
     if config.kind == "array":
         pool, old = named_candidates(samples, config), model.candidates

@@ -35,6 +35,8 @@ DEFAULT_PASSES = 1000  # The default of ``max_iter``: far more than a fit should
 MAX_ATOMS = 2**48  # More fit in no memory, and would overflow the estimates.
 # Float64 copies of an atom: moving, averaged, packed for the kernels, and four candidates.
 ATOM_COPIES = 16
+# The rows in a stream's pool: so many for each atom, and under "data" at least so many.
+CANDIDATES_AN_ATOM, LEAST_CANDIDATES = 4, 1024
 FEWER_ATOMS = "Lower n_components."
 
 
@@ -209,6 +211,27 @@ class Config:
         selects = self.exchange or self.min_gain > 0
         return self.refine and self.kind == "auto" and not selects
 
+    @property
+    def reviews(self) -> bool:
+        """Whether a stream selects afresh at times, even if its rows are no candidates.
+
+        Hedge would lose its regret bound, and a constraint that ties rows holds within a batch.
+        """
+        leads = self.online_policy == "leader" and self.problem.coupling.independent
+        return leads and not self.refine
+
+    def pool_size(self, n_rows: int) -> int:
+        """Give how many rows may be candidates at once, in a stream that begins with these.
+
+        It is 0 if the pool is fixed, as under a constraint that may know atoms by their index.
+        """
+        coupling, least = self.problem.coupling, CANDIDATES_AN_ATOM * self.n_components
+        if self.max_candidates or self.refine:
+            return self.max_candidates or 0
+        if self.kind == "data" and coupling.anonymous and coupling.separable:
+            return max(n_rows, least, LEAST_CANDIDATES)
+        return least if self.kind == "auto" else 0
+
     def step_rows(self, n_features: int) -> int:
         """Give the rows in a full step of learning."""
         shape = self.n_components, n_features
@@ -223,11 +246,10 @@ class Config:
 
     def check_streamable(self) -> None:
         """Refuse the options that need all rows at once."""
-        ties = self.problem.coupling.blocks(np.zeros(0, np.intp)) is not None
-        if self.max_candidates and (self.refine or ties):
+        if self.max_candidates and self.refine:
             raise ValueError(
-                "In partial_fit, max_candidates does not go with refinement or with "
-                "BlockSparsity. Use fit, or leave max_candidates as None."
+                "In partial_fit, max_candidates does not go with refinement. Use fit, or "
+                "leave max_candidates as None."
             )
         for name, value in ("exchange", self.exchange), ("min_gain", self.min_gain):
             if value:

@@ -1,138 +1,112 @@
-"""Exemplar selection from a pool of at most ``max_candidates`` training rows.
+"""A pool of training rows: the atoms in use, and the rows of highest priority in a draw.
 
-Each row has a random priority that follows from its number and its weight. The rows of highest
-priority are a fair draw from all rows so far, however they were cut into batches.
+A model's `rows` number its candidates, in rising order. Automatic ones are not rows. They have
+negative numbers, and stay until the next review.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import murmurhash3_32
 
-from .._samples import Held, Samples
-from .._utils.rows import take
-from .buffer import Stream
+from .._learning.batches import Source
+from .._samples import Samples
+from .._selection.draw import Draw
+from .._utils.atoms import unit_rows
 from .config import Config
 from .model import Model
 from .offline import fit_model
-from .pool import check_kept
+from .pool import check_kept, drawn_candidates
 from .progress import Progress
 
-# A stream judges its candidates on this many times as many rows, and on at least so many.
-ROWS_A_CANDIDATE, LEAST_ROWS = 4, 4096
-STALE_SHARE = 1 / 16  # It selects afresh once this share of those rows is new.
 
-
-def fit_pooled(
-    samples: Samples, config: Config, seed: int, progress: Progress
-) -> tuple[Model, Stream]:
-    """Draw the pool, and select from it on all rows."""
-    samples.extent().check(config.problem)
-    usable = _usable(samples)
-    numbers = _ranked(usable, samples.counts[usable], seed, 1.0)
-    rows = _pool_rows(_kept_rows(samples, config), numbers, config)
-    model = _fit(samples, samples.take(rows), rows, config.kept, config, seed, progress)
-    stream = Stream.after_fit(model, samples, config, seed)
-    if config.refine:
-        return model, stream
-    held = _held(samples, np.sort(numbers[: _n_held(config)]), 0)
-    return model, replace(stream, waiting=held, n_learnt=float(samples.shape[0]))
-
-
-def advance_pooled(
-    model: Model | None, stream: Stream, samples: Samples, config: Config, n_seen: int
-) -> tuple[Model, Stream]:
-    """Let a batch into the held rows. If enough are new, renew the pool and select afresh."""
-    seed, size = stream.seed, _n_held(config)
-    usable = _usable(samples)
-    fresh = _ranked(n_seen + usable, samples.counts[usable], seed, config.forgetting)
-    fresh = fresh[:size] - n_seen
-    held = stream.waiting.joined(_held(samples, np.sort(fresh), n_seen))
-    numbers = _ranked(held.blocks, held.weights, seed, config.forgetting)[:size]
-    held = held.part(np.searchsorted(held.blocks, np.sort(numbers)))
-    stream = replace(stream.matured(config), waiting=held)
-    if model is None:
-        staying = _kept_rows(samples, config)
-        atoms: NDArray[np.floating] = samples.take(staying)
-    elif np.count_nonzero(held.blocks >= stream.n_learnt) > STALE_SHARE * held.n_rows:
-        assert model.rows is not None
-        staying, atoms = model.rows[model.indices], model.components
-    else:
-        return model, stream
-    rows = _pool_rows(staying, numbers, config)
-    drawn = ~np.isin(rows, staying)
-    pool = np.empty((len(rows), samples.shape[1]))
-    pool[drawn] = held.rows[np.searchsorted(held.blocks, rows[drawn])]
-    pool[np.searchsorted(rows, staying)] = atoms
-    sample = samples.with_rows(held.rows, None, held.weights)
-    kept = staying[: len(config.kept)].tolist()
-    model = _fit(sample, pool, rows, kept, config, seed, Progress())
-    return model, replace(stream, n_learnt=float(n_seen + samples.shape[0]))
-
-
-def _fit(
-    samples: Samples,
-    pool: NDArray[np.float64],
-    rows: NDArray[np.intp],
-    kept: Sequence[int],
-    config: Config,
-    seed: int,
-    progress: Progress,
+def fit_exemplars(
+    samples: Samples, config: Config, draw: Draw, seed: int, progress: Progress
 ) -> Model:
-    """Fit with the `pool` for candidates, which are the sorted `rows` of the data."""
+    """Select on all rows, among all of them or else among ``max_candidates``."""
+    if not config.max_candidates:
+        model = fit_model(samples, config, seed, progress)
+        return replace(model, rows=np.arange(samples.shape[0]))
+    check_kept(config.kept, samples.counts > 0)
+    kept, offered = np.array(config.kept, np.intp), _usable(draw, config)
+    rows = _pool_rows(kept, draw, offered, config.max_candidates)
     if len(rows) < config.n_components:
         raise ValueError(
             f"n_components={config.n_components} is more than the {len(rows)} non-zero rows "
             "that there are to choose from. Lower n_components, or give more rows."
         )
-    places = tuple(np.searchsorted(rows, kept).tolist())
-    config = replace(config, candidates=np.nan_to_num(pool), kept=places)
-    return replace(fit_model(samples, config, seed, progress), rows=rows, experts=None)
+    config = among(np.nan_to_num(samples.take(rows)), rows, config)
+    return replace(fit_model(samples, config, seed, progress), rows=rows)
 
 
-def _usable(samples: Samples) -> NDArray[np.intp]:
-    return np.flatnonzero((samples.norms() > 0) & (samples.counts > 0))
+def among(
+    pool: NDArray[np.floating], rows: NDArray[np.intp] | None, config: Config
+) -> Config:
+    """Name a pool as the candidates. If it is of sorted `rows`, find the kept ones in it."""
+    kept = config.kept
+    if rows is not None and config.kind == "data":
+        kept = tuple(np.searchsorted(rows, kept).tolist())
+    return replace(config, candidates=pool, kept=kept)
 
 
-def _kept_rows(samples: Samples, config: Config) -> NDArray[np.intp]:
-    check_kept(config.kept, samples.counts > 0)
-    return np.array(config.kept, np.intp)
+def with_automatic(
+    model: Model | None, samples: Samples, config: Config, seed: int
+) -> tuple[NDArray[np.floating], NDArray[np.intp]]:
+    """Give automatic candidates for the samples, then the model's rows, and their numbers."""
+    rng = np.random.default_rng(seed)
+    source = Source(samples, samples.norms(), config.objective(), rng)
+    pool = drawn_candidates(source, config).astype(samples.dtype)
+    rows = np.arange(-len(pool), 0)
+    if model is None or model.rows is None:
+        return pool, rows
+    real = model.rows >= 0
+    return np.vstack([pool, model.candidates[real]]), np.append(rows, model.rows[real])
 
 
-def _n_held(config: Config) -> int:
-    return max(ROWS_A_CANDIDATE * (config.max_candidates or 0), LEAST_ROWS)
-
-
-def _held(samples: Samples, rows: NDArray[np.intp], n_seen: int) -> Held:
-    """Copy some rows, each as a block that has its number in the stream."""
-    return Held(
-        take(samples.X, rows, samples.dtype), n_seen + rows, samples.counts[rows]
+def renewed(
+    model: Model, draw: Draw, first: int, config: Config, pool_size: int
+) -> Model:
+    """Let the rows from number `first` on into the pool. They have no scores yet."""
+    assert model.rows is not None
+    old, chosen = model.rows, model.rows[model.indices]
+    offered = _usable(draw, config) & (
+        (draw.numbers >= first) | np.isin(draw.numbers, old)
+    )
+    if config.positive_dict:
+        offered &= ~(draw.held.rows < 0).any(axis=1)
+    automatic = old[old < 0]
+    staying = np.union1d(chosen, automatic)
+    rows = _pool_rows(staying, draw, offered, pool_size + len(automatic))
+    if np.array_equal(rows, old):
+        return model
+    places = np.searchsorted(old, rows).clip(max=len(old) - 1)
+    new = old[places] != rows
+    order = np.argsort(draw.numbers, kind="stable")
+    drawn = order[np.searchsorted(draw.numbers[order], rows[new])]
+    candidates = model.candidates[places]
+    atoms = np.nan_to_num(draw.held.rows[drawn])
+    candidates[new] = unit_rows(atoms)[0] if len(automatic) else config.in_units(atoms)
+    return replace(
+        model,
+        candidates=candidates,
+        indices=np.searchsorted(rows, chosen),
+        experts=model.experts and model.experts.among(places, new),
+        rows=rows,
     )
 
 
+def _usable(draw: Draw, config: Config) -> NDArray[np.bool_]:
+    """Mark the rows that can be atoms. Among fractions, a zero one can."""
+    rows = draw.held.rows
+    return np.asarray(((rows > 0) | (rows < 0)).any(axis=1) | config.problem.fractions)
+
+
 def _pool_rows(
-    staying: NDArray[np.intp], ranked: NDArray[np.intp], config: Config
+    staying: NDArray[np.intp], draw: Draw, offered: NDArray[np.bool_], size: int
 ) -> NDArray[np.intp]:
-    """Give the rows that stay, and as many of the highest others as the pool has room for."""
-    others = ranked[~np.isin(ranked, staying)]
-    return np.sort(np.append(staying, others)[: config.max_candidates])
-
-
-def _ranked(
-    numbers: NDArray[np.intp],
-    weights: NDArray[np.float64],
-    seed: int,
-    forgetting: float,
-) -> NDArray[np.intp]:
-    """Sort rows by priority. Gumbel noise makes that a draw by what is left of each weight."""
-    hashed = murmurhash3_32((numbers % 2**31).astype(np.int32), seed, positive=True)
-    gumbel = -np.log(-np.log((hashed + 0.5) / 2**32))
-    return numbers[
-        np.argsort(
-            numbers * np.log(forgetting) - np.log(weights) - gumbel, kind="stable"
-        )
-    ]
+    """Give the rows that stay, and as many of the highest others as there is room for."""
+    others = offered & ~np.isin(draw.numbers, staying)
+    ranked = draw.numbers[others][np.argsort(-draw.priorities[others], kind="stable")]
+    return np.sort(np.append(staying, ranked)[:size])

@@ -10,9 +10,9 @@ import numpy as np
 from .._coding.compiled import SLAB_FACTOR
 from .._learning.replay import rows_held
 from .._samples import Samples
+from .._selection.review import rows_drawn
 from .._utils.memory import check_memory, scratch_bytes
 from .._utils.rows import SLAB_ENTRIES
-from .buffer import FIRST_ROWS
 from .config import FEWER_ATOMS, Config, atom_bytes
 
 # A row's norm, chance and loss, and for each non-zero its code and a compressed copy.
@@ -50,6 +50,7 @@ def check_room(config: Config, samples: Samples, stream: bool = False) -> None:
         parts[SMALLER_STEPS] = _step_bytes(config, samples, stream)
     if config.kind == "data":
         n_candidates = min(n_rows, config.max_candidates or n_rows)
+        n_candidates = max(n_candidates, stream * config.pool_size(n_rows))
         parts[FEWER_EXEMPLARS] = _pool_bytes(n_candidates, d, k)
     elif config.kind == "array":
         shape = getattr(config.candidates, "shape", ())
@@ -58,8 +59,9 @@ def check_room(config: Config, samples: Samples, stream: bool = False) -> None:
     if isinstance(samples.X, np.ndarray) and samples.X.dtype != samples.dtype:
         # Cast to be coded.
         fixed += 2 * 8.0 * min(n_rows * d, SLAB_FACTOR * SLAB_ENTRIES)
-    if stream and not config.refine and not automatic:
-        fixed += (HELD_COPIES + 1) * FIRST_ROWS * row  # And their residuals.
+    if stream and (config.reviews or config.pool_size(n_rows)):
+        n_held = rows_drawn(config.pool_size(n_rows) or k, d)
+        fixed += (HELD_COPIES + 1) * n_held * row  # And their residuals.
     check_memory(fixed + sum(parts.values()), max(parts, key=parts.__getitem__))
 
 
@@ -73,10 +75,8 @@ def _step_bytes(config: Config, samples: Samples, stream: bool) -> float:
     (n_rows, d), objective = samples.shape, config.objective()
     n_drawn = config.step_rows(d) if stream else min(config.step_rows(d), n_rows)
     n_bytes = 8.0 * d * n_drawn * (START_COPIES + STEP_COPIES * config.refine)
-    if stream:
-        n_held = (
-            rows_held(objective, (config.n_components, d)) if config.refine else n_drawn
-        )
+    if stream and config.refine:
+        n_held = rows_held(objective, (config.n_components, d))
         return n_bytes + HELD_COPIES * 2.0 * n_held * d * samples.dtype.itemsize
     # Unless they are read in place, the rows of several steps are fetched together.
     return n_bytes + 8.0 * min(n_rows * d, 2 * SLAB_ENTRIES) * config.refine

@@ -17,8 +17,6 @@ from .shards.base import Shards
 
 # The share by which to beat a slot's holder, until there are this many rows.
 MARGIN, MARGIN_ROWS = 0.5, 1024
-# A slot with this many after it needs half of that.
-MARGIN_SLOTS = 16
 
 
 class Experts(NamedTuple):
@@ -32,9 +30,25 @@ class Experts(NamedTuple):
         """Start from the scores of an offline fit, or from zeros."""
         return cls(scores, np.zeros(len(scores)))
 
-    def discounted(self, factor: float) -> Experts:
-        """Give a copy in which the past counts for less."""
-        return Experts(self.scores * factor, self.gaps * factor)
+    def discounted(self, factor: float, n_slots: int | None = None) -> Experts:
+        """Give a copy in which the past counts for less, perhaps for more or fewer slots."""
+        scores, gaps = self.scores[:n_slots] * factor, self.gaps[:n_slots] * factor
+        if n_slots is not None and (n_more := n_slots - len(gaps)):
+            return Experts(
+                np.pad(scores, ((0, n_more), (0, 0))), np.pad(gaps, (0, n_more))
+            )
+        return Experts(scores, gaps)
+
+    def at_stake(self, holders: NDArray[np.intp], chosen: NDArray[np.intp]) -> float:
+        """Give the most loss that one of the slots' holders saved, of those not `chosen`."""
+        slots = np.flatnonzero(~np.isin(holders[: len(self.scores)], chosen))
+        return float(self.scores[slots, holders[slots]].max(initial=0.0)) / 2
+
+    def among(self, places: NDArray[np.intp], new: NDArray[np.bool_]) -> Experts:
+        """Give the scores of the candidates at these places, but none for `new` ones."""
+        scores = self.scores.take(places, axis=1)
+        scores[:, new] = 0
+        return Experts(scores, self.gaps)
 
 
 def margins(n_slots: int, n_rows: float) -> NDArray[np.float64]:
@@ -43,13 +57,8 @@ def margins(n_slots: int, n_rows: float) -> NDArray[np.float64]:
     A change makes the scores of the later slots stale, so one on a near-tie does harm.
     The margin shrinks with the scores' noise, and is zero for the last slot.
     """
-    n_later = np.arange(n_slots)[::-1]
-    return (
-        MARGIN
-        * min(1, (MARGIN_ROWS / n_rows) ** 0.5)
-        * n_later
-        / (n_later + MARGIN_SLOTS)
-    )
+    margin = MARGIN * min(1, (MARGIN_ROWS / n_rows) ** 0.5)
+    return np.append(np.full(n_slots - 1, margin), 0.0)
 
 
 def follow_leaders(
@@ -86,6 +95,16 @@ def follow_leaders(
         chosen.append(atom)
         errors.append(rounds.report.loss)
     return plan.selection(chosen, errors, experts.scores)
+
+
+def replayed(shards: Shards, plan: Plan, holders: list[int]) -> NDArray[np.float64]:
+    """Let the supports take these atoms, and give the loss after each."""
+    rounds, errors = Rounds(shards, plan), []
+    for index, atom in enumerate(holders[: plan.n_rounds]):
+        rounds.begin(index)
+        rounds.commit(atom)
+        errors.append(rounds.report.loss)
+    return np.pad(errors, (0, len(holders) - len(errors)), "edge")
 
 
 def _trade_places(
@@ -191,9 +210,14 @@ def _tighten(rounds: Rounds, atom: int) -> None:
 
 
 def _leaders(scores: NDArray[np.float64], plan: Plan) -> list[int]:
-    taken, leaders = np.where(plan.distinct, 0, -np.inf), list(plan.kept)
-    taken[leaders] = -np.inf
-    for row in scores[len(leaders) :]:
+    """Give each slot its best atom that no later slot has.
+
+    An atom that a slot has often played has no score in the later ones, so those have the
+    least choice. Were they to choose last, a near-tie in that slot would shut the atom out.
+    """
+    taken, leaders = np.where(plan.distinct, 0, -np.inf), []
+    taken[list(plan.kept)] = -np.inf
+    for row in scores[len(plan.kept) :][::-1]:
         leaders.append(int((row + taken).argmax()))
         taken[leaders[-1]] = -np.inf
-    return leaders
+    return [*plan.kept, *leaders[::-1]]

@@ -1,7 +1,9 @@
 """Estimators that were stored in each format still load, transform and carry on."""
 
+import copy
 import pickle
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from problems import mixtures
 
 from dictsel import ReplacementOMPDictionary, SparseCoder
 from dictsel._estimators import formats
+from dictsel._samples import Held
 
 FOLDER = Path(__file__).parents[1] / "pickles"
 FORMATS = range(1, formats.FORMAT_VERSION + 1)
@@ -35,7 +38,7 @@ CASES = [(version, name) for version in FORMATS for name in load(version)]
 
 
 @pytest.mark.parametrize("version, name", CASES)
-def test_a_stored_estimator_transforms_and_carries_on(version, name):
+def test_a_stored_estimator_transforms_and_carries_on(version, name, seed):
     case = load(version)[name]
     estimator = case["estimator"]
     code = estimator.encode if name == "prepared" else estimator.transform
@@ -45,7 +48,7 @@ def test_a_stored_estimator_transforms_and_carries_on(version, name):
             estimator.partial_fit(case["X"])
     elif hasattr(estimator, "partial_fit"):
         n_seen = estimator.n_samples_seen_
-        feed(estimator, mixtures(case["atoms"], 1200, 1), 50)
+        feed(estimator, mixtures(case["atoms"], 1200, 1, seed=seed), 50)
         assert estimator.n_samples_seen_ == n_seen + 1200
         assert recovered(estimator, case["atoms"]) == 1
 
@@ -61,7 +64,8 @@ def test_the_rows_that_were_waiting_are_learnt_from(version, name):
     assert stream.replay.held.n_rows == n_waiting + 1
 
 
-def test_the_state_has_not_changed_without_a_new_format():
+@pytest.mark.parametrize("name", ["refining", "leader"])
+def test_the_state_has_not_changed_without_a_new_format(name):
     def layout(state):
         return (
             {k: layout(v) for k, v in state.items()}
@@ -69,7 +73,7 @@ def test_the_state_has_not_changed_without_a_new_format():
             else None
         )
 
-    case = load(formats.FORMAT_VERSION)["refining"]
+    case = load(formats.FORMAT_VERSION)[name]
     stored = case["estimator"]
     fresh = type(stored)(**stored.get_params())
     fresh.partial_fit(mixtures(case["atoms"], 600, 1))
@@ -107,8 +111,27 @@ def test_a_migrated_estimator_is_stored_under_public_names_and_stays_whole(name)
         )
 
 
-def test_the_phases_of_format_1_are_named():
-    expected = {"warming": "refining", "refining": "refining", "leader": "young"}
-    expected |= {"hedge": "selecting", "greedy": "selecting", "omp": "refining"}
-    cases = load(1)
-    assert {n: cases[n]["estimator"]._stream.phase.value for n in expected} == expected
+@pytest.mark.parametrize(
+    "version, name", [(1, "leader"), (2, "leader"), (2, "blocks"), (2, "pooled")]
+)
+def test_an_older_selection_learns_from_the_rows_that_it_held(version, name):
+    case = load(version)[name]
+    estimator = pickle.loads(pickle.dumps(case["estimator"]))
+    rows = np.vstack([estimator._stream.waiting.rows, case["X"][:1]])
+    assert len(rows) == estimator.n_samples_seen_ + 1
+    estimator.partial_fit(rows[-1:])
+    assert estimator._stream.waiting.n_rows == 0
+    gain = np.sum((rows @ estimator.components_[0]) ** 2)
+    assert estimator._experts.scores[0].max() == pytest.approx(gain, rel=0.01)
+
+
+def test_rows_that_waited_for_older_experts_are_credited_to_them():
+    case = load(2)["greedy"]
+    estimator, rows = case["estimator"], case["X"]
+    twin = copy.deepcopy(estimator)
+    waiting = Held(rows, 600 + np.arange(len(rows)), np.ones(len(rows)))
+    estimator._stream = replace(estimator._stream, waiting=waiting)
+    assert_allclose(
+        estimator.partial_fit(rows[:1])._experts.scores,
+        twin.partial_fit(rows).partial_fit(rows[:1])._experts.scores,
+    )

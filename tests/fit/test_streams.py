@@ -2,24 +2,32 @@
 
 import copy
 import pickle
+from functools import cache
 
 import numpy as np
 import pytest
 from measures import energy_left, feed, leaves, recovered
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
-from problems import VARIANTS, mixtures, random_atoms, variant
+from problems import VARIANTS, SharedBudget, mixtures, random_atoms, variant
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 
 from dictsel import MiniBatchDictionaryLearning, SparseDictionarySelection
 from dictsel._learning.step import Trainer
+from dictsel._selection import review
 from dictsel._selection.greedy import Rounds
 from dictsel.constraints import AverageSparsity
 
-POOL = random_atoms(48, 24)
-ATOMS = POOL[:12]
-X = mixtures(ATOMS, 6000, 2)
+
+@cache
+def planted(seed):
+    """Give a pool, its first 12 atoms, and mixtures of those."""
+    pool = random_atoms(48, 24, seed)
+    return pool, pool[:12], mixtures(pool[:12], 6000, 2, seed=seed)
+
+
+POOL, _, X = planted(0)
 KINDS = {
     "automatic": {},
     "unrefined": {"refine": False},
@@ -28,18 +36,26 @@ KINDS = {
     "refined": {"candidates": POOL, "refine": True},
     "forgetful": {"forgetting": 0.999},
     "exemplars": {"candidates": "data"},
+    "few exemplars": {"candidates": "data", "max_candidates": 200},
 }
 
 
-def model(kind="automatic", **options):
-    options = {"n_components": 12, "random_state": 0, **KINDS[kind], **options}
-    return SparseDictionarySelection(n_nonzero_coefs=2, **options)
+# For rows of one atom, with room beside the principal axes that automatic candidates bring.
+ROOMY = {"n_components": 24, "n_nonzero_coefs": 1, "method": "replacement_greedy"}
+SELECTING = ["unrefined", "leader", "hedge", "exemplars", "few exemplars"]
+
+
+def model(kind="automatic", seed=0, **options):
+    options = {"n_components": 12, "random_state": seed, **KINDS[kind], **options}
+    if options.get("candidates") is POOL:
+        options["candidates"] = planted(seed)[0]
+    return SparseDictionarySelection(**{"n_nonzero_coefs": 2} | options)
 
 
 @pytest.mark.parametrize("refine", [False, True])
 @pytest.mark.parametrize("name", VARIANTS)
-def test_a_stream_obeys_each_rule_and_is_about_as_good_as_a_fit(name, refine):
-    case = variant(name, 3000 if refine else 1000)
+def test_a_stream_obeys_each_rule_and_is_about_as_good_as_a_fit(name, refine, seed):
+    case = variant(name, 3000 if refine else 1000, seed)
     options = {"candidates": case.pool(0.3 * refine), "refine": refine}
     online = feed(case.estimator(**options), case.X, 200, case.blocks)
     offline = case.estimator(candidates=options["candidates"]).fit(
@@ -48,7 +64,7 @@ def test_a_stream_obeys_each_rule_and_is_about_as_good_as_a_fit(name, refine):
     assert case.measure(online) < (0.9 if refine else 1.05) * case.measure(offline)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "exemplars"])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if "exemplars" not in kind])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_one_row_is_enough_to_transform(kind, dtype):
     rows = X.astype(dtype)
@@ -62,14 +78,16 @@ def test_one_row_is_enough_to_transform(kind, dtype):
 
 @pytest.mark.parametrize("size", [1, 3, 500])
 def test_each_call_learns_whatever_its_size(size, seed):
-    fitted = feed(model(random_state=seed), X[:1000], size)
+    X = planted(seed)[2]
+    fitted = feed(model(seed=seed), X[:1000], size)
     before = fitted.components_
     assert (fitted.partial_fit(X[1000 : 1000 + size]).components_ != before).any()
     assert energy_left(fitted, X, 2) < 0.5 * energy_left(model(max_iter=0).fit(X), X, 2)
 
 
 def test_an_atom_keeps_its_column_and_sign_until_it_is_replaced(seed):
-    fitted, cosines = model(random_state=seed).partial_fit(X[:50]), []
+    X = planted(seed)[2]
+    fitted, cosines = model(seed=seed).partial_fit(X[:50]), []
     for start in range(50, 600, 50):
         before = fitted.components_
         overlaps = fitted.partial_fit(X[start : start + 50]).components_ @ before.T
@@ -107,6 +125,81 @@ def test_a_pickle_holds_no_row_unless_asked(options, seed):
         assert holds_a_row(feed(clone(fitted), digits, 200), digits) == asked
 
 
+@pytest.mark.parametrize("start", ["partial_fit", "fit"])
+@pytest.mark.parametrize("kind", SELECTING)
+def test_the_pickle_of_a_selection_holds_no_rows_but_candidates(kind, start, seed):
+    rows = np.random.default_rng(seed).standard_normal((1500, 24))
+    fitted = getattr(model(kind, seed), start)(rows[:30])
+    unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    for stop in 30, 100, 1500:
+        feed(fitted, rows[fitted.n_samples_seen_ : stop], 70)
+        others = rows[abs(unit @ fitted.candidates_.T).max(axis=1) < 0.99999]
+        assert not holds_a_row(fitted, others)
+    draws = "exemplars" in kind or (kind != "hedge" and start != "fit")
+    assert holds_a_row(fitted.set_params(pickle_rows=True), others) == draws
+
+
+@pytest.mark.parametrize("pickled", [False, True])
+@pytest.mark.parametrize("kind", ["leader", "unrefined", "exemplars", "few exemplars"])
+def test_a_selection_reflects_a_few_loud_rows_at_once(kind, pickled, seed):
+    pool = planted(seed)[0]
+    old = mixtures(pool[:6], 9000, 1, seed=seed)
+    new = 30 * mixtures(pool[6:9], 60, 1, seed=seed)
+    fitted = feed(model(kind, seed, **ROOMY), old, 1000)
+    if pickled:
+        fitted = pickle.loads(pickle.dumps(fitted))
+    fitted.partial_fit(new)
+    assert energy_left(fitted, old, 1) < 0.01 and energy_left(fitted, new, 1) < 0.01
+
+
+@pytest.mark.parametrize("kind", SELECTING)
+def test_a_selection_counts_each_row_at_once(kind):
+    fitted = feed(model(kind), X[:5000], 1000)
+    before = fitted._experts.scores[0].max()
+    assert fitted.partial_fit(X[5000:5001])._experts.scores[0].max() > before
+    assert fitted.atom_usage_.sum() <= 2
+
+
+@pytest.mark.parametrize("kind", ["leader", "unrefined", "exemplars"])
+def test_a_review_does_not_forget_the_rows_that_a_pickle_left_out(kind, seed):
+    pool = planted(seed)[0]
+    old, new = (mixtures(pool[i : i + 4], 2000, 1, seed=seed) for i in (0, 4))
+    fitted = pickle.loads(
+        pickle.dumps(feed(model(kind, seed, **ROOMY), old[:500], 100))
+    )
+    assert energy_left(feed(fitted, new, 100), old, 1) < 0.01
+
+
+@pytest.mark.parametrize("kind", ["leader", "exemplars"])
+def test_named_candidates_need_no_seed(kind):
+    first, second = (feed(model(kind, random_state=i), X, 3000) for i in range(2))
+    assert_equal(first._experts, second._experts)
+
+
+def test_automatic_candidates_outgrow_a_pickle_of_the_first_rows(seed):
+    pool = planted(seed)[0]
+    rows = mixtures(pool[:8], 1000, 1, seed=seed)
+    fitted = pickle.loads(
+        pickle.dumps(model("unrefined", seed, **ROOMY).partial_fit(rows[:2]))
+    )
+    assert energy_left(feed(fitted, rows, 100), rows, 1) < 0.01
+
+
+@pytest.mark.parametrize("kind", ["unrefined", "few exemplars"])
+def test_a_custom_constraint_gets_no_weights_from_a_draw(kind, seed, monkeypatch):
+    monkeypatch.setattr(review, "LEAST_ROWS", 100)
+    monkeypatch.setattr(review, "ROWS_A_CANDIDATE", 0)
+    pool = planted(seed)[0]
+    rows = mixtures(pool[:3], 700, 1, seed=seed)
+    fitted = feed(
+        model(kind, seed, n_components=4, constraint=SharedBudget()), rows, 50
+    )
+    assert energy_left(fitted, rows, 3) < 0.01
+    energy = np.sum((rows @ fitted.components_[0]) ** 2)
+    scores = fitted._experts.scores
+    assert 0.5 < scores[0, fitted.selected_indices_[0]] / energy < 2
+
+
 def test_a_stream_resumes_well_without_its_rows(seed):
     rows = mixtures(random_atoms(40, 24, seed), 12_000, 3, 0.1, seed)
     original = feed(model(n_components=40, random_state=seed), rows[:3000], 250)
@@ -125,19 +218,22 @@ def test_copies_of_a_stream_go_their_own_ways(duplicate):
 
 
 @pytest.mark.parametrize("kind", ["automatic", "leader", "hedge"])
-def test_sparse_rows_scale_and_threads_change_nothing(kind, eager_threads):
-    rows = X[:1200]
-    expected = feed(model(kind), rows, 100).components_
-    assert_array_equal(feed(model(kind, n_jobs=2), rows, 100).components_, expected)
+def test_sparse_rows_scale_and_threads_change_nothing(kind, eager_threads, seed):
+    rows = planted(seed)[2][:1200]
+    expected = feed(model(kind, seed), rows, 100).components_
+    threaded = feed(model(kind, seed, n_jobs=2), rows, 100)
+    assert_array_equal(threaded.components_, expected)
     for other in (sparse.csr_matrix(rows), rows * 1e-9, rows * 1e9):
-        assert_allclose(feed(model(kind), other, 100).components_, expected, atol=1e-5)
+        atoms = feed(model(kind, seed), other, 100).components_
+        assert_allclose(atoms, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("size", [0, 1e-6, 1])
 @pytest.mark.parametrize("kind", ["automatic", "leader", "hedge", "refined"])
-def test_a_poor_opening_is_outgrown(kind, size):
-    fitted = model(kind).partial_fit(size * random_atoms(3, 24, seed=9))
-    assert recovered(feed(fitted, X, 250), ATOMS) == 1
+def test_a_poor_opening_is_outgrown(kind, size, seed):
+    _, atoms, X = planted(seed)
+    fitted = model(kind, seed).partial_fit(size * random_atoms(3, 24, seed + 100))
+    assert recovered(feed(fitted, X, 250), atoms) == 1
 
 
 @pytest.mark.parametrize(
@@ -146,39 +242,45 @@ def test_a_poor_opening_is_outgrown(kind, size):
 def test_huge_first_rows_keep_only_their_own_atoms_until_they_are_forgotten(
     options, seed
 ):
-    fitted = model(random_state=seed, **options).partial_fit(
-        1e6 * random_atoms(3, 24, seed=9)
-    )
-    assert recovered(feed(fitted, X, 250), ATOMS) == 1
+    _, atoms, X = planted(seed)
+    huge = 1e6 * random_atoms(3, 24, seed + 100)
+    fitted = model(seed=seed, **options).partial_fit(huge)
+    assert recovered(feed(fitted, X, 250), atoms) == 1
 
 
 @pytest.mark.parametrize("kind", ["automatic", "leader"])
-def test_a_poor_opening_does_not_set_the_scale_of_the_loss(kind):
-    clean = feed(model(kind, loss="huber"), X[:1200], 200)
-    poor = feed(model(kind, loss="huber").partial_fit(1e-6 * X[:3]), X[:1200], 200)
+def test_a_poor_opening_does_not_set_the_scale_of_the_loss(kind, seed):
+    X = planted(seed)[2][:1200]
+    clean = feed(model(kind, seed, loss="huber"), X, 200)
+    poor = feed(model(kind, seed, loss="huber").partial_fit(1e-6 * X[:3]), X, 200)
     assert poor.loss_.threshold == pytest.approx(clean.loss_.threshold, rel=0.25)
 
 
 @pytest.mark.parametrize("kind", ["automatic", "leader"])
-def test_a_stream_carries_on_from_a_fit(kind):
-    other = mixtures(POOL[12:24], 16000, 2)
-    fitted = model(kind).fit(X[:2000])
-    assert recovered(feed(fitted, other[:260], 130), ATOMS, 0.95) == 1
+def test_a_stream_carries_on_from_a_fit(kind, seed):
+    pool, atoms, X = planted(seed)
+    other = mixtures(pool[12:24], 16000, 2, seed=seed)
+    fitted = model(kind, seed).fit(X[:2000])
+    assert recovered(feed(fitted, other[:260], 130), atoms, 0.95) == 1
     assert fitted.n_samples_seen_ == 2260
-    assert recovered(feed(fitted, other, 1000), POOL[12:24], 0.9) > 0.7
+    assert recovered(feed(fitted, other, 1000), pool[12:24], 0.9) > 0.7
 
 
-def test_a_short_stream_does_not_spoil_a_fit():
-    digits = np.random.default_rng(0).permutation(load_digits().data)
-    fitted = model(n_components=64).fit(digits[:1300])
+def test_a_short_stream_does_not_spoil_a_fit(seed):
+    digits = np.random.default_rng(seed).permutation(load_digits().data)
+    fitted = model(seed=seed, n_components=64).fit(digits[:1300])
     before = energy_left(fitted, digits[1300:], 2)
     assert energy_left(feed(fitted, digits[:600], 50), digits[1300:], 2) < 1.01 * before
 
 
-def test_forgetting_finds_new_atoms():
-    rows = np.vstack([X, X, mixtures(POOL[12:24], 6000, 2)])
-    assert recovered(feed(model(forgetting=0.998), rows, 500), POOL[12:24]) == 1
-    assert recovered(feed(model(), rows, 500), POOL[12:24]) < 0.7
+def test_forgetting_finds_new_atoms(seed):
+    pool, _, X = planted(seed)
+    rows, new = (
+        np.vstack([X, X, mixtures(pool[12:24], 6000, 2, seed=seed)]),
+        pool[12:24],
+    )
+    assert recovered(feed(model(seed=seed, forgetting=0.998), rows, 500), new) == 1
+    assert recovered(feed(model(seed=seed), rows, 500), new) < 0.7
 
 
 def test_a_refined_stream_reports_on_its_last_batch():
@@ -249,9 +351,9 @@ def test_an_interrupted_batch_changes_nothing(kind, n_seen, monkeypatch):
     assert_equal(fitted.__getstate__(), before)
 
 
-@pytest.mark.parametrize("kind", ["automatic", "forgetful", "leader", "hedge"])
+@pytest.mark.parametrize("kind", ["automatic", "forgetful", *SELECTING])
 def test_the_state_stays_bounded(kind):
-    fitted, sizes = model(kind), []
+    fitted, sizes = model(kind, pickle_rows=kind in SELECTING), []
     for _ in range(8):
         sizes.append(len(pickle.dumps(feed(fitted, X, 750))))
     assert max(sizes[2:]) < sizes[1] + X[:1024].nbytes
@@ -262,4 +364,4 @@ def test_a_first_batch_must_yield_enough_exemplars():
     with pytest.raises(ValueError, match="n_components=12 is more than the 5"):
         fitted.partial_fit(X[:5])
     assert not hasattr(fitted, "n_features_in_")
-    assert len(feed(fitted, X[:300], 100).candidates_) == 100
+    assert len(feed(fitted, X[:300], 100).candidates_) == 300

@@ -1,5 +1,7 @@
 """The experts of online selection, against textbook versions."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from measures import energy_left, feed, recovered
@@ -8,7 +10,7 @@ from problems import mixtures, random_atoms
 from sklearn.datasets import load_digits
 
 from dictsel import SparseDictionarySelection
-from dictsel._selection.experts import _trade_places, draw
+from dictsel._selection.experts import _leaders, _trade_places, draw
 
 METHODS = ("replacement_omp", "replacement_greedy", "sds_ma")
 POOL = random_atoms(10, 6)
@@ -76,23 +78,29 @@ def hedged(method, X, rate):
 
 @pytest.mark.parametrize("rate", [None, 0.8])
 @pytest.mark.parametrize("method", METHODS)
-def test_one_row_hedge_equals_the_textbook(method, rate):
-    X = mixtures(POOL[:4], 25, 2, 0.2)
+def test_one_row_hedge_equals_the_textbook(method, rate, seed):
+    X = mixtures(POOL[:4], 25, 2, 0.2, seed)
     fitted = hedged(method, X, rate)
     scores, gaps, _ = textbook_hedge(method, X, rate, fitted._stream.seed)
     assert_allclose(fitted._experts.scores, scores, atol=1e-9)
     assert_allclose(fitted._experts.gaps, gaps, atol=1e-9)
     leaders = []
-    for row in scores:
+    for row in scores[::-1]:
         leaders.append(next(a for a in np.argsort(-row) if a not in leaders))
-    assert_array_equal(fitted.selected_indices_, leaders)
+    assert_array_equal(fitted.selected_indices_, leaders[::-1])
+
+
+def test_a_near_tie_does_not_shut_out_the_atom_that_a_slot_has_played():
+    scores = np.array([[9.0, 10, 1], [0, 10, 1]])
+    plan = SimpleNamespace(distinct=np.ones(3, bool), kept=())
+    assert _leaders(scores, plan) == [0, 1]
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_regret_is_within_the_bound_at_the_textbook_rate(method):
+def test_regret_is_within_the_bound_at_the_textbook_rate(method, seed):
     T = 200
-    X = mixtures(POOL[:1], T, 1, 0.1)
-    X[T // 5 :] = mixtures(POOL[5:6], T - T // 5, 1, 0.1)
+    X = mixtures(POOL[:1], T, 1, 0.1, seed)
+    X[T // 5 :] = mixtures(POOL[5:6], T - T // 5, 1, 0.1, seed)
     X /= np.linalg.norm(X, axis=1, keepdims=True)  # So that gains lie in [0, 1].
     rate, bound = np.sqrt(2 * np.log(len(POOL)) / T), np.sqrt(2 * T * np.log(len(POOL)))
     fitted = hedged(method, X, rate)
@@ -122,8 +130,8 @@ def test_an_ousted_atom_keeps_what_no_other_could_earn():
 
 
 @pytest.mark.parametrize("method", ["replacement_omp", "sds_ma"])
-def test_a_first_batch_gives_the_offline_fit(method):
-    X = mixtures(POOL, 200, 3, 0.1)
+def test_a_first_batch_gives_the_offline_fit(method, seed):
+    X = mixtures(POOL, 200, 3, 0.1, seed)
     online, offline = model(method=method).partial_fit(X), model(method=method).fit(X)
     assert_array_equal(online.selected_indices_, offline.selected_indices_)
     assert_allclose(online.error_, offline.error_)
@@ -132,22 +140,21 @@ def test_a_first_batch_gives_the_offline_fit(method):
 
 @pytest.mark.parametrize("policy", ["leader", "hedge"])
 @pytest.mark.parametrize("size", [1, 7, 64])
-def test_every_row_weighs_alike(size, policy):
-    X = mixtures(POOL, 192, 3, 0.1)
+def test_every_row_weighs_alike(size, policy, seed):
+    X = mixtures(POOL, 192, 3, 0.1, seed)
     fitted = feed(model(1, 1, method="sds_ma", online_policy=policy), X, size)
-    learnt = X[: len(X) - fitted._stream.waiting.n_rows]
-    assert len(learnt) >= 8 / 9 * len(X)
-    totals = np.sum((learnt @ POOL.T) ** 2, axis=0)
+    totals = np.sum((X @ POOL.T) ** 2, axis=0)
     assert_allclose(fitted._experts.scores[0], totals)
     assert fitted.selected_indices_[0] == totals.argmax()
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_one_pass_comes_close_to_the_offline_fit(method):
-    rng = np.random.default_rng(0)
+def test_one_pass_comes_close_to_the_offline_fit(method, seed):
+    rng = np.random.default_rng(seed)
     digits = load_digits().data
     X = digits[rng.integers(1200, size=6000)] + rng.normal(size=(6000, 64))
     options = {"candidates": digits[:200] - 0.8 * digits.mean(axis=0), "method": method}
+    options["random_state"] = seed
     online, offline = (
         feed(model(40, 4, **options), X, 200),
         model(40, 4, **options).fit(X),
@@ -158,11 +165,15 @@ def test_one_pass_comes_close_to_the_offline_fit(method):
 
 @pytest.mark.parametrize("policy", ["leader", "hedge"])
 @pytest.mark.parametrize("method", METHODS)
-def test_forgetting_follows_a_change(method, policy):
+def test_forgetting_follows_a_change(method, policy, seed):
     """Hedge learns once a batch, so its memory must span several."""
-    pool = random_atoms(60, 48)
-    X = np.vstack([mixtures(pool[:8], 8000, 2), mixtures(pool[8:16], 4000, 2)])
+    pool = random_atoms(60, 48, seed)
+    old, new = pool[:8], pool[8:16]
+    X = np.vstack(
+        [mixtures(old, 8000, 2, seed=seed), mixtures(new, 4000, 2, seed=seed)]
+    )
     options = {"candidates": pool, "method": method, "online_policy": policy}
+    options["random_state"] = seed
     assert (
         recovered(feed(model(8, forgetting=0.998, **options), X, 100), pool[8:16]) == 1
     )

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import copy
 import pickle
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -86,7 +85,6 @@ SparseDictionarySelection
     -----
     Gains are summed in another order than in a local fit. So ``error_`` agrees to
     rounding, and only candidates that tie to within rounding can come out differently.
-    But ``exchange="auto"`` makes no move here, so compare with a local ``exchange=False``.
 
     Automatic candidates and refinement run on the client. They fetch each row's norm,
     and then the rows that they draw: ``max(4 * n_components, 512)`` to twice that for a
@@ -132,7 +130,7 @@ SparseDictionarySelection
         samples = ClusterSamples(cluster, model.n_jobs, sample_weight)
         outline = check_samples(np.broadcast_to(samples.dtype.type(0), samples.shape))
         validate_data(model, outline, reset=True, skip_check_array=True)
-        model._fit(samples, replace(model._config(samples.shape), may_exchange=False))
+        model._fit(samples, model._config(samples.shape))
     return model
 
 
@@ -243,8 +241,8 @@ def _check_distributable(model: BaseSelection) -> None:
         what, way_out = 'candidates="data", which makes an atom of every row', name_them
     elif not isinstance(model.exchange, str) and model.exchange:
         what, way_out = (
-            "exchange=True, which recodes all rows for each move",
-            "Leave it off",
+            "exchange=True, which keeps the codes of all rows",
+            'Leave it at "auto"',
         )
     elif callable(candidates):
         what, way_out = "callable candidates, which need all of X at once", name_them

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._exchange.search import Exchange, SpanExchange
+from .._exchange.automatic import Fit, SpanExchange
+from .._exchange.search import Exchange
 from .._learning.batches import Source
 from .._learning.descent import descend
 from .._learning.restarts import best_of_restarts
@@ -146,25 +147,23 @@ def _selected(
             lambda atom, loss: progress.chose(pool, atom, loss),
             least_gain,
         )
-        supports = shards.supports() if search else None
+        supports = search.supports(shards) if search else None
     del shards  # What follows may need their memory.
-    usage, exchanged = usage[indices], False
-    if search and (exchanged := search.repays(indices)):
-        assert supports is not None
-        indices, usage, losses = search.run(
-            indices,
-            supports,
-            errors[-1],
+    usage, greedy = usage[indices], indices
+    if search:
+        (indices, usage, *_), errors = search.run(
+            Fit(indices, usage, errors[-1], supports),
+            errors,
             lambda at, loss: progress.exchanged(pool[at], loss),
         )
-        errors = np.append(errors, losses)
+    if not np.array_equal(indices, greedy):
         # A stream carries on from these atoms, and not from those of the rounds.
         slots = np.arange(min(len(scores), len(indices)))
         scores[slots, indices[slots]] = scores[slots].max(axis=1)
     resumable = config.method.online and len(indices) == config.n_components
     experts = Experts.after(scores) if resumable else None
     model = Model(pool[indices], pool, indices, errors, usage, scale, experts)
-    return model if exchanged else model.caught_up(samples, config, plan)
+    return model if search else model.caught_up(samples, config, plan)
 
 
 def _zero_loss(samples: Samples, loss: Loss) -> float:

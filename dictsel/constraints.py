@@ -228,7 +228,7 @@ class MatroidSparsity(Constraint):
         self.caps = caps
         self.oracle = oracle
         if oracle is None and groups is not None and caps is not None:
-            number_groups(groups, caps)
+            self._numbered()
         elif not callable(oracle) or groups is not None or caps is not None:
             raise ValueError(
                 "MatroidSparsity takes either groups and caps, or a callable oracle."
@@ -244,10 +244,15 @@ class MatroidSparsity(Constraint):
             "groups" if self.oracle is None else "an oracle"
         )
 
+    def _numbered(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Give each candidate's group, and each group's cap. A Series of caps is a mapping."""
+        caps: Any = self.caps
+        return number_groups(self.groups, dict(caps) if hasattr(caps, "keys") else caps)
+
     def _groups(self, atom_ids: NDArray[np.intp]) -> dict[str, NDArray[np.intp]]:
         if self._coupling != "caps":
             return {}
-        labels, caps = number_groups(self.groups, self.caps)
+        labels, caps = self._numbered()
         return {"groups": labels[atom_ids], "caps": caps}
 
     def _check_candidates(self, n_candidates: int | None) -> None:
@@ -269,7 +274,7 @@ class MatroidSparsity(Constraint):
         """Give the oracle, or one that counts the atoms of each group."""
         if self.oracle is not None:
             return self.oracle
-        labels, caps = number_groups(self.groups, self.caps)
+        labels, caps = self._numbered()
         return lambda _, atoms: (
             np.bincount(labels[atoms], None, len(caps)) <= caps
         ).all()

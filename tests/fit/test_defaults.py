@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from measures import energy_left, feed, leaves
 from numpy.testing import assert_allclose, assert_array_equal
@@ -15,6 +16,7 @@ from dictsel import (
     sparse_encode,
 )
 from dictsel._exchange import search
+from dictsel.constraints import MatroidSparsity
 
 
 def curves(seed, spread=1.0):
@@ -59,8 +61,8 @@ def test_nothing_is_added_to_the_papers_methods_or_among_distinct_atoms(seed):
     assert ReplacementOMPDictionary(5, max_iter=3).fit(X).transform_algorithm_ == "omp"
 
 
-def test_the_algorithm_follows_later_settings():
-    library, X = curves(0)
+def test_the_algorithm_follows_later_settings(seed):
+    library, X = curves(seed)
     fitted = model(library).fit(X)
     assert fitted.set_params(loss="huber").transform_algorithm_ == "omp"
     assert fitted.set_params(transform_algorithm="ormp").transform_algorithm_ == "ormp"
@@ -100,8 +102,8 @@ def test_fractions_may_use_all_atoms_by_default():
     )
 
 
-def test_fractions_are_named_in_mid_stream_and_score_a_zero_row():
-    library, X = curves(0)
+def test_fractions_are_named_in_mid_stream_and_score_a_zero_row(seed):
+    library, X = curves(seed)
     fitted = model(library, sum_to_one=True).partial_fit(X)
     assert np.isfinite(fitted.score(np.vstack([X, np.zeros(60)])))
     with pytest.raises(ValueError, match="sum_to_one changed"):
@@ -146,3 +148,19 @@ def test_a_stream_reflects_every_row_and_its_pickle_holds_none(seed):
     assert max(sizes) == len(pool)
     fitted = feed(pickle.loads(pickle.dumps(fitted)), old[1000:], 500).partial_fit(new)
     assert_array_equal(np.sort(fitted.selected_indices_), np.arange(8))
+
+
+def test_exchange_that_moves_no_atom_adds_no_pass(seed):
+    sources, seen = spectra(12, seed), []
+    X = blends(sources, 300, 3, 1e-3, seed)
+    fitted = model(sources, 12, callback=seen.append).fit(X)
+    assert len(fitted.error_) == len(seen) == 12
+    assert fitted.error_[-1] <= loss(fitted, X) * (1 + 1e-9)
+    assert fitted.error_[-1] < model(sources, 12, exchange=False).fit(X).error_[-1]
+
+
+def test_a_series_of_caps_is_matched_to_numbered_groups():
+    caps = pd.Series([1, 2], index=[1, 0])
+    constraint = MatroidSparsity([0, 0, 1, 1], caps)
+    assert constraint.is_feasible([[0, 1]], 2)
+    assert not constraint.is_feasible([[2, 3]], 2)

@@ -232,7 +232,7 @@ class Supports:
         """Give the prices by which the default rule ranks atoms."""
         c, curvatures, v, H = self.modelled(u, f)
         costs = (f.weights**2 * curvatures[:, f.support]).sum(axis=0) / np.diag(H)
-        return _ratio(c**2, curvatures * v).sum(axis=0), 0.44 * costs
+        return _ratio(c**2, curvatures * v).sum(axis=0), costs / 2
 
     def worthwhile(self, atom):
         """Give the fits after the default rule's swaps: those that clear a bar, and gain."""
@@ -245,9 +245,9 @@ class Supports:
             c, curvatures, v, H = self.modelled(u, f)
             c, curvature, v = c[:, [atom]], curvatures[:, [atom]], v[atom]
             if len(f.support) == self.width:
-                least = (bar + self.ranked(u, f)[1].min()) * min(
-                    len(H) / np.trace(H), 0.4
-                )
+                nearest = np.max((self.atoms[f.support] @ self.atoms[atom]) ** 2)
+                guess = min(len(H) / np.trace(H), 0.7 * (1 - nearest))
+                least = (bar + self.ranked(u, f)[1].min()) * guess
                 if _ratio(c**2, curvature).sum() <= least:
                     return 0, 0
             b, steps = (

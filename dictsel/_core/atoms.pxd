@@ -22,6 +22,7 @@ cdef class Atoms:
 
 cdef class Chosen(Atoms):
     cdef readonly Index n_chosen
+    cdef Index n_correlated
     cdef int[::1] slots, order
     cdef double[:, ::1] overlaps
     cdef Byte[:, ::1] gram

@@ -214,20 +214,28 @@ cdef class Chosen(Atoms):
             self.overlaps[j, slot] = self.overlaps[slot, j]
         return True
 
-    def choose(self, atoms):
-        """Give slots for good to those of the atoms that have none."""
+    def choose(self, atoms, bint with_gram=True):
+        """Give slots for good to those of the atoms that have none.
+
+        Their rows of ``gram`` wait for the next call that is `with_gram`.
+        """
         cdef vector[void*] rows, out
-        cdef Index atom
+        cdef Index atom, slot
         for atom in atoms:
             PyErr_CheckSignals()
             if self.try_out(atom):
                 if self.n_chosen == self.gram.shape[0]:
                     raise IndexError("Every slot is taken.")
-                rows.push_back(&self.rows[atom, 0])
-                out.push_back(&self.gram[self.n_chosen, 0])
                 self.n_chosen += 1
-            if rows.size() == PRODUCT_ROWS:  # In parts, so that Ctrl-C need not wait.
-                self.correlate(rows.data(), out.data(), rows.size())
-                rows.clear()
-                out.clear()
-        self.correlate(rows.data(), out.data(), rows.size())
+        # In parts, so that Ctrl-C need not wait.
+        while with_gram and self.n_correlated < self.n_chosen:
+            PyErr_CheckSignals()
+            rows.clear()
+            out.clear()
+            for slot in range(
+                self.n_correlated, min(self.n_correlated + PRODUCT_ROWS, self.n_chosen)
+            ):
+                rows.push_back(&self.rows[self.order[slot], 0])
+                out.push_back(&self.gram[slot, 0])
+            self.correlate(rows.data(), out.data(), rows.size())
+            self.n_correlated += rows.size()

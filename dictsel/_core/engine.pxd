@@ -1,4 +1,4 @@
-from .passes cimport Index
+from .passes cimport Index, Threshold
 from .team cimport Crew
 
 
@@ -83,6 +83,24 @@ cdef extern from "engine/engine.hpp" nogil:
         const double* weights
         double run(const void*, double, Index, Index, const int*, Index)
 
+    cdef struct ChosenAtoms:
+        const int* slots
+        const double* overlaps
+        const void* gram
+        Index overlap_stride, width, stride
+
+    cdef struct Replacement:
+        const int* support
+        Index size, place
+        int dropped
+        double weight, dropped_weight
+        Threshold before, after
+        double count
+
+    cdef cppclass Span:
+        const void* norms_outside(const int*, Index)
+        void replace(const Replacement&, void*, void*, const void*)
+
     cdef cppclass Engine:
         bint measure(const Tables&, Crew&) const
         void pack(const Tables&, Crew&) const
@@ -91,5 +109,6 @@ cdef extern from "engine/engine.hpp" nogil:
         bint search(const SearchSpace&, const SearchRequest&, Crew&) except +
         void price_pairs(const SearchSpace&, const PairRequest&, Crew&) except +
         LonePursuit* lone_pursuit(const void*, Index, Index) except +
+        Span* span(const ChosenAtoms&, Index, double) except +
 
     void write_code[R](const CodeRows&, Index, const int*, const double*, Index, double)

@@ -93,10 +93,6 @@ cdef extern from "vector/passes.hpp" nogil:
         void credit(void*, const void*, Threshold, double, Index) const
         void flush(double*, void*, Index) const
         void swaps(const SwapProblem*, void*, Index) const
-        void outside(void*, void**, const void*, Index, Index, double, Index) const
-        void exchange(
-            void*, void**, const void*, Index, Index, double, double, Threshold, Threshold,
-            double, double, void*, const void*, Index) const
         bint lasso(LassoProblem*) const
         Index argmax(const void*, Index) const
 

@@ -121,6 +121,14 @@ class Plan:
         return self.initial_smoothness / self.method.decay(index)
 
     @property
+    def ranks_roughly(self) -> bool:
+        """Whether the totals of float64 rows may be kept in float32."""
+        plain = self.problem.shares_gram and not self.crowded
+        return (
+            plain and self.dtype == np.float64 and self.method.skips_swaps(self.problem)
+        )
+
+    @property
     def n_rounds(self) -> int:
         """The components that distinct candidates can fill."""
         return min(self.n_components, int(self.distinct.sum()))

@@ -14,7 +14,7 @@ from dictsel.constraints import AverageSparsity, BlockSparsity, MatroidSparsity
 FLOATS = [np.float64, np.float32]
 
 
-def rows(family, noise, dtype, n_rows=120, seed=0):
+def rows(family, noise, dtype, seed, n_rows=120):
     return (4 * blends(COHERENT[family], n_rows, 4, noise / 4, seed)).astype(dtype)
 
 
@@ -35,8 +35,10 @@ def least_squares(X, atoms, supports):
 @pytest.mark.parametrize("rule", ["plain", "positive", "allow_missing"])
 @pytest.mark.parametrize("algorithm", ["omp", "ormp", "ormp_swap"])
 @pytest.mark.parametrize("family", COHERENT)
-def test_no_code_is_worse_than_one_with_fewer_atoms(family, algorithm, rule, dtype):
-    X, atoms = rows(family, 0.05, dtype, 60), COHERENT[family]
+def test_no_code_is_worse_than_one_with_fewer_atoms(
+    family, algorithm, rule, dtype, seed
+):
+    X, atoms = rows(family, 0.05, dtype, seed, 60), COHERENT[family]
     options = {"algorithm": algorithm} | ({} if rule == "plain" else {rule: True})
     if rule == "allow_missing":
         X[:, ::7] = np.nan
@@ -52,8 +54,8 @@ def test_no_code_is_worse_than_one_with_fewer_atoms(family, algorithm, rule, dty
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("family", ["peaks", "decays"])
-def test_ormp_fits_down_to_the_noise(family, dtype):
-    X = rows(family, 0.05, dtype, 500)
+def test_ormp_fits_down_to_the_noise(family, dtype, seed):
+    X = rows(family, 0.05, dtype, seed, 500)
     error = left(X, COHERENT[family], algorithm="ormp", n_nonzero_coefs=12).mean()
     assert error < 64 * 0.05**2
 
@@ -62,8 +64,10 @@ def test_ormp_fits_down_to_the_noise(family, dtype):
 @pytest.mark.parametrize("s, noise", [(8, 0.01), (12, 1), (5, 0)])
 @pytest.mark.parametrize("method", ["replacement_omp", "replacement_greedy", "sds_ma"])
 @pytest.mark.parametrize("family", COHERENT)
-def test_the_error_is_the_true_loss_and_never_rises(family, method, s, noise, dtype):
-    X, atoms = rows(family, noise, dtype), COHERENT[family]
+def test_the_error_is_the_true_loss_and_never_rises(
+    family, method, s, noise, dtype, seed
+):
+    X, atoms = rows(family, noise, dtype, seed), COHERENT[family]
     if (
         method == "sds_ma"
     ):  # It takes neighbours, which beyond these no solver tells apart.
@@ -98,11 +102,11 @@ def test_the_error_is_the_true_loss_and_never_rises(family, method, s, noise, dt
     ids=str,
 )
 @pytest.mark.parametrize("family", COHERENT)
-def test_the_error_never_rises_under_other_rules(family, options):
-    X, atoms = rows(family, 0.05, float, 60), COHERENT[family]
+def test_the_error_never_rises_under_other_rules(family, options, seed):
+    X, atoms = rows(family, 0.05, float, seed, 60), COHERENT[family]
     X /= 4 if "sum_to_one" in options else 1
     if options.get("allow_missing"):
-        X[np.random.default_rng(0).random(X.shape) < 0.2] = np.nan
+        X[np.random.default_rng(seed).random(X.shape) < 0.2] = np.nan
     if options.get("constraint") == "groups":
         options = {"constraint": MatroidSparsity(np.arange(len(atoms)) % 3, 3)}
     blocks = (
@@ -119,12 +123,12 @@ def test_the_error_never_rises_under_other_rules(family, options):
 @pytest.mark.parametrize(
     "how", ["fit", "stream", "positive", "mask", "groups", "blocks"]
 )
-def test_the_default_rule_is_level_with_greedy_on_spectra(how):
-    library = spectra(1500)
+def test_the_default_rule_is_level_with_greedy_on_spectra(how, seed):
+    library = spectra(1500, seed)
     X, held_out, pool = library[:700].copy(), library[700:], library[:200]
     options, blocks = {"positive_code": how == "positive"}, None
     if how == "mask":
-        X[np.random.default_rng(0).random(X.shape) < 0.2] = np.nan
+        X[np.random.default_rng(seed).random(X.shape) < 0.2] = np.nan
         options["allow_missing"] = True
     elif how == "groups":
         options["constraint"] = MatroidSparsity(np.arange(200) % 4, 2)
@@ -152,9 +156,9 @@ def test_the_default_rule_is_level_with_greedy_on_spectra(how):
     assert default < 0.9 * error(pool[:30])
 
 
-def test_the_attributes_describe_what_transform_gives_in_many_dimensions():
-    pool = random_atoms(256, 256)
-    X = mixtures(pool[:64], 1500, 8, noise=0.2)
+def test_the_attributes_describe_what_transform_gives_in_many_dimensions(seed):
+    pool = random_atoms(256, 256, seed)
+    X = mixtures(pool[:64], 1500, 8, noise=0.2, seed=seed)
     model = SparseDictionarySelection(64, n_nonzero_coefs=8, candidates=pool).fit(X)
     codes = model.transform(X)
     loss = np.sum((X - model.inverse_transform(codes)) ** 2) / 2

@@ -28,8 +28,8 @@ FLOATS = [np.float64, np.float32]
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("case", METHODS, ids=str)
-def test_methods_equal_the_textbook(case, dtype, instruction_set):
-    assert_textbook(case, dtype)
+def test_methods_equal_the_textbook(case, dtype, instruction_set, seed):
+    assert_textbook(replace(case, seed=seed), dtype)
 
 
 @pytest.mark.parametrize(
@@ -43,17 +43,18 @@ def test_methods_equal_the_textbook(case, dtype, instruction_set):
     ids=["three-vectors", "large-supports", "every-candidate", "one-row"],
 )
 @pytest.mark.parametrize("case", STORING, ids=str)
-def test_shapes_that_do_not_fill_the_vectors(case, shape, instruction_set):
+def test_shapes_that_do_not_fill_the_vectors(case, shape, instruction_set, seed):
+    case = replace(case, seed=seed)
     for dtype in FLOATS:
         assert_textbook(replace(case, **shape), dtype)
 
 
-def test_sds_omp_with_large_supports(instruction_set):
-    assert_textbook(Case("sds_omp", T=2, d=17, n=13, k=11, s=9))
+def test_sds_omp_with_large_supports(instruction_set, seed):
+    assert_textbook(Case("sds_omp", T=2, d=17, n=13, k=11, s=9, seed=seed))
 
 
-def test_sds_omp_with_more_atoms_than_one_vector_holds(instruction_set):
-    case = Case("sds_omp", T=50, d=19, n=80, k=70, s=2)
+def test_sds_omp_with_more_atoms_than_one_vector_holds(instruction_set, seed):
+    case = Case("sds_omp", T=50, d=19, n=80, k=70, s=2, seed=seed)
     model = case.fit()
     for j in (63, 64, 65, 70):
         atoms = model.components_[:j]
@@ -76,7 +77,8 @@ def test_sds_omp_with_more_atoms_than_one_vector_holds(instruction_set):
     ],
     ids=str,
 )
-def test_memory_modes_and_openings(case, share, instruction_set, monkeypatch):
+def test_memory_modes_and_openings(case, share, instruction_set, monkeypatch, seed):
+    case = replace(case, seed=seed)
     stored, openings = [], []
     recount, opening = Shard.recount, selection.Opening
 
@@ -112,7 +114,8 @@ def test_memory_modes_and_openings(case, share, instruction_set, monkeypatch):
     ],
     ids=str,
 )
-def test_threads_change_no_bit(case, dtype, eager_threads, monkeypatch):
+def test_threads_change_no_bit(case, dtype, eager_threads, monkeypatch, seed):
+    case = replace(case, seed=seed)
     sizes, team = [], _threads.Team
     monkeypatch.setattr(_threads, "Team", lambda n: sizes.append(n) or team(n))
     case = replace(case, T=70 if case.family == "oracle" else 330, n=11, k=5, s=2)
@@ -130,7 +133,8 @@ def test_threads_change_no_bit(case, dtype, eager_threads, monkeypatch):
 @pytest.mark.parametrize(
     "case", [*METHODS, Case(family="blocks"), Case(family="groups")], ids=str
 )
-def test_the_first_atoms_are_the_smaller_fit(case):
+def test_the_first_atoms_are_the_smaller_fit(case, seed):
+    case = replace(case, seed=seed)
     whole = case.fit()
     for k in range(case.s, case.k):
         part = case.fit(n_components=k)
@@ -163,10 +167,10 @@ def with_loud_rows(case, loudness, explained):
 @pytest.mark.parametrize(("loudness", "explained"), [(1e3, 1), (1e7, 1), (3e4, 0)])
 @pytest.mark.parametrize("case", STORING, ids=str)
 def test_quiet_rows_are_heard_after_loud_ones(
-    case, loudness, explained, instruction_set
+    case, loudness, explained, instruction_set, seed
 ):
     """The loud rows soon have nothing to gain, but leave their rounding in the totals."""
-    case = replace(case, T=16, d=17, n=20, k=7)
+    case = replace(case, seed=seed, T=16, d=17, n=20, k=7)
     X, atoms, expected = with_loud_rows(case, loudness, explained)
     model = case.estimator(candidates=atoms).fit(X.astype(np.float32))
     assert model.selected_indices_.tolist() == expected.indices
@@ -176,8 +180,8 @@ def test_quiet_rows_are_heard_after_loud_ones(
 
 
 @pytest.mark.parametrize("case", STORING, ids=str)
-def test_energies_far_apart_in_float32(case, instruction_set):
-    case = replace(case, T=400, n=90, k=30)
+def test_energies_far_apart_in_float32(case, instruction_set, seed):
+    case = replace(case, seed=seed, T=400, n=90, k=30)
     X = case.X * np.logspace(-4, 4, case.T)[:, None]
     single = case.estimator().fit(X.astype(np.float32))
     double = case.estimator().fit(X.astype(np.float32).astype(np.float64))
@@ -189,8 +193,10 @@ def test_energies_far_apart_in_float32(case, instruction_set):
 @pytest.mark.parametrize(
     "case", [Case(smoothness="coherence"), Case("replacement_greedy")], ids=str
 )
-def test_atoms_that_gain_nothing_come_in_their_order(case, dtype, instruction_set):
-    case = replace(case, T=2, k=25)
+def test_atoms_that_gain_nothing_come_in_their_order(
+    case, dtype, instruction_set, seed
+):
+    case = replace(case, seed=seed, T=2, k=25)
     model = case.fit(dtype)
     last_gain = np.flatnonzero(np.diff(textbook(case).errors))[-1] + 1
     idle = model.selected_indices_[last_gain + 1 :].tolist()
@@ -205,16 +211,16 @@ def test_atoms_that_gain_nothing_come_in_their_order(case, dtype, instruction_se
         (ReplacementGreedyDictionary, "replacement_greedy"),
     ],
 )
-def test_the_named_estimators_fix_the_method(kind, method):
-    case = Case(method)
+def test_the_named_estimators_fix_the_method(kind, method, seed):
+    case = Case(method, seed=seed)
     norms = np.logspace(-3, 3, case.n)[:, None]
     model = kind(case.k, n_nonzero_coefs=case.s, candidates=norms * case.atoms)
     assert model.fit(case.X).selected_indices_.tolist() == textbook(case).indices
 
 
 @pytest.mark.parametrize("family", ["plain", "blocks", "groups"])
-def test_the_two_references_for_exact_gains_agree(family):
-    case = Case(family=family, T=9, n=12)
+def test_the_two_references_for_exact_gains_agree(family, seed):
+    case = Case(family=family, T=9, n=12, seed=seed)
     state = reference.Supports(case.X, case.atoms, case.s, **case.problem)
     state.fits = [state.fit(u, [1, 5, 7]) for u in range(len(state.fits))]
     new = np.setdiff1d(range(case.n), [1, 5, 7])

@@ -17,6 +17,7 @@
 #include "search.hpp"
 #include "searches.hpp"
 #include "refit.hpp"
+#include "spans.hpp"
 
 template <class R>
 class LoneOmp final : public LonePursuit {
@@ -85,6 +86,9 @@ struct TypedEngine final : Engine {
     }
     LonePursuit* lone_pursuit(const void* gram, Index stride, Index capacity) const override {
         return new LoneOmp<R>((const R*)gram, stride, capacity);
+    }
+    Span* span(const ChosenAtoms& atoms, Index capacity, double least_norm) const override {
+        return new TypedSpan<R>(atoms, capacity, least_norm);
     }
 };
 

@@ -159,6 +159,34 @@ struct LonePursuit {
     const double* weights = nullptr;
 };
 
+// The candidates that a selection has chosen. Each has a slot, which indexes both matrices.
+struct ChosenAtoms {
+    const int* slots;
+    const double* overlaps;  // among the chosen
+    const void* gram;        // with all candidates
+    Index overlap_stride, width, stride;
+};
+
+// A least-squares support that has just taken an atom.
+struct Replacement {
+    const int* support;
+    Index size, place;
+    int dropped;                    // the atom that was at that place, or -1
+    double weight, dropped_weight;  // of the new atom now, and of the old one before
+    Threshold before, after;
+    double count;  // how many times the row counts
+};
+
+// The candidates' squared norms v outside the span of one support at a time.
+struct Span {
+    virtual ~Span() {}
+    virtual const void* norms_outside(const int* support, Index size) = 0;
+    // Moves a row's correlations c, and trades its old gains max(0, c^2 / v - threshold) for
+    // the new ones in `totals`. Meanwhile it fetches the row `next` from memory.
+    virtual void replace(const Replacement& change, void* correlations, void* totals,
+                         const void* next) = 0;
+};
+
 struct Engine {
     // Fills `scales`. False if an atom is not finite, or its squares leave the type's range.
     virtual bool measure(const Tables& tables, Crew& crew) const = 0;
@@ -174,6 +202,7 @@ struct Engine {
                              Crew& crew) const = 0;
     virtual void refit(const RefitRequest& request, Crew& crew) const = 0;
     virtual LonePursuit* lone_pursuit(const void* gram, Index stride, Index capacity) const = 0;
+    virtual Span* span(const ChosenAtoms& atoms, Index capacity, double least_norm) const = 0;
 
 protected:
     ~Engine() = default;

@@ -11,6 +11,7 @@ Other losses have no closed form, and are refitted for each candidate and drop.
 
 from libc.math cimport INFINITY
 
+from ..atoms cimport Chosen
 from ..passes cimport Byte, Index, SwapProblem, Threshold, fill, get, put, swap_scratch_size
 from .fitters cimport Fitter
 from .gains cimport Gain
@@ -26,8 +27,8 @@ cdef class ExactGain(Gain):
     cdef Byte[::1] swap_scratch
     cdef double[::1] groups
 
-    def __init__(self, Fitter fitter):
-        super().__init__(fitter)
+    def __init__(self, Fitter fitter, Chosen ranked):
+        super().__init__(fitter, ranked)
         dtype, n_masked = self.atoms.dtype, self.fit.capacity * self.rule.masked
         self.fused, fitter.masked_spans = False, self.rule.masked
         self.masked_atoms = byte_rows(n_masked, self.atoms.length, dtype)

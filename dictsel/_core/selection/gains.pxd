@@ -11,7 +11,7 @@ ctypedef void (*Step)(Gain, Index) noexcept nogil
 
 cdef class Gain(Task):
     cdef Supports fit
-    cdef Chosen atoms
+    cdef Chosen atoms, ranked
     cdef Rule rule
     cdef Fitter fitter
     # The step at hand.
@@ -23,7 +23,7 @@ cdef class Gain(Task):
     cdef Index batch, n_queued, n_queued_rows
     cdef vector[Index] queued, takers
     cdef vector[void*] c, norms, sources, targets, gram
-    cdef Byte[:, ::1] spare_correlations, spare_norms
+    cdef Byte[:, ::1] spare_correlations, spare_norms, rounded
     cdef Byte[::1] partial, gains, marks, old_marks, squared_atom
     cdef double[::1] costs
     cdef void* upcoming_gains
@@ -43,6 +43,7 @@ cdef class Gain(Task):
     cdef void close_batch(self, Index chunk) noexcept nogil
     cdef void note_weakest(self, Index block) noexcept nogil
     cdef void correlate(self, bint afresh, bint with_norms) noexcept nogil
+    cdef void* as_ranked(self, void* row, Index length, Index at) noexcept nogil
     cdef void count_queue(self) noexcept nogil
     cdef void add_squares(self, Index row, const void* norms, bint more) noexcept nogil
     cdef void credit_squares(self, Index block, double sign) noexcept nogil

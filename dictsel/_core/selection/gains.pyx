@@ -18,12 +18,15 @@ cdef class Gain(Task):
     ones in. Blocks queue up in batches, so that the correlations that are not stored can
     come from one product. A linear fitter's new correlations are the old ones plus a few
     Gram rows.
+
+    Rows with an entry for each candidate have the type of the `ranked` candidates. Those
+    are the fitter's, or for a linear one perhaps the same in float32.
     """
 
     needs_inverses = False  # Whether the formula reads H, whatever the fitter.
     is_stored = False  # Whether a block's gains cost more to compute again than to keep.
 
-    def __init__(self, Fitter fitter):
+    def __init__(self, Fitter fitter, Chosen ranked):
         cdef Supports fit = fitter.fit
         cdef Chosen atoms = fitter.atoms
         cdef Rule rule = fitter.rule
@@ -38,13 +41,16 @@ cdef class Gain(Task):
         self.gram.resize(fit.capacity + 1)
         self.takers.resize(np.diff(fit.chunks).max())
 
-        dtype = atoms.dtype
-        self.spare_correlations = byte_rows(self.batch, atoms.stride, dtype)
-        self.spare_norms = byte_rows(self.batch * rule.masked, atoms.stride, dtype)
-        self.partial, self.gains, self.marks, self.old_marks = byte_rows(
-            4, atoms.stride, dtype
+        self.ranked, dtype = ranked, ranked.dtype
+        self.rounded = byte_rows(
+            self.batch * (ranked is not atoms), max(atoms.length, fit.capacity + 1), dtype
         )
-        self.squared_atom = byte_rows(1, atoms.length, dtype)[0]
+        self.spare_correlations = byte_rows(self.batch, ranked.stride, dtype)
+        self.spare_norms = byte_rows(self.batch * rule.masked, ranked.stride, dtype)
+        self.partial, self.gains, self.marks, self.old_marks = byte_rows(
+            4, ranked.stride, dtype
+        )
+        self.squared_atom = byte_rows(1, atoms.length, atoms.dtype)[0]
         self.upcoming_gains = &self.gains[0]
         self.costs = doubles(fit.capacity)
 
@@ -113,14 +119,15 @@ cdef class Gain(Task):
             self.fitter.apply(block, atom)
             self.note_weakest(block)
             for j in range(self.fitter.n_moved):
-                self.gram[j] = &self.atoms.gram[self.atoms.slots[self.fitter.moved[j]], 0]
+                self.gram[j] = &self.ranked.gram[self.ranked.slots[self.fitter.moved[j]], 0]
             if self.fused:
                 self.shift(block, at, before)
             elif self.fitter.linear:
                 for row in range(self.fit.starts[block + 1] - self.fit.starts[block]):
-                    self.atoms.passes.combine(
+                    self.ranked.passes.combine(
                         self.c[at + row], self.c[at + row], self.gram.data(),
-                        &self.fitter.deltas[row, 0], self.fitter.n_moved, self.atoms.width,
+                        self.as_ranked(&self.fitter.deltas[row, 0], self.fitter.n_moved, 0),
+                        self.fitter.n_moved, self.atoms.width,
                     )
                 self.count(block, at, 1)
             at += self.fit.starts[block + 1] - self.fit.starts[block]
@@ -130,7 +137,7 @@ cdef class Gain(Task):
         self.close_batch(chunk)
 
     cdef void close_batch(self, Index chunk) noexcept nogil:
-        self.atoms.passes.flush(
+        self.ranked.passes.flush(
             &self.fit.totals[chunk, 0], &self.partial[0], self.atoms.width
         )
         self.fit.sums[chunk, DRIFT] += self.drift()
@@ -175,12 +182,14 @@ cdef class Gain(Task):
                 else:
                     self.c[at] = &self.spare_correlations[at, 0]
                 if afresh or not stored:
-                    self.sources[n_computed] = &self.fit.gradients[row, 0]
+                    self.sources[n_computed] = self.as_ranked(
+                        &self.fit.gradients[row, 0], self.atoms.length, n_computed
+                    )
                     self.targets[n_computed] = self.c[at]
                     n_computed += 1
                 at += 1
         self.c[at] = &self.partial[0]  # Something harmless to prefetch.
-        self.atoms.correlate(self.sources.data(), self.targets.data(), n_computed)
+        self.ranked.correlate(self.sources.data(), self.targets.data(), n_computed)
         if not (with_norms and self.rule.masked):
             return
         at = 0
@@ -193,6 +202,16 @@ cdef class Gain(Task):
                 at += 1
         self.atoms.masked_norms(self.sources.data(), self.norms.data(), at)
 
+    cdef void* as_ranked(self, void* row, Index length, Index at) noexcept nogil:
+        """Give a row of the fitter's type in that of the totals, in a place of the batch."""
+        if self.ranked is self.atoms:
+            return row
+        cdef Index i
+        cdef float* out = <float*>&self.rounded[at, 0]
+        for i in range(length):
+            out[i] = <float>(<double*>row)[i]
+        return out
+
     cdef void count_queue(self) noexcept nogil:
         cdef Index i, at = 0
         for i in range(self.n_queued):
@@ -201,14 +220,14 @@ cdef class Gain(Task):
 
     cdef void add_squares(self, Index row, const void* norms, bint more) noexcept nogil:
         """Put c^2 / `norms` for a row of the batch in ``gains``, or add it if `more`."""
-        self.atoms.passes.squares(
+        self.ranked.passes.squares(
             &self.gains[0], self.c[row], norms, self.atoms.tolerance / 2, self.rule.positive,
             more, self.atoms.width,
         )
 
     cdef void credit_squares(self, Index block, double sign) noexcept nogil:
         """Count by how much ``gains`` exceed a block's threshold."""
-        self.atoms.passes.credit(
+        self.ranked.passes.credit(
             &self.partial[0], &self.gains[0], self.thresholds(block, &self.marks[0]),
             sign * self.fit.counts[block], self.atoms.width,
         )
@@ -236,6 +255,6 @@ cdef class Gain(Task):
             else:
                 if out.each == NULL:
                     out.each = row
-                    fill(row, self.atoms.width, out.common, self.atoms.single)
-                self.atoms.mark(row, group, max(self.fit.floors[block], scale * costs[j]))
+                    fill(row, self.atoms.width, out.common, self.ranked.single)
+                self.ranked.mark(row, group, max(self.fit.floors[block], scale * costs[j]))
         return out

@@ -5,6 +5,7 @@ from ..team import Team
 from .gains import Gain
 
 class Steps:
+    gains: list[Gain]
     def __init__(self, gains: list[Gain], team: Team) -> None: ...
     @property
     def loss(self) -> float: ...

@@ -5,21 +5,21 @@ import numpy as np
 from libc.math cimport INFINITY
 from libc.string cimport memset
 
-from ..passes cimport Index, fetch
+from ..passes cimport Byte, Index, fetch
 from ..team cimport Team
 from .gains cimport Gain, Step, strength
 from .supports cimport DRIFT, LOSS, RESULT
 
 cdef enum:
     # How many blocks ahead to ask memory for, so that each arrives before its turn.
-    AHEAD = 3
+    AHEAD = 8
 
 
 cdef class Steps:
     """Runs the steps on a team. Sums over chunks are taken in a fixed order."""
 
     cdef Team team
-    cdef list gains
+    cdef public list gains
     cdef set committed
     cdef double[:, ::1] sums, chunk_totals
 
@@ -83,7 +83,7 @@ cdef class Steps:
 
     def evaluate(self, Index atom):
         """Return the atom's total gain, computed afresh."""
-        return self.run(plan, atom, False)
+        return self.run(evaluate, atom, False)
 
     def commit(self, Index atom):
         """Let each block make its best replacement with the atom."""
@@ -108,11 +108,17 @@ cdef class Steps:
 
 
 cdef void sum_losses(Gain self, Index chunk) noexcept nogil:
-    cdef Index block, row
+    cdef Index block, row, first = self.fit.chunks[chunk], stop = self.fit.chunks[chunk + 1]
     cdef double total = 0
-    for block in range(self.fit.chunks[chunk], self.fit.chunks[chunk + 1]):
-        for row in range(self.fit.starts[block], self.fit.starts[block + 1]):
-            total += self.fit.counts[block] * self.fit.losses[row]
+    cdef double* counts = &self.fit.counts[0]
+    cdef double* losses = &self.fit.losses[0]
+    if self.fit.largest_block == 1:
+        for row in range(first, stop):
+            total += counts[row] * losses[row]
+    else:
+        for block in range(first, stop):
+            for row in range(self.fit.starts[block], self.fit.starts[block + 1]):
+                total += counts[block] * losses[row]
     self.fit.sums[chunk, LOSS] = total
 
 
@@ -162,9 +168,9 @@ cdef void scan(Gain self, Index chunk) noexcept nogil:
     cdef Index n_rows = self.fit.starts[self.fit.chunks[chunk + 1]] - first
     cdef void* atom = &self.atoms.rows[self.atom, 0]
     if self.final and first + n_rows <= self.fit.stored_correlations.shape[0]:
-        self.atoms.passes.column(
-            &self.fit.stored_correlations[first, self.atom * (4 if self.atoms.single else 8)],
-            self.atoms.stride, n_rows, &self.fit.correlations[first],
+        self.ranked.passes.column(
+            &self.fit.stored_correlations[first, self.atom * (4 if self.ranked.single else 8)],
+            self.ranked.stride, n_rows, &self.fit.correlations[first],
         )
     else:
         self.atoms.passes.scan(
@@ -209,17 +215,21 @@ cdef inline void fetch_block(Gain self, Index block) noexcept nogil:
         fetch(&self.fit.inverses[block, 0], self.fit.inverses.shape[1] * sizeof(double))
 
 
-cdef void plan(Gain self, Index chunk) noexcept nogil:
+cdef Index plan(Gain self, Index chunk) noexcept nogil:
+    """Plan the changes. Return the number of ``takers``, among which they are."""
     cdef Index i, count, first = self.fit.chunks[chunk], stop = self.fit.chunks[chunk + 1]
     cdef double total = 0
     scan(self, chunk)
     memset(&self.fit.adds[first], 0, stop - first)
     memset(&self.fit.drops[first], -1, (stop - first) * sizeof(int))
     count = self.screen(first, stop)
+    for i in range(min(<Index>AHEAD, count)):
+        fetch_block(self, self.takers[i])
     for i in range(count):
         fetch_block(self, self.takers[min(i + AHEAD, count - 1)])
         total += self.fit.counts[self.takers[i]] * plan_block(self, self.takers[i])
     self.fit.sums[chunk, RESULT] = total
+    return count
 
 
 cdef double plan_block(Gain self, Index block) noexcept nogil:
@@ -244,40 +254,65 @@ cdef double plan_block(Gain self, Index block) noexcept nogil:
     return gain
 
 
+cdef Index list_planned(Gain self, Index chunk) noexcept nogil:
+    """List in ``takers`` the blocks that are to change. Return their number."""
+    cdef Index block, count = 0
+    cdef Index* takers = self.takers.data()
+    cdef const Byte* adds = &self.fit.adds[0]
+    cdef const int* drops = &self.fit.drops[0]
+    for block in range(self.fit.chunks[chunk], self.fit.chunks[chunk + 1]):
+        takers[count] = block
+        count += (adds[block] != 0) | (drops[block] >= 0)
+    return count
+
+
 cdef inline bint planned(Gain self, Index block) noexcept nogil:
     return self.fit.adds[block] or self.fit.drops[block] >= 0
 
 
-cdef void attempt(Gain self, Index chunk) noexcept nogil:
-    cdef Index block, first
+cdef void attempt_takers(Gain self, Index chunk, Index count) noexcept nogil:
+    cdef Index i, block, first
     cdef double gain, total = 0
-    for block in range(self.fit.chunks[chunk], self.fit.chunks[chunk + 1]):
-        if planned(self, block):
-            first = self.fit.starts[block]
-            self.atoms.passes.scan(
-                &self.fit.gradients[first, 0], self.fit.starts[block + 1] - first,
-                &self.atoms.rows[self.atom, 0], self.atoms.length,
-                &self.fit.correlations[first],
-            )
-            gain = self.fitter.attempt(block, self.atom)
-            if self.rule.guarded and not (gain >= 0 if self.fit.drops[block] < 0 else gain > 0):
-                self.fitter.cancel(block)
-            else:
-                total += self.fit.counts[block] * gain
+    for i in range(count):
+        block = self.takers[i]
+        if not planned(self, block):
+            continue
+        first = self.fit.starts[block]
+        self.atoms.passes.scan(
+            &self.fit.gradients[first, 0], self.fit.starts[block + 1] - first,
+            &self.atoms.rows[self.atom, 0], self.atoms.length, &self.fit.correlations[first],
+        )
+        gain = self.fitter.attempt(block, self.atom)
+        if self.rule.guarded and not (gain >= 0 if self.fit.drops[block] < 0 else gain > 0):
+            self.fitter.cancel(block)
+        else:
+            total += self.fit.counts[block] * gain
     self.fit.sums[chunk, RESULT] = total
 
 
-cdef void apply(Gain self, Index chunk) noexcept nogil:
-    cdef Index block = self.fit.chunks[chunk], stop = self.fit.chunks[chunk + 1]
-    while block < stop and not self.interrupted():
-        while block < stop and (not planned(self, block) or self.enqueue(block)):
-            block += 1
+cdef void apply_takers(Gain self, Index chunk, Index count) noexcept nogil:
+    cdef Index i = 0
+    while i < count and not self.interrupted():
+        while i < count and (not planned(self, self.takers[i]) or self.enqueue(self.takers[i])):
+            i += 1
         if self.n_queued:
             self.commit(chunk, self.atom)
     sum_losses(self, chunk)
 
 
-cdef void commit(Gain self, Index chunk) noexcept nogil:
+cdef void evaluate(Gain self, Index chunk) noexcept nogil:
     plan(self, chunk)
-    attempt(self, chunk)
-    apply(self, chunk)
+
+
+cdef void attempt(Gain self, Index chunk) noexcept nogil:
+    attempt_takers(self, chunk, list_planned(self, chunk))
+
+
+cdef void apply(Gain self, Index chunk) noexcept nogil:
+    apply_takers(self, chunk, list_planned(self, chunk))
+
+
+cdef void commit(Gain self, Index chunk) noexcept nogil:
+    cdef Index count = plan(self, chunk)
+    attempt_takers(self, chunk, count)
+    apply_takers(self, chunk, count)

@@ -47,9 +47,10 @@ cdef class Supports:
         self.capacity = capacity
         self.pitch = pitch_of(capacity)
 
-        self.support = np.full((n_blocks, capacity), -1, np.intc)
+        self.support = aligned(n_blocks, capacity, np.intc, False)
+        self.support[:] = -1
         self.sizes, self.weakest, self.drops = np.zeros((3, n_blocks), np.intc)
-        self.weights = np.zeros((n_rows, capacity))
+        self.weights = aligned(n_rows, capacity, np.float64)
         self.inverses = aligned(n_blocks * inverses, capacity * self.pitch, np.float64)
         self.losses, self.energies, self.correlations = np.zeros((3, n_rows))
         self.floors, self.weakest_costs, self.gains = np.zeros((3, n_blocks))

@@ -139,14 +139,6 @@ struct Passes {
     void (*flush)(double* totals, void* partial, Index width);
     void (*swaps)(const SwapProblem* problem, void* out, Index width);
 
-    // spans.hpp
-    void (*outside)(void* out, RowList gram, const void* factor, Index pitch, Index size,
-                    double tolerance, Index width);
-    void (*exchange)(void* c, RowList gram, const void* factor, Index pitch, Index n_kept,
-                     double released, double taken, Threshold before, Threshold after,
-                     double tolerance, double count, void* totals, const void* next,
-                     Index width);
-
     // maxima.hpp
     Index (*argmax)(const void* x, Index width);
 
@@ -162,8 +154,10 @@ struct Passes {
 // Asks for memory that will be needed soon.
 inline void fetch(const void* start, Index n_bytes) {
 #if defined(__GNUC__)
-    for (Index byte = 0; byte < n_bytes; byte += CACHE_LINE)
+    for (Index byte = 0; byte < n_bytes; byte += CACHE_LINE) {
         __builtin_prefetch((const char*)start + byte);
+        asm volatile("");  // Or GCC finds that the function has no effect, and drops its calls.
+    }
 #endif
 }
 

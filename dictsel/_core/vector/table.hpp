@@ -5,7 +5,6 @@ namespace {
 #include "simd.hpp"
 #include "products.hpp"
 #include "gains.hpp"
-#include "spans.hpp"
 #include "maxima.hpp"
 #include "lasso.hpp"
 #include "losses.hpp"
@@ -18,7 +17,6 @@ constexpr Passes TABLE = {
     product<R>, scan<R>, dots<R>, column<R>, energy<R>, combine<R>, scatter<R>,
     quadratic_form, multiply<R>,
     shift<R>, squares<R>, credit<R>, flush<R>, swaps<R>,
-    outside<R>, exchange<R>,
     argmax<R>,
     lasso,
     squared_error, huber, logistic,

@@ -11,10 +11,11 @@ from sklearn import get_config
 from ..._core.atoms import Chosen
 from ..._core.passes import BATCH_ROWS, byte_rows, length_of, pitch_of, stride_of
 from ..._core.selection.fitters import LeastSquaresFitter
+from ..._core.selection.gains import Gain
 from ..._core.selection.refitter import Refitter
 from ..._core.selection.steps import Steps
 from ..._core.selection.supports import Rule, Supports
-from ..._samples import Samples
+from ..._samples import FLOAT32_RANGE, Samples
 from ..._utils.memory import check_memory, scratch_bytes, spare_bytes
 from ..._utils.rows import Blocks, slabs, take
 from ..plan import Plan
@@ -27,6 +28,14 @@ MAX_TURNOVER = 32
 # Stored correlations get at least this share of `working_memory`, however large the rest of
 # the job. A row without them costs a product with all candidates whenever it changes.
 LEAST_STORED = 0.5
+# Where a method allows, the totals of float64 rows are kept in float32, in half the time. They
+# only rank: supports, losses and near ties stay in float64. It ends once the loss is this share
+# of the zero code's, since what is left may then need atoms that float32 cannot tell apart.
+ROUGH_LOSS = 1e-3
+# It takes a copy of the candidates, which so many rows for each feature repay in memory.
+ROUGH_ROWS = 4
+# Its `ROUNDING`, over the most that was seen on the panel. Each near tie costs several rounds.
+ROUGH_ROUNDING = 2e-6
 
 
 class Shard:
@@ -50,15 +59,12 @@ class Shard:
         refits = fitter is Refitter
         inverses = fitter is LeastSquaresFitter or self.gain.needs_inverses
         chunks = blocks.chunks(_chunk_rows(self.n_rows))
-        self.n_stored = self._plan_memory(len(chunks), team.size, refits, inverses)
-
-        self.atoms = atoms = Chosen(
-            plan.candidates,
-            plan.dtype,
-            plan.n_components,
-            masked=problem.missing,
-            **problem.groups(plan.ids),
+        rough = plan.ranks_roughly and self.n_rows >= ROUGH_ROWS * self.n_features
+        self.stored_bytes = self._plan_memory(
+            len(chunks), team.size, refits, inverses, rough
         )
+
+        self.atoms = self.ranked = atoms = self._chosen(plan.dtype)
         self.fit = fit = Supports(
             atoms,
             blocks.starts,
@@ -81,16 +87,43 @@ class Shard:
         rule.smoothness, rule.ridge = 1, problem.loss.ridge / problem.loss.smoothness
 
         loss = problem.loss._kernel(team)
-        gains = [self.gain(fitter(fit, atoms, rule, loss)) for _ in range(team.size)]
-        self.steps = Steps(gains, team)
+        self.fitters = [fitter(fit, atoms, rule, loss) for _ in range(team.size)]
+        self.steps = Steps(self._gains(), team)
         self.steps.start()
+        self.least_rough_loss = ROUGH_LOSS * self.steps.loss
+        if rough and self._fits_float32():
+            self.ranked = self._chosen(np.dtype(np.float32))
+            self.steps.gains = self._gains()
         self.counting = False
         self.behind = False  # Whether atoms of the opening wait to be handed out.
 
+    def _chosen(self, dtype: np.dtype[Any]) -> Chosen:
+        plan, problem = self.plan, self.plan.problem
+        options = {"masked": problem.missing, **problem.groups(plan.ids)}
+        return Chosen(plan.candidates, dtype, plan.n_components, **options)
+
+    def _gains(self) -> list[Gain]:
+        return [self.gain(fitter, self.ranked) for fitter in self.fitters]
+
+    def _fits_float32(self) -> bool:
+        energies = np.asarray(self.fit.energies)
+        squares = np.array([energies.max(), (energies * self.counts).max()])
+        return bool(
+            FLOAT32_RANGE**-2 < squares.min() <= squares.max() < FLOAT32_RANGE**2
+        )
+
+    @property
+    def n_stored(self) -> int:
+        """The rows whose correlations are stored."""
+        row = (
+            self.ranked.stride * self.ranked.dtype.itemsize * (1 + self.gain.is_stored)
+        )
+        return min(self.n_rows, int(self.stored_bytes / row))
+
     def _plan_memory(
-        self, n_chunks: int, n_threads: int, refits: bool, inverses: bool
-    ) -> int:
-        """Refuse a job that cannot fit, and give the rows whose correlations to store.
+        self, n_chunks: int, n_threads: int, refits: bool, inverses: bool, rough: bool
+    ) -> float:
+        """Refuse a job that cannot fit, and give the bytes for stored correlations.
 
         With them, the job takes about twice the size of X plus ``working_memory``.
         """
@@ -105,6 +138,7 @@ class Shard:
             + len(self.blocks) * 8 * capacity * pitch_of(capacity) * inverses
             + 8 * n * (5 * self.n_features + k + n_chunks)
             + 8 * k * k
+            + rough * (16 * n * self.n_features + 4 * k * (n + 2 * k))
             + wide_row * (k + n_threads * batch * (1 + plan.problem.missing))
         )
         allowed = get_config()["working_memory"] * 2**20
@@ -119,14 +153,20 @@ class Shard:
             "Lower n_nonzero_coefs, n_components or the number of candidates, or give "
             "the rows to partial_fit in batches.",
         )
-        return int(stored / stored_row)
+        return stored
 
     def recount(self, smoothness: float) -> Report:
         """Count the totals for Replacement OMP's M, and from now on keep them."""
         self._catch_up()
         first = not self.counting
+        if self._outgrows_rough():
+            self.ranked, first = self.atoms, True
+            self.atoms.choose([])
+            self.steps.gains = self._gains()
         if first:
-            stride, dtype = self.atoms.stride, self.plan.dtype
+            stride, dtype = self.ranked.stride, self.ranked.dtype
+            # The old ones go first, so that the two are never held at once.
+            self.fit.stored_correlations = byte_rows(0, stride, dtype)
             self.fit.stored_correlations = byte_rows(self.n_stored, stride, dtype)
             if self.gain.is_stored:
                 n_blocks = min(self.n_stored, len(self.blocks))
@@ -135,12 +175,16 @@ class Shard:
         self.rule.smoothness = smoothness
         return self._count(afresh=first)
 
+    def _outgrows_rough(self) -> bool:
+        return self.ranked is not self.atoms and self.steps.loss < self.least_rough_loss
+
     def _count(self, afresh: bool) -> Report:
         self.steps.recount(afresh)
         return self._report()
 
     def _report(self) -> Report:
-        rounding = ROUNDING[self.plan.dtype.name]
+        rough = self.ranked is not self.atoms
+        rounding = ROUGH_ROUNDING if rough else ROUNDING[self.plan.dtype.name]
         return Report(
             self.steps.totals(self.atoms.count, 1 / self.rule.smoothness),
             rounding * self.steps.drift / self.rule.smoothness,
@@ -163,10 +207,13 @@ class Shard:
 
     def commit(self, atom: int, mean_error: float) -> Report:
         """Let the samples take an atom."""
-        self.atoms.choose([atom])
+        self.atoms.choose([atom], with_gram=False)
+        self.ranked.choose([atom])
         self.rule.mean_error = mean_error
         if self.counting:
             self._replace(atom)
+            if self._outgrows_rough():
+                return self.recount(self.rule.smoothness)
         else:
             self.behind = True
         return self._report()

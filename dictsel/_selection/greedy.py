@@ -45,9 +45,10 @@ def select(
         optional = least_gain > 0 and index >= max(len(plan.kept), 1)
         usage = shards.usage() if optional else None
         atom = plan.kept[index] if index < len(plan.kept) else rounds.best_new(new)
+        before = rounds.report.loss
         rounds.credit(atom, scores[index])
         rounds.commit(atom)
-        if usage is not None and errors[-1] - rounds.report.loss < least_gain:
+        if usage is not None and before - rounds.report.loss < least_gain:
             return Selection(np.array(chosen, np.intp), np.array(errors), scores), usage
         new[atom] = False
         chosen.append(atom)

@@ -156,7 +156,9 @@ def hedge(
         rounds.begin(index)
         if not rounds.totals_are_gains:
             _tighten(rounds, atom)
-        gains[index] = rounds.report.totals
+        # While its rate is infinite, an expert would follow a lead that is only rounding.
+        totals, slack, _ = rounds.report
+        gains[index] = totals * (totals.max() > slack)
         plan.method.clear_taken(gains[index], named[:index])
         rounds.commit(atom)
         errors.append(rounds.report.loss)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
 
 from .greedy import Rounds
 from .plan import Plan, Selection
@@ -212,14 +213,24 @@ def _tighten(rounds: Rounds, atom: int) -> None:
 
 
 def _leaders(scores: NDArray[np.float64], plan: Plan) -> list[int]:
-    """Give each slot its best atom that no later slot has.
+    """Give distinct atoms with a high total score, each slot taking its best of them.
 
-    An atom that a slot has often played has no score in the later ones, so those have the
-    least choice. Were they to choose last, a near-tie in that slot would shut the atom out.
+    An atom that a slot has often played has no score in the later ones, so a near-tie can shut
+    it out if the slots choose in turn. So they choose from either end, and the best matching
+    of slots to those atoms decides. One among all candidates would be slow.
     """
-    taken, leaders = np.where(plan.distinct, 0, -np.inf), []
-    taken[list(plan.kept)] = -np.inf
-    for row in scores[len(plan.kept) :][::-1]:
+    free, scores = plan.distinct.copy(), scores[len(plan.kept) :]
+    free[list(plan.kept)] = False
+    both = _in_turn(scores, free) + _in_turn(scores[::-1], free)
+    atoms = np.unique(np.array(both, np.intp))
+    matched = np.zeros_like(free)
+    matched[atoms[linear_sum_assignment(scores[:, atoms], maximize=True)[1]]] = True
+    return [*plan.kept, *_in_turn(scores, matched)]
+
+
+def _in_turn(scores: NDArray[np.float64], free: NDArray[np.bool_]) -> list[int]:
+    taken, leaders = np.where(free, 0, -np.inf), []
+    for row in scores:
         leaders.append(int((row + taken).argmax()))
         taken[leaders[-1]] = -np.inf
-    return [*plan.kept, *leaders[::-1]]
+    return leaders

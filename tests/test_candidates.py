@@ -38,10 +38,10 @@ def test_unit_rows_at_any_scale(scale):
 @pytest.mark.parametrize("n_features", [1, 2, 9])
 @pytest.mark.parametrize("block_entries", [500, 2**20])
 def test_first_duplicates_equal_brute_force(
-    signed, tolerance, n_features, block_entries, monkeypatch
+    signed, tolerance, n_features, block_entries, monkeypatch, seed
 ):
     monkeypatch.setattr(_atoms, "_BAND_ENTRIES", block_entries)
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     rows = rng.standard_normal((20, n_features))[rng.geometric(0.2, 300) % 20]
     noise = tolerance * rng.choice([0, 0.3, 1, 3], (300, 1))
     rows += noise * rng.standard_normal(rows.shape)
@@ -59,16 +59,16 @@ def test_first_duplicates_of_zero_rows(n_rows):
     assert_array_equal(first_duplicates(np.zeros((n_rows, 4))), np.zeros(n_rows))
 
 
-def test_first_duplicates_of_large_crowds():
-    rng = np.random.default_rng(0)
+def test_first_duplicates_of_large_crowds(seed):
+    rng = np.random.default_rng(seed)
     labels = np.arange(200_000) % 3
     rows = rng.standard_normal((3, 8))[labels] * rng.uniform(1, 9, (len(labels), 1))
     assert_array_equal(first_duplicates(unit_rows(rows.astype("f"))[0]), labels)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_dct_is_the_orthonormal_transform(shape):
-    patch = np.random.default_rng(0).random(shape)
+def test_dct_is_the_orthonormal_transform(shape, seed):
+    patch = np.random.default_rng(seed).random(shape)
     atoms = dct(shape)
     assert_distinct_unit_rows(atoms, shape)
     assert_allclose(atoms @ patch.ravel(), fft.dctn(patch, norm="ortho").ravel())
@@ -109,8 +109,8 @@ def test_dyadic_wavelets_are_orthonormal_and_of_full_depth(name, shape):
     assert np.ptp(atoms[0]) < 1e-10
 
 
-def test_wavelet_coefficients_are_those_of_pywavelets():
-    patch = np.random.default_rng(0).random((16, 16))
+def test_wavelet_coefficients_are_those_of_pywavelets(seed):
+    patch = np.random.default_rng(seed).random((16, 16))
     bands = pywt.wavedec2(patch, "db2", mode="periodization", level=2)
     coefficients = wavelet(patch.shape, "db2", level=2) @ patch.ravel()
     assert_allclose(np.sort(coefficients), np.sort(pywt.ravel_coeffs(bands)[0]))
@@ -134,16 +134,16 @@ def test_colour_sets_hold_the_grey_atoms_with_channels_last(build):
 
 
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array, np.ndarray.tolist])
-def test_exemplars_are_distinct_rows(container):
-    rows = np.random.default_rng(0).standard_normal((10, 4))
+def test_exemplars_are_distinct_rows(container, seed):
+    rows = np.random.default_rng(seed).standard_normal((10, 4))
     X = container(np.vstack([np.zeros((30, 4)), rows, -2 * rows]))
     assert_allclose(exemplars(X), unit_rows(rows)[0])
-    drawn = exemplars(X, 7, random_state=0)
+    drawn = exemplars(X, 7, random_state=seed)
     assert len(drawn) == 7
     assert_distinct_unit_rows(drawn, 4)
     assert len(union(rows, drawn)) == 10
-    assert_array_equal(drawn, exemplars(X, 7, random_state=0))
-    assert not np.array_equal(drawn, exemplars(X, 7, random_state=1))
+    assert_array_equal(drawn, exemplars(X, 7, random_state=seed))
+    assert not np.array_equal(drawn, exemplars(X, 7, random_state=seed + 1))
 
 
 def test_union_keeps_the_first_of_each_duplicate():

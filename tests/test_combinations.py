@@ -56,7 +56,7 @@ def test_the_table_is_complete(table):
 
 @pytest.mark.parametrize("name", METHODS + CODERS)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_combination_works_or_is_refused_by_name(table, family, name):
+def test_a_combination_works_or_is_refused_by_name(table, family, name, seed):
     for loss, missing, positive in product(LOSSES, [False, True], [False, True]):
         case = Case(
             family=family,
@@ -67,6 +67,7 @@ def test_a_combination_works_or_is_refused_by_name(table, family, name):
             n=5,
             k=3,
             s=2,
+            seed=seed,
         )
         model = case.estimator(alpha=0.1)
         model.set_params(

@@ -83,8 +83,8 @@ def worth(offer, constraint, add, drop):
     ],
     ids=lambda value: getattr(value, "_family", None),
 )
-def test_best_replacement_equals_brute_force(constraint, s, n_samples, tied):
-    rng = np.random.default_rng(0)
+def test_best_replacement_equals_brute_force(constraint, s, n_samples, tied, seed):
+    rng = np.random.default_rng(seed)
     for _ in range(15):
         offer = random_offer(rng, constraint, s, n_samples, tied)
         drops = [range(-1, (held >= 0).sum()) for held in offer.supports]
@@ -98,7 +98,8 @@ def test_best_replacement_equals_brute_force(constraint, s, n_samples, tied):
 
 
 @pytest.mark.parametrize("case", SERVED, ids=str)
-def test_constrained_selection_equals_the_textbook(case, instruction_set):
+def test_constrained_selection_equals_the_textbook(case, instruction_set, seed):
+    case = replace(case, seed=seed)
     assert_textbook(case)
     assert_textbook(case, np.float32)
 
@@ -115,8 +116,9 @@ def test_constrained_selection_equals_the_textbook(case, instruction_set):
     ],
     ids=str,
 )
-def test_many_candidates_and_large_supports(case):
+def test_many_candidates_and_large_supports(case, seed):
     """With many candidates, bounds on the gains rule most of them out unseen."""
+    case = replace(case, seed=seed)
     assert_textbook(case)
 
 
@@ -129,8 +131,8 @@ def test_many_candidates_and_large_supports(case):
     ],
     ids=str,
 )
-def test_supports_are_feasible_after_every_round(case):
-    case = replace(case, T=20, n=20, k=10, s=2)
+def test_supports_are_feasible_after_every_round(case, seed):
+    case = replace(case, T=20, n=20, k=10, s=2, seed=seed)
     plan = Config.of(case.estimator(), case.X.shape).plan(case.atoms, np.float64)
     shard = plan.shard(Samples(case.X, case.blocks))
     chosen = set()
@@ -157,15 +159,15 @@ def test_supports_are_feasible_after_every_round(case):
     ids=lambda rules: "-".join(map(str, rules.items())),
 )
 @pytest.mark.parametrize("family", FAMILIES)
-def test_auto_never_raises_the_error(family, rules):
-    case = Case(family=family, T=20, d=6, n=40, k=30, s=2, **rules)
+def test_auto_never_raises_the_error(family, rules, seed):
+    case = Case(family=family, T=20, d=6, n=40, k=30, s=2, seed=seed, **rules)
     errors = case.fit(candidates=case.atoms + 0.6).error_
     assert np.diff(errors).max() <= 1e-12 * errors[0]
     assert errors[-1] < errors[0]
 
 
-def test_a_bold_smoothness_without_the_veto_does_raise_it():
-    case = Case(smoothness=0.7, T=20, d=6, n=40, k=30, s=2)
+def test_a_bold_smoothness_without_the_veto_does_raise_it(seed):
+    case = Case(smoothness=0.7, T=20, d=6, n=40, k=30, s=2, seed=seed)
     assert np.diff(case.fit(candidates=case.atoms + 0.6).error_).max() > 0
 
 
@@ -190,7 +192,8 @@ def test_a_bold_smoothness_without_the_veto_does_raise_it():
     ],
     ids=str,
 )
-def test_special_cases_give_the_plain_result(case, constraint, blocks):
+def test_special_cases_give_the_plain_result(case, constraint, blocks, seed):
+    case = replace(case, seed=seed)
     plain = case.fit()
     model = case.estimator(constraint=constraint).fit(case.X, blocks=blocks)
     np.testing.assert_array_equal(model.selected_indices_, plain.selected_indices_)
@@ -200,15 +203,16 @@ def test_special_cases_give_the_plain_result(case, constraint, blocks):
 
 
 @pytest.mark.parametrize("case", [Case(smoothness="decay"), Case("sds_ma")], ids=str)
-def test_average_sparsity_capped_at_s_is_the_plain_constraint(case):
+def test_average_sparsity_capped_at_s_is_the_plain_constraint(case, seed):
+    case = replace(case, seed=seed)
     model, plain = case.fit(constraint=AverageSparsity(case.s)), case.fit()
     np.testing.assert_array_equal(model.selected_indices_, plain.selected_indices_)
     np.testing.assert_allclose(model.error_, plain.error_, rtol=1e-12)
 
 
 @pytest.mark.parametrize("scale", [1, 1e-30, 1e30])
-def test_an_oracle_sees_the_rows_and_the_candidates_indices(scale):
-    case, seen = Case(T=9), set()
+def test_an_oracle_sees_the_rows_and_the_candidates_indices(scale, seed):
+    case, seen = Case(T=9, seed=seed), set()
     X = (case.X * scale).astype(np.float32)
 
     def even_atoms_only(x, atoms):
@@ -223,16 +227,16 @@ def test_an_oracle_sees_the_rows_and_the_candidates_indices(scale):
 
 
 @pytest.mark.parametrize("kind", [AverageSparsity, BlockSparsity])
-def test_a_subclass_of_a_built_in_family_has_its_own_rule_applied(kind):
+def test_a_subclass_of_a_built_in_family_has_its_own_rule_applied(kind, seed):
     class FirstRowOnly(kind):
         def best_replacement(self, offer):
             add, drop = super().best_replacement(offer)
             first = np.arange(len(add)) == 0
             return Replacement(add & first, np.where(first, drop, -1))
 
-    model = Case().fit(constraint=FirstRowOnly())
+    model = Case(seed=seed).fit(constraint=FirstRowOnly())
     assert model.atom_usage_.max() == 1
-    assert not model.transform(Case().X)[1:].any()
+    assert not model.transform(Case(seed=seed).X)[1:].any()
 
 
 class Answering(SharedBudget):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 
 import dask
 import dask.array as da
@@ -37,10 +38,28 @@ from dictsel.constraints import (
 
 BLAS_THREADS = 2  # On each worker, so that a limit of 1 that stays behind shows.
 METHODS = ["replacement_omp", "replacement_greedy", "sds_ma"]
-rng = np.random.default_rng(0)
-ATOMS = rng.standard_normal((40, 12))
-X = (rng.standard_normal((900, 40)) * (rng.random((900, 40)) < 0.1)) @ ATOMS
-X += 0.05 * rng.standard_normal(X.shape)
+
+
+def draw(seed):
+    """Give candidates, and rows that mix a few of them."""
+    rng = np.random.default_rng(seed)
+    atoms = rng.standard_normal((40, 12))
+    X = (rng.standard_normal((900, 40)) * (rng.random((900, 40)) < 0.1)) @ atoms
+    return atoms, X + 0.05 * rng.standard_normal(X.shape)
+
+
+# For the tests of workers, failures and refusals, in which the values do not matter.
+ATOMS, X = draw(0)
+
+
+@pytest.fixture
+def atoms(seed):
+    return draw(seed)[0]
+
+
+@pytest.fixture
+def rows(seed):
+    return draw(seed)[1]
 
 
 class Custom(Constraint):
@@ -101,6 +120,11 @@ def client(connection):
 def make(method="replacement_omp", **options):
     options = {"candidates": ATOMS, "n_nonzero_coefs": 3, "random_state": 0, **options}
     return SparseDictionarySelection(16, method=method, **options)
+
+
+@pytest.fixture
+def make_seeded(atoms, seed):
+    return partial(make, candidates=atoms, random_state=seed)
 
 
 def chunked(data=X, chunks=(200, -1)):
@@ -175,10 +199,14 @@ def test_cluster_listens_on_loopback_only(client):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("candidates", [ATOMS, "auto"], ids=["named", "auto"])
+@pytest.mark.parametrize("candidates", ["named", "auto"])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_fit_equals_local(client, method, candidates, dtype):
-    data, model = X.astype(dtype), make(method, candidates=candidates, max_iter=3)
+def test_fit_equals_local(client, method, candidates, dtype, atoms, make_seeded, rows):
+    candidates = atoms if candidates == "named" else candidates
+    data, model = (
+        rows.astype(dtype),
+        make_seeded(method, candidates=candidates, max_iter=3),
+    )
     assert dictsel.dask.fit(model, chunked(data)) is model
     assert_same_fit(model, data)
 
@@ -191,7 +219,6 @@ OPTIONS = {
         "constraint": MatroidSparsity(
             oracle=lambda x, atoms: len(atoms) < 2 or x[0] < 3
         ),
-        "candidates": ATOMS[:18],
     },
     "signs": {"positive_code": True},
     "greedy signs": {"positive_code": True, "method": "replacement_greedy"},
@@ -204,30 +231,34 @@ OPTIONS = {
 
 
 @pytest.mark.parametrize("name", OPTIONS)
-def test_fit_options(client, name):
-    data = (X[:240] > 0).astype(float) if name == "logistic" else X[:240].copy()
+def test_fit_options(client, name, atoms, make_seeded, rows):
+    data = (rows[:240] > 0).astype(float) if name == "logistic" else rows[:240].copy()
     if "mask" in name:
         data[:30:2, ::5] = np.nan  # In one block, so that one worker sees none.
-    model = dictsel.dask.fit(make(**OPTIONS[name]), chunked(data, (60, -1)))
+    options = {"candidates": atoms[:18] if name == "oracle" else atoms} | OPTIONS[name]
+    model = dictsel.dask.fit(make_seeded(**options), chunked(data, (60, -1)))
     assert_same_fit(model, data)
 
 
 LAYOUTS = {
-    "uneven": lambda: (chunked(X, ((1, 0, 500, 7, 392), -1)), X),
-    "columns": lambda: (chunked(X, (250, 5)), X),
-    "one block": lambda: (chunked(X, -1), X),
-    "unknown rows": lambda: (chunked(X, (250, 5))[chunked()[:, 0] > 0], X[X[:, 0] > 0]),
-    "unknown columns": lambda: (chunked()[:, da.ones(12, dtype=bool, chunks=5)], X),
-    "integers": lambda: (chunked((9 * X).astype(int)), (9 * X).astype(int)),
-    "fortran": lambda: (chunked(X.T.copy(), (-1, 200)).T, X),
-    "sparse": lambda: (chunked(X, (250, 5)).map_blocks(sparse.csr_matrix), X),
+    "uneven": lambda X: (chunked(X, ((1, 0, 500, 7, 392), -1)), X),
+    "columns": lambda X: (chunked(X, (250, 5)), X),
+    "one block": lambda X: (chunked(X, -1), X),
+    "unknown rows": lambda X: (
+        chunked(X, (250, 5))[chunked(X)[:, 0] > 0],
+        X[X[:, 0] > 0],
+    ),
+    "unknown columns": lambda X: (chunked(X)[:, da.ones(12, dtype=bool, chunks=5)], X),
+    "integers": lambda X: (chunked((9 * X).astype(int)), (9 * X).astype(int)),
+    "fortran": lambda X: (chunked(X.T.copy(), (-1, 200)).T, X),
+    "sparse": lambda X: (chunked(X, (250, 5)).map_blocks(sparse.csr_matrix), X),
 }
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_layouts(client, layout):
-    array, data = LAYOUTS[layout]()
-    model = dictsel.dask.fit(make(refine=True, max_iter=2), array)
+def test_layouts(client, layout, make_seeded, rows):
+    array, data = LAYOUTS[layout](rows)
+    model = dictsel.dask.fit(make_seeded(refine=True, max_iter=2), array)
     assert_same_fit(model, data)
     codes = dictsel.dask.transform(model, array)
     assert_allclose(codes.compute(), model.transform(data), atol=1e-10)
@@ -235,8 +266,8 @@ def test_layouts(client, layout):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("data", [np.zeros((8, 12)), np.tile(np.eye(12)[:6], (20, 1))])
-def test_ties_go_as_in_a_local_fit(client, method, data):
-    model = make(method, candidates=np.vstack([np.eye(12), ATOMS]))
+def test_ties_go_as_in_a_local_fit(client, method, data, atoms, make_seeded):
+    model = make_seeded(method, candidates=np.vstack([np.eye(12), atoms]))
     assert_same_fit(dictsel.dask.fit(model, chunked(data, (7, -1))), data)
 
 
@@ -246,13 +277,13 @@ def test_client_that_is_not_the_default_and_goes_through_the_scheduler(cluster, 
         assert_freed(other)
 
 
-def test_fitted_model_is_an_ordinary_one(client):
-    model = make().fit(X[:, :5] @ ATOMS[:5])
+def test_fitted_model_is_an_ordinary_one(client, atoms, make_seeded, rows):
+    model = make_seeded().fit(rows[:, :5] @ atoms[:5])
     model.feature_names_in_ = np.array(list("abcdefghijkl"), object)
-    model = pickle.loads(pickle.dumps(dictsel.dask.fit(model, chunked())))
-    assert_same_fit(model)
-    local = make().fit(X).partial_fit(X[:50])
-    assert_array_equal(model.partial_fit(X[:50]).components_, local.components_)
+    model = pickle.loads(pickle.dumps(dictsel.dask.fit(model, chunked(rows))))
+    assert_same_fit(model, rows)
+    local = make_seeded().fit(rows).partial_fit(rows[:50])
+    assert_array_equal(model.partial_fit(rows[:50]).components_, local.components_)
 
 
 def test_rounds_move_little_and_rows_are_spread(client, monkeypatch):
@@ -317,8 +348,10 @@ def test_workers_use_their_threads_and_free_them(client, monkeypatch):
     [{}, {"allow_missing": True}, {"loss": "huber"}, {"penalty": "l1", "alpha": 0.1}],
     ids=str,
 )
-def test_steps_that_are_worth_it_are_coded_on_the_workers(client, options, monkeypatch):
-    data, calls, map_rows = X.copy(), [], ClusterSamples.map_rows
+def test_steps_that_are_worth_it_are_coded_on_the_workers(
+    client, options, monkeypatch, make_seeded, rows
+):
+    data, calls, map_rows = rows.copy(), [], ClusterSamples.map_rows
     if "allow_missing" in options:
         data[::3, 0] = np.nan
     monkeypatch.setattr("dictsel._dask.samples.SENT_WORK", 0)
@@ -326,10 +359,10 @@ def test_steps_that_are_worth_it_are_coded_on_the_workers(client, options, monke
         ClusterSamples, "map_rows", lambda *a: calls.append(1) or map_rows(*a)
     )
     options = options | {"candidates": "auto", "max_iter": 12}
-    model = dictsel.dask.fit(make(**options), chunked(data))
+    model = dictsel.dask.fit(make_seeded(**options), chunked(data))
     assert len(calls) > model.n_steps_ >= 10
     assert model.error_[-1] == pytest.approx(
-        make(**options).fit(data).error_[-1], rel=0.05
+        make_seeded(**options).fit(data).error_[-1], rel=0.05
     )
     assert_freed(client)
 
@@ -595,16 +628,18 @@ def test_bad_clients(cluster):
 @pytest.mark.parametrize("sparse_output", [False, True])
 @pytest.mark.parametrize("split_sign", [False, True])
 @pytest.mark.parametrize("kind", ["selection", "priced", "coder", "threshold"])
-def test_transform_equals_local(kind, split_sign, sparse_output, dtype):
+def test_transform_equals_local(
+    kind, split_sign, sparse_output, dtype, atoms, make_seeded, rows
+):
     model = {
-        "selection": make(),
-        "priced": make(constraint=AverageSparsity()),
-        "coder": SparseCoder(ATOMS, transform_n_nonzero_coefs=2),
-        "threshold": SparseCoder(ATOMS, transform_algorithm="threshold"),
+        "selection": make_seeded(),
+        "priced": make_seeded(constraint=AverageSparsity()),
+        "coder": SparseCoder(atoms, transform_n_nonzero_coefs=2),
+        "threshold": SparseCoder(atoms, transform_algorithm="threshold"),
     }[kind].set_params(split_sign=split_sign, sparse_output=sparse_output)
     if not isinstance(model, SparseCoder):
-        model.fit(X[:100])
-    data = X[100:200].astype(dtype)
+        model.fit(rows[:100])
+    data = rows[100:200].astype(dtype)
     lazy = dictsel.dask.transform(model, chunked(data, ((30, 0, 70), 7)))
     codes, expected = lazy.compute(scheduler="sync"), model.transform(data)
     assert lazy.chunks == ((30, 0, 70), (expected.shape[1],))
@@ -649,16 +684,16 @@ def test_transform_is_lazy_and_keeps_its_own_model(client):
 
 
 @pytest.mark.parametrize("chunks", [(60, -1), (60, 5)])
-def test_masked_blocks_are_missing(client, chunks):
-    mask = X[:240] > 2
-    data = np.where(mask, np.nan, X[:240])
-    array = da.ma.masked_array(chunked(X[:240], chunks), mask)
-    model = dictsel.dask.fit(make(allow_missing=True), array)
+def test_masked_blocks_are_missing(client, chunks, make_seeded, rows):
+    mask = rows[:240] > 2
+    data = np.where(mask, np.nan, rows[:240])
+    array = da.ma.masked_array(chunked(rows[:240], chunks), mask)
+    model = dictsel.dask.fit(make_seeded(allow_missing=True), array)
     assert_same_fit(model, data)
     codes = dictsel.dask.transform(model, array).compute()
     assert_allclose(codes, model.transform(data), atol=1e-10)
     with pytest.raises(ValueError, match="allow_missing"):
-        dictsel.dask.fit(make(), array)
+        dictsel.dask.fit(make_seeded(), array)
 
 
 def test_transform_errors():
@@ -718,20 +753,24 @@ def test_lost_scattered_blocks_are_named(client):
     [
         {"keep": [7], "min_gain": 0.02, "normalize_atoms": False},
         {"sum_to_one": True},
-        {"refine": True, "max_iter": 2, "keep": [7], "random_state": 0},
+        {"refine": True, "max_iter": 2, "keep": [7]},
     ],
     ids=str,
 )
-def test_weights_and_library_controls_hold(client, options):
-    local = ReplacementOMPDictionary(20, n_nonzero_coefs=3, candidates=ATOMS, **options)
-    weights, rows = np.arange(len(X)) % 4, da.from_array(X, chunks=(130, 12))
-    remote = dictsel.dask.fit(clone(local), rows, client, sample_weight=weights)
-    local.set_params(exchange=False).fit(X, sample_weight=weights)
+def test_weights_and_library_controls_hold(client, options, atoms, rows, seed):
+    local = ReplacementOMPDictionary(
+        20, n_nonzero_coefs=3, candidates=atoms, **options
+    ).set_params(random_state=seed)
+    weights, array = np.arange(len(rows)) % 4, da.from_array(rows, chunks=(130, 12))
+    remote = dictsel.dask.fit(clone(local), array, client, sample_weight=weights)
+    local.set_params(exchange=False).fit(rows, sample_weight=weights)
     assert_array_equal(remote.selected_indices_, local.selected_indices_)
     assert_allclose(remote.error_, local.error_)
     assert_array_equal(remote.atom_usage_, local.atom_usage_)
     assert_allclose(
-        dictsel.dask.transform(remote, rows).compute(), local.transform(X), atol=1e-9
+        dictsel.dask.transform(remote, array).compute(),
+        local.transform(rows),
+        atol=1e-9,
     )
     with pytest.raises(ValueError, match="cannot distribute exchange=True"):
-        dictsel.dask.fit(local.set_params(exchange=True), rows, client)
+        dictsel.dask.fit(local.set_params(exchange=True), array, client)

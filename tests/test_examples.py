@@ -81,7 +81,6 @@ def test_token_atoms(run):
     assert shown["Atoms that stand for one token"][0] > 180
 
 
-@pytest.mark.parametrize("seed", range(3))
 def test_token_vector(run, seed):
     shown = run(n_words=100, n_many=40, n_nonzero_coefs=2, seed=seed)
     # A made token "word7+word31" lies at 0.8 and 0.6 of those two, up to a little noise.

@@ -55,8 +55,8 @@ def test_no_extension_turns_the_gil_on(tmp_path: Path) -> None:
     [{}, {"positive": True}, {"missing": True}, {"loss": "huber"}, {"loss": "custom"}],
     ids=str,
 )
-def test_threads_share_a_fitted_model(options: dict[str, Any]) -> None:
-    case = Case(T=N_ROWS, **options)
+def test_threads_share_a_fitted_model(options: dict[str, Any], seed: int) -> None:
+    case = Case(T=N_ROWS, seed=seed, **options)
     model = case.fit()
 
     def use() -> np.ndarray:
@@ -72,9 +72,11 @@ def test_threads_share_a_fitted_model(options: dict[str, Any]) -> None:
 
 @pytest.mark.parametrize("algorithm", ["omp", "ormp", "ormp_swap", "lasso_lars"])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_threads_share_a_new_prepared_coder(algorithm: str, dtype: type) -> None:
+def test_threads_share_a_new_prepared_coder(
+    algorithm: str, dtype: type, seed: int
+) -> None:
     """The first calls race to make the encoder, and later ones for its idle scratch space."""
-    case = Case(T=N_ROWS)
+    case = Case(T=N_ROWS, seed=seed)
     model, X = case.fit(transform_algorithm=algorithm), case.X.astype(dtype)
     coder = model.prepare()
     results = together(lambda: np.vstack([coder.encode(row[None]) for row in X]))

@@ -25,7 +25,7 @@ def scene(height=48, width=56):
     return 0.4 + 0.2 * np.sin(0.5 * x) * np.cos(0.2 * y) + 0.3 * (x > y + 9)
 
 
-def noise(*shape, seed=0):
+def noise(*shape, seed):
     return np.random.default_rng(seed).standard_normal(shape)
 
 
@@ -39,8 +39,8 @@ def coder(shape=(4, 4), s=3, **options):
 
 @pytest.mark.parametrize("shape", [(9, 11), (9, 11, 3), (3, 4), (3, 11, 1)])
 @pytest.mark.parametrize("center", [False, True])
-def test_patches_equal_scikit_learns(shape, center):
-    image = noise(*shape)
+def test_patches_equal_scikit_learns(shape, center, seed):
+    image = noise(*shape, seed=seed)
     image.flags.writeable = False
     expected = extract_patches_2d(image, (3, 4))
     expected = expected.reshape(len(expected), -1)
@@ -50,15 +50,15 @@ def test_patches_equal_scikit_learns(shape, center):
     assert_allclose(np.vstack(batches), expected, atol=1e-14)
 
 
-def test_patches_at_a_stride():
-    image = noise(10, 13)
+def test_patches_at_a_stride(seed):
+    image = noise(10, 13, seed=seed)
     expected = [image[i : i + 3, j : j + 3].ravel() for i in (0, 4) for j in (0, 5, 10)]
     assert_array_equal(all_patches(image, 3, stride=(4, 5), center=False), expected)
 
 
-def test_drawn_patches_are_distinct_seeded_and_from_all_images():
+def test_drawn_patches_are_distinct_seeded_and_from_all_images(seed):
     images = [np.arange(100).reshape(10, 10), 100 + np.arange(60).reshape(5, 12)]
-    options = {"center": False, "batch_size": 16, "random_state": 0}
+    options = {"center": False, "batch_size": 16, "random_state": seed}
     every = all_patches(images, 2, **options)
     assert len(every) == 81 + 44
     drawn = all_patches(images, 2, max_patches=50, **options)
@@ -77,9 +77,9 @@ def test_centring_leaves_nan_out():
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, bool])
-def test_types_and_layouts(dtype):
+def test_types_and_layouts(dtype, seed):
     image = np.asfortranarray((255 * scene(12, 14)).astype(dtype))[::-1]
-    clean, mask = np.array(image, float, order="C"), noise(12, 14) > 1
+    clean, mask = np.array(image, float, order="C"), noise(12, 14, seed=seed) > 1
     for function in (
         lambda image: all_patches(image, 4),
         lambda image: denoise(coder(s=16), image),
@@ -103,7 +103,7 @@ def test_streaming_a_large_image_takes_the_memory_of_a_batch():
 
 @pytest.mark.parametrize("shape", [(200, 200), (9, 5000), (5000, 9)])
 def test_restoring_takes_the_memory_of_a_batch_and_a_few_images(shape):
-    image, model = noise(*shape), coder((8, 8), s=2)
+    image, model = noise(*shape, seed=0), coder((8, 8), s=2)
     mask = np.zeros(shape, bool)
     mask[::50, ::50] = True
     batch = 512 * 64 * 8
@@ -116,8 +116,8 @@ def test_restoring_takes_the_memory_of_a_batch_and_a_few_images(shape):
 @pytest.mark.parametrize("algorithm", ["omp", "ormp", "threshold", "lars"])
 @pytest.mark.parametrize("shape", [(11, 13), (8, 9, 3)])
 @pytest.mark.parametrize("center", [False, True])
-def test_denoise_equals_extract_code_and_rebuild(algorithm, shape, center):
-    image = noise(*shape)
+def test_denoise_equals_extract_code_and_rebuild(algorithm, shape, center, seed):
+    image = noise(*shape, seed=seed)
     model = coder((3, 4, *shape[2:]), transform_algorithm=algorithm, split_sign=True)
     patches = extract_patches_2d(image, (3, 4))
     rows = patches.reshape(len(patches), -1)
@@ -129,8 +129,8 @@ def test_denoise_equals_extract_code_and_rebuild(algorithm, shape, center):
         assert_allclose(result, expected, atol=1e-12)
 
 
-def test_an_error_bound_gives_the_codes_of_transform():
-    image = noise(20, 20) * np.linspace(0, 2, 20)
+def test_an_error_bound_gives_the_codes_of_transform(seed):
+    image = noise(20, 20, seed=seed) * np.linspace(0, 2, 20)
     atoms, rows = dct((4, 4)), all_patches(image, 4, center=False)
     codes = sparse_encode(rows, atoms, algorithm="omp", max_error=12.0)
     assert 0.2 < codes.any(axis=1).mean() < 0.8
@@ -141,8 +141,8 @@ def test_an_error_bound_gives_the_codes_of_transform():
 
 @pytest.mark.parametrize("stride", [1, 2, 3, 4, 9, (3, 2), 100])
 @pytest.mark.parametrize("shape", [(4, 4), (4, 15), (13, 18)])
-def test_every_pixel_is_covered_at_any_stride(stride, shape):
-    image = noise(*shape)
+def test_every_pixel_is_covered_at_any_stride(stride, shape, seed):
+    image = noise(*shape, seed=seed)
     result = denoise(coder(), image, noise=0, stride=stride, batch_size=3)
     assert_allclose(result, image, atol=1e-12)
     flat = np.where(image > -0.8, np.nan, 5.0)
@@ -151,10 +151,12 @@ def test_every_pixel_is_covered_at_any_stride(stride, shape):
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
-def test_a_learned_model_removes_noise_at_any_scale(scale):
+def test_a_learned_model_removes_noise_at_any_scale(scale, seed):
     clean = scale * scene()
-    noisy = clean + 0.1 * scale * noise(*clean.shape)
-    model = ReplacementOMPDictionary(32, n_nonzero_coefs=3, max_iter=3, random_state=0)
+    noisy = clean + 0.1 * scale * noise(*clean.shape, seed=seed)
+    model = ReplacementOMPDictionary(
+        32, n_nonzero_coefs=3, max_iter=3, random_state=seed
+    )
     model.fit(all_patches(clean, 8))
     before = psnr(clean, noisy, data_range=scale)
     for level in None, 0.1 * scale:
@@ -162,10 +164,12 @@ def test_a_learned_model_removes_noise_at_any_scale(scale):
         assert after > before + 8
 
 
-def test_inpainting_halves_the_error_of_the_neighbours_mean():
+def test_inpainting_halves_the_error_of_the_neighbours_mean(seed):
     clean = scene()
-    mask = noise(*clean.shape) > 0
-    model = ReplacementOMPDictionary(48, n_nonzero_coefs=4, max_iter=3, random_state=0)
+    mask = noise(*clean.shape, seed=seed) > 0
+    model = ReplacementOMPDictionary(
+        48, n_nonzero_coefs=4, max_iter=3, random_state=seed
+    )
     model.fit(all_patches(clean, 6))
     filled = inpaint(model, np.where(mask, np.inf, clean), mask)
     assert_array_equal(filled[~mask], clean[~mask])
@@ -174,10 +178,10 @@ def test_inpainting_halves_the_error_of_the_neighbours_mean():
     assert np.sum((filled - clean) ** 2) < np.sum((means - clean) ** 2) / 2
 
 
-def test_inpainting_recovers_sparse_colour_patches():
+def test_inpainting_recovers_sparse_colour_patches(seed):
     atoms = dct((6, 6, 3))
     clean = np.tile((3 * atoms[0] + atoms[22]).reshape(6, 6, 3), (2, 3, 1))
-    for mask in noise(12, 18) > 0.8, noise(12, 18, 3) > 0.8:
+    for mask in noise(12, 18, seed=seed) > 0.8, noise(12, 18, 3, seed=seed) > 0.8:
         damaged = clean.copy()
         damaged[mask] = 9
         filled = inpaint(coder((6, 6, 3)), damaged, mask, stride=6, center=False)
@@ -201,7 +205,7 @@ def test_a_hole_wider_than_a_patch_is_filled():
         {"loss": "huber", "positive_code": True},
     ],
 )
-def test_any_model_serves_and_is_not_changed(options):
+def test_any_model_serves_and_is_not_changed(options, seed):
     pandas = pytest.importorskip("pandas")
     clean = scene(20, 20)
     rows = pandas.DataFrame(all_patches(clean, 4)).add_prefix("pixel")
@@ -213,7 +217,7 @@ def test_any_model_serves_and_is_not_changed(options):
     before = pickle.dumps(model.set_output(transform="pandas").fit(rows))
     assert psnr(clean, denoise(model, clean)) > 30
     assert psnr(clean, denoise(model, clean, noise=0.01)) > 30
-    assert psnr(clean, inpaint(model, clean, noise(20, 20) > 1)) > 30
+    assert psnr(clean, inpaint(model, clean, noise(20, 20, seed=seed) > 1)) > 30
     assert pickle.dumps(model) == before
 
 

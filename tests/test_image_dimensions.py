@@ -41,8 +41,8 @@ def coder_for(shape, size, s=3):
 
 @pytest.mark.parametrize(("shape", "size"), LAYOUTS)
 @pytest.mark.parametrize("stride", [1, 2])
-def test_patches_and_denoising_equal_plain_loops(shape, size, stride):
-    image, model = noise(*shape), coder_for(shape, size)
+def test_patches_and_denoising_equal_plain_loops(shape, size, stride, seed):
+    image, model = noise(*shape, seed=seed), coder_for(shape, size)
     expected = [image[box].ravel() for box in boxes(shape, size, stride)]
     options = {"stride": stride, "center": False}
     assert_array_equal(all_patches(image, size, batch_size=7, **options), expected)
@@ -61,29 +61,29 @@ def test_patches_and_denoising_equal_plain_loops(shape, size, stride):
 @pytest.mark.parametrize(
     ("shape", "size"), [((400,), (16,)), ((12, 13, 14), (4, 4, 4))]
 )
-def test_inpainting_in_other_dimensions(shape, size):
+def test_inpainting_in_other_dimensions(shape, size, seed):
     clean = np.cos(0.15 * np.indices(shape).sum(axis=0))
-    lost = noise(*shape) > 0.8
+    lost = noise(*shape, seed=seed) > 0.8
     filled = inpaint(coder_for(shape, size, 6), clean, lost, size)
     assert_array_equal(filled[~lost], clean[~lost])
     assert np.abs(filled - clean)[lost].mean() < 0.02
 
 
-def test_a_signal_needs_no_patch_size():
-    signal, model = noise(50), coder(8)
+def test_a_signal_needs_no_patch_size(seed):
+    signal, model = noise(50, seed=seed), coder(8)
     assert_array_equal(denoise(model, signal), denoise(model, signal, (8,)))
     assert_array_equal(all_patches(signal, 8), all_patches(signal, (8,)))
 
 
-def test_a_list_of_frames_is_one_video():
-    video = noise(5, 6, 7)
+def test_a_list_of_frames_is_one_video(seed):
+    video = noise(5, 6, 7, seed=seed)
     assert_array_equal(
         all_patches(list(video), (2, 3, 3)), all_patches(video, (2, 3, 3))
     )
 
 
-def test_patch_size_decides_between_a_depth_and_channels():
-    volume, model = noise(5, 6, 64), coder((4, 4, 4))
+def test_patch_size_decides_between_a_depth_and_channels(seed):
+    volume, model = noise(5, 6, 64, seed=seed), coder((4, 4, 4))
     with pytest.warns(
         UserWarning, match=r"64 channels.*patch_size=\(4, 4, 4\)"
     ) as caught:
@@ -92,11 +92,11 @@ def test_patch_size_decides_between_a_depth_and_channels():
     assert_array_equal(spectra, denoise(model, volume, 1))
     assert not np.allclose(spectra, denoise(model, volume, (4, 4, 4)))
     with pytest.raises(ValueError, match=r"volume.*patch_size=\(4, 4, 4\)"):
-        denoise(model, noise(9, 9, 9))
+        denoise(model, noise(9, 9, 9, seed=seed))
 
 
-def test_atoms_for_volumes():
-    values = noise(2, 3, 4, 3)
+def test_atoms_for_volumes(seed):
+    values = noise(2, 3, 4, 3, seed=seed)
     assert_allclose(
         dct(values.shape) @ values.ravel(), fft.dctn(values, norm="ortho").ravel()
     )
@@ -107,7 +107,7 @@ def test_atoms_for_volumes():
 
 
 def test_a_volume_takes_the_memory_of_a_batch_and_a_few_volumes():
-    volume, model, size = noise(48, 48, 48), coder((4, 4, 4), s=2), (4, 4, 4)
+    volume, model, size = noise(48, 48, 48, seed=0), coder((4, 4, 4), s=2), (4, 4, 4)
     batch, options = 512 * 64 * 8, {"batch_size": 512}
     assert (
         peak_memory(lambda: all(map(len, patch_batches(volume, size, **options))))
@@ -121,17 +121,17 @@ def test_a_volume_takes_the_memory_of_a_batch_and_a_few_volumes():
     assert peak < 5 * volume.nbytes + 8 * batch
 
 
-def test_patches_of_a_video_beat_those_of_its_frames():
+def test_patches_of_a_video_beat_those_of_its_frames(seed):
     clean = np.stack([CAMERA[:48, t : t + 48] for t in range(12)])
-    noisy = clean + 0.1 * noise(*clean.shape)
+    noisy = clean + 0.1 * noise(*clean.shape, seed=seed)
     frames = np.stack([denoise(coder((8, 8)), frame, noise=0.1) for frame in noisy])
     video = denoise(coder((4, 8, 8)), noisy, (4, 8, 8), noise=0.1)
     assert psnr(clean, video) > psnr(clean, frames) + 1.5
 
 
 @pytest.mark.parametrize("side", [4, 8, 12])
-def test_colour_denoising_is_best_near_the_true_level(side):
-    noisy, model = CAT + 0.1 * noise(*CAT.shape), coder((side, side, 3))
+def test_colour_denoising_is_best_near_the_true_level(side, seed):
+    noisy, model = CAT + 0.1 * noise(*CAT.shape, seed=seed), coder((side, side, 3))
     true, *others = (
         psnr(CAT, denoise(model, noisy, noise=0.1 * factor, stride=2))
         for factor in (1, 0.92, 1.08)
@@ -141,37 +141,37 @@ def test_colour_denoising_is_best_near_the_true_level(side):
 
 @pytest.mark.parametrize("clean", [CAMERA, CAT], ids=["grey", "colour"])
 @pytest.mark.parametrize("level", [0.02, 0.1])
-def test_an_estimated_level_does_as_well_as_the_true_one(clean, level):
-    noisy, model = clean + level * noise(*clean.shape), coder((8, 8, *clean.shape[2:]))
+def test_an_estimated_level_does_as_well_as_the_true_one(clean, level, seed):
+    noisy, model = (
+        clean + level * noise(*clean.shape, seed=seed),
+        coder((8, 8, *clean.shape[2:])),
+    )
     true, auto = (denoise(model, noisy, noise=n, stride=2) for n in (level, "auto"))
     assert psnr(clean, auto) > psnr(clean, true) - 0.2
 
 
 @pytest.mark.parametrize("name", ["grass", "gravel"])
 @pytest.mark.parametrize("level", [0.02, 0.05, 0.1])
-def test_fine_detail_is_not_taken_for_noise(name, level):
+def test_fine_detail_is_not_taken_for_noise(name, level, seed):
     clean, model = getattr(data, name)()[256:, :256] / 255, coder((8, 8))
-    noisy = clean + level * noise(*clean.shape)
+    noisy = clean + level * noise(*clean.shape, seed=seed)
     true, auto = (denoise(model, noisy, noise=n, stride=2) for n in (level, "auto"))
     assert psnr(clean, auto) > psnr(clean, true) - 0.2
 
 
-def hard_images():
-    grey, colour = CAMERA + 0.05 * noise(192, 192), CAT + 0.05 * noise(*CAT.shape)
-    yield np.cos(np.arange(9000) / 9)[:, None] + 0.05 * noise(9000, 1)
-    yield scene()[..., None, None] + 0.05 * noise(48, 56, 9, 1)
-    yield 1e6 + grey[..., None]
-    yield np.pad(grey, 60)[..., None]
-    yield np.minimum(grey, 0.7)[..., None]
-    yield np.dstack([colour, np.ones((128, 128))])
+HARD_IMAGES = {
+    "signal": lambda noisy: noisy(np.cos(np.arange(9000) / 9)[:, None]),
+    "volume": lambda noisy: noisy(scene()[..., None, None] * np.ones((9, 1))),
+    "offset": lambda noisy: 1e6 + noisy(CAMERA)[..., None],
+    "border": lambda noisy: np.pad(noisy(CAMERA), 60)[..., None],
+    "saturated": lambda noisy: np.minimum(noisy(CAMERA), 0.7)[..., None],
+    "alpha": lambda noisy: np.dstack([noisy(CAT), np.ones((128, 128))]),
+}
 
 
-@pytest.mark.parametrize(
-    "pixels",
-    list(hard_images()),
-    ids="signal volume offset border saturated alpha".split(),
-)
-def test_the_estimate_of_noise(pixels):
+@pytest.mark.parametrize("kind", HARD_IMAGES)
+def test_the_estimate_of_noise(kind, seed):
+    pixels = HARD_IMAGES[kind](lambda x: x + 0.05 * noise(*x.shape, seed=seed))
     assert estimate_noise(pixels) == pytest.approx(0.05, rel=0.05)
     assert estimate_noise(1e-200 * pixels) == pytest.approx(0.05e-200, rel=0.05, abs=0)
 
@@ -184,9 +184,12 @@ def test_a_blank_image_has_no_noise(image):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_a_noise_map_gives_each_region_its_own_level(dtype):
+def test_a_noise_map_gives_each_region_its_own_level(dtype, seed):
     levels = np.where(np.arange(192) < 96, 0.01, 0.15) * np.ones((192, 1))
-    noisy, model = (CAMERA + levels * noise(192, 192)).astype(dtype), coder((8, 8))
+    noisy, model = (
+        (CAMERA + levels * noise(192, 192, seed=seed)).astype(dtype),
+        coder((8, 8)),
+    )
     result = denoise(model, noisy, noise=levels, stride=2)
     assert result.dtype == dtype
     for level, part in (0.01, np.s_[:, :88]), (0.15, np.s_[:, 104:]):
@@ -195,8 +198,8 @@ def test_a_noise_map_gives_each_region_its_own_level(dtype):
         assert psnr(CAMERA, result) > psnr(CAMERA, alone) + 1
 
 
-def test_maps_that_are_even_or_hold_zeros():
-    image, model = noise(12, 14, 3), coder((4, 4, 3))
+def test_maps_that_are_even_or_hold_zeros(seed):
+    image, model = noise(12, 14, 3, seed=seed), coder((4, 4, 3))
     expected = denoise(model, image, noise=0.8)
     for shape in (), (12, 14), (12, 14, 3):
         assert_array_equal(denoise(model, image, noise=np.full(shape, 0.8)), expected)
@@ -234,8 +237,8 @@ def test_a_hole_in_a_ramp_is_the_ramp():
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
-def test_the_mask_of_an_image_is_missing(dtype):
-    lost = noise(20, 20) > 1
+def test_the_mask_of_an_image_is_missing(dtype, seed):
+    lost = noise(20, 20, seed=seed) > 1
     masked = np.ma.array(
         np.where(lost, 0, 255 * scene(20, 20)).astype(dtype), mask=lost
     )

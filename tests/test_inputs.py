@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from problems import unit_atoms
 from scipy import fft, sparse
 from sklearn.model_selection import GridSearchCV
 
@@ -20,26 +21,44 @@ from dictsel.constraints import AverageSparsity, BlockSparsity, MatroidSparsity
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-RNG = np.random.default_rng(0)
-X = RNG.standard_normal((40, 8))
-ATOMS = RNG.standard_normal((20, 8))
-ATOMS /= np.linalg.norm(ATOMS, axis=1, keepdims=True)
-X.flags.writeable = ATOMS.flags.writeable = False
+
+def draw(seed):
+    """Give rows and unit atoms, which cannot be written to."""
+    rng = np.random.default_rng(seed)
+    X, atoms = rng.standard_normal((40, 8)), unit_atoms(rng, 20, 8)
+    X.flags.writeable = atoms.flags.writeable = False
+    return X, atoms
+
+
+# For refusals, in which the values do not matter.
+ROWS, ATOMS = draw(0)
 DCT = fft.dct(np.eye(32), norm="ortho", axis=0)
 pursuits = pytest.mark.parametrize("algorithm", ["omp", "ormp"])
-both_pools = pytest.mark.parametrize(
-    "candidates", ["auto", ATOMS], ids=["auto", "named"]
-)
+
+
+@pytest.fixture
+def X(seed):
+    return draw(seed)[0]
+
+
+@pytest.fixture
+def atoms(seed):
+    return draw(seed)[1]
+
+
+@pytest.fixture(params=["auto", "named"])
+def candidates(request, atoms):
+    return atoms if request.param == "named" else "auto"
 
 
 @pytest.fixture(params=["replacement_omp", "replacement_greedy", "sds_ma", "sds_omp"])
-def make(request):
+def make(request, seed):
     """Give a function that makes a small estimator, of each class and method in turn."""
     cls, method = {
         "replacement_omp": (ReplacementOMPDictionary, {}),
         "replacement_greedy": (ReplacementGreedyDictionary, {}),
     }.get(request.param, (SparseDictionarySelection, {"method": request.param}))
-    defaults = {"n_nonzero_coefs": 3, "max_iter": 5, "random_state": 0, **method}
+    defaults = {"n_nonzero_coefs": 3, "max_iter": 5, "random_state": seed, **method}
     return lambda k=6, **options: cls(k, **{**defaults, **options})
 
 
@@ -79,8 +98,8 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
-def test_any_form_is_as_the_clean_array(make, form):
-    rng = np.random.default_rng(1)
+def test_any_form_is_as_the_clean_array(make, form, seed):
+    rng = np.random.default_rng(seed)
     clean, atoms = np.split(rng.integers(-60, 256, (60, 8)).clip(0).astype(float), [40])
     given = form(clean.copy())
     for pool, same in [("auto", "auto"), ("data", "data"), (form(atoms), atoms)]:
@@ -93,7 +112,7 @@ def test_any_form_is_as_the_clean_array(make, form):
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 @pytest.mark.parametrize("algorithm", ["omp", "threshold"])
-def test_coders_take_any_form(form, algorithm):
+def test_coders_take_any_form(form, algorithm, X):
     clean, atoms = np.split(np.round(50 * abs(X)), [25])
     expected = sparse_encode(clean, atoms, algorithm=algorithm)
     coder = SparseCoder(form(atoms), transform_algorithm=algorithm)
@@ -114,30 +133,31 @@ SINGLE_FRAMES = {
 
 
 @pytest.mark.parametrize("form", SINGLE_FRAMES.values(), ids=SINGLE_FRAMES)
-def test_frames_of_float32_are_as_float32_arrays(form):
-    samples, atoms = X.astype("f4"), ATOMS.astype("f4")
+def test_frames_of_float32_are_as_float32_arrays(form, X, atoms):
+    samples, given = X.astype("f4"), atoms.astype("f4")
     samples[::3, 0] = np.nan
-    model = ReplacementOMPDictionary(6, candidates=form(atoms), allow_missing=True)
+    model = ReplacementOMPDictionary(6, candidates=form(given), allow_missing=True)
     codes = model.fit_transform(form(samples))
     rebuilt = model.inverse_transform(form(codes))
     assert codes.dtype == model.components_.dtype == rebuilt.dtype == np.float32
-    assert_array_equal(codes, model.set_params(candidates=atoms).fit_transform(samples))
+    assert_array_equal(codes, model.set_params(candidates=given).fit_transform(samples))
 
 
-def test_one_wider_column_makes_a_frame_float64():
+def test_one_wider_column_makes_a_frame_float64(X, atoms):
     frame = pd.DataFrame(X).astype("Float32").astype({0: "Float64"})
-    assert sparse_encode(frame, ATOMS).dtype == np.float64
+    assert sparse_encode(frame, atoms).dtype == np.float64
 
 
 @pytest.mark.parametrize("pool", ["auto", "data", "named"])
-def test_inputs_and_parameters_are_never_written_to(pool):
-    samples, atoms, blocks = X.copy(), 3 * ATOMS, np.arange(40)[::-1] % 7
+def test_inputs_and_parameters_are_never_written_to(pool, X, atoms, seed):
+    samples, given, blocks = X.copy(), 3 * atoms, np.arange(40)[::-1] % 7
     samples[::3, 2] = np.nan
     model = ReplacementOMPDictionary(
         6,
-        candidates=atoms if pool == "named" else pool,
-        dict_init=atoms if pool == "auto" else None,
+        candidates=given if pool == "named" else pool,
+        dict_init=given if pool == "auto" else None,
         refine=True,
+        random_state=seed,
         allow_missing=True,
         constraint=BlockSparsity(),
     )
@@ -146,13 +166,12 @@ def test_inputs_and_parameters_are_never_written_to(pool):
     model.score(samples, blocks=blocks)
     assert pickle.dumps((samples, blocks, model.get_params())) == before
     for result in (model.components_, model.candidates_):
-        assert not np.shares_memory(result, atoms)
+        assert not np.shares_memory(result, given)
         assert not np.shares_memory(result, samples)
 
 
-@both_pools
 @pytest.mark.parametrize("options", [{"split_sign": True}, {"n_jobs": 2}])
-def test_float32_stays_float32(make, candidates, options):
+def test_float32_stays_float32(make, candidates, options, X):
     samples = X.astype(np.float32)
     for name in ("fit", "partial_fit"):
         model = make(candidates=candidates, **options)
@@ -163,9 +182,9 @@ def test_float32_stays_float32(make, candidates, options):
             assert model.transform(X).dtype == np.float64
 
 
-def test_numpy_scalars_serve_as_parameters():
+def test_numpy_scalars_serve_as_parameters(X, seed):
     options = {"n_nonzero_coefs": 3, "max_iter": 100, "batch_size": 3, "n_jobs": 2}
-    options |= {"max_no_improvement": 2, "random_state": 1}
+    options |= {"max_no_improvement": 2, "random_state": seed % 128}
     small = {name: np.int8(value) for name, value in options.items()}
     assert_array_equal(
         ReplacementOMPDictionary(np.uint8(70), **small).fit_transform(X),
@@ -174,11 +193,10 @@ def test_numpy_scalars_serve_as_parameters():
 
 
 @pursuits
-@both_pools
 @pytest.mark.parametrize(
     ("dtype", "factor"), [("f8", 1e-9), ("f8", 1e9), ("f4", 1e-4), ("f4", 1e4)]
 )
-def test_scale_changes_no_atom(make, algorithm, candidates, dtype, factor):
+def test_scale_changes_no_atom(make, algorithm, candidates, dtype, factor, X):
     base, scaled = (
         make(candidates=candidates, transform_algorithm=algorithm) for _ in "ab"
     )
@@ -189,30 +207,30 @@ def test_scale_changes_no_atom(make, algorithm, candidates, dtype, factor):
     assert_allclose(scaled_codes / factor, codes, atol=1e-3)
 
 
-def test_the_norms_of_candidates_change_nothing(make):
-    scaled = make(candidates=ATOMS * np.geomspace(0.01, 100, 20)[:, None]).fit(X)
-    base = make(candidates=ATOMS).fit(X)
+def test_the_norms_of_candidates_change_nothing(make, X, atoms):
+    scaled = make(candidates=atoms * np.geomspace(0.01, 100, 20)[:, None]).fit(X)
+    base = make(candidates=atoms).fit(X)
     assert_array_equal(scaled.selected_indices_, base.selected_indices_)
     assert_allclose(scaled.transform(X), base.transform(X))
 
 
 @pursuits
-def test_the_norms_of_a_coders_atoms_change_no_reconstruction(algorithm):
-    def rebuilt(atoms):
+def test_the_norms_of_a_coders_atoms_change_no_reconstruction(algorithm, X, atoms):
+    def rebuilt(given):
         coder = SparseCoder(
-            atoms, transform_algorithm=algorithm, transform_n_nonzero_coefs=3
+            given, transform_algorithm=algorithm, transform_n_nonzero_coefs=3
         )
         return coder.inverse_transform(coder.transform(X))
 
     assert_allclose(
-        rebuilt(ATOMS * np.geomspace(0.01, 100, 20)[:, None]), rebuilt(ATOMS)
+        rebuilt(atoms * np.geomspace(0.01, 100, 20)[:, None]), rebuilt(atoms)
     )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_zero_and_repeated_candidates(make, dtype):
-    atoms = ATOMS[:5]
-    pool = np.vstack([0 * atoms[:2], atoms, -3 * atoms, atoms + 1e-9 * ATOMS[5:10]])
+def test_zero_and_repeated_candidates(make, dtype, X, atoms):
+    few = atoms[:5]
+    pool = np.vstack([0 * few[:2], few, -3 * few, few + 1e-9 * atoms[5:10]])
     model = make(7, candidates=pool).fit(X.astype(dtype))
     assert sorted(model.selected_indices_[:5]) == [2, 3, 4, 5, 6]
     assert model.selected_indices_[5:].min() >= 7
@@ -227,11 +245,13 @@ def test_zero_and_repeated_candidates(make, dtype):
 @pursuits
 @pytest.mark.parametrize("gap", [1e-3, 1e-5, 1e-7])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_nearly_equal_candidates_cause_no_singular_solve(make, algorithm, gap, dtype):
-    pool = np.vstack([ATOMS[:3], ATOMS[:3] + gap * ATOMS[3:6]])
+def test_nearly_equal_candidates_cause_no_singular_solve(
+    make, algorithm, gap, dtype, X, atoms
+):
+    pool = np.vstack([atoms[:3], atoms[:3] + gap * atoms[3:6]])
     model = make(candidates=pool, n_nonzero_coefs=6, transform_algorithm=algorithm)
     errors = X - model.inverse_transform(model.fit_transform(X.astype(dtype)))
-    outside = X - X @ np.linalg.pinv(ATOMS[:3]) @ ATOMS[:3]
+    outside = X - X @ np.linalg.pinv(atoms[:3]) @ atoms[:3]
     assert np.sum(errors**2) < 1.01 * np.sum(outside**2)
 
 
@@ -259,7 +279,7 @@ def test_constant_data(make, value):
 @pytest.mark.parametrize(
     ("k", "n_rows", "d"), [(6, 1, 8), (6, 40, 1), (1, 1, 1), (12, 10, 8)]
 )
-def test_tiny_shapes(make, k, n_rows, d):
+def test_tiny_shapes(make, k, n_rows, d, X):
     model, samples = make(k), X[:n_rows, :d]
     rebuilt = model.inverse_transform(model.fit_transform(samples))
     assert model.components_.shape == (k, d)
@@ -268,7 +288,7 @@ def test_tiny_shapes(make, k, n_rows, d):
     assert np.sum((samples - rebuilt) ** 2) < share * np.sum(samples**2)
 
 
-def test_a_grid_clips_the_sparsity(make):
+def test_a_grid_clips_the_sparsity(make, X):
     grid = {"n_components": [2, 8], "n_nonzero_coefs": [1, 4]}
     search = GridSearchCV(make(), grid, cv=2, error_score="raise").fit(X)
     assert np.isfinite(search.cv_results_["mean_test_score"]).all()
@@ -283,7 +303,7 @@ def test_a_grid_clips_the_sparsity(make):
     [(3, None, 3), (None, 3, 3), (3, 2, 2), (None, None, 1)],
 )
 def test_the_sparsity_levels_fall_back_on_each_other(
-    make, in_fit, in_transform, expected
+    make, in_fit, in_transform, expected, X
 ):
     model = make(n_nonzero_coefs=in_fit, transform_n_nonzero_coefs=in_transform)
     codes = model.fit_transform(X)
@@ -317,8 +337,8 @@ def mixtures(rng, n_atoms, n_rows):
 
 
 @pytest.mark.parametrize("cls", [ReplacementOMPDictionary, ReplacementGreedyDictionary])
-def test_positive_codes_recover_a_mixture(cls):
-    rng = np.random.default_rng(0)
+def test_positive_codes_recover_a_mixture(cls, seed):
+    rng = np.random.default_rng(seed)
     atoms = np.kron(np.eye(8), np.ones(4)) + 0.05 * rng.random((8, 32))
     atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
     weights = mixtures(rng, 8, 100)
@@ -333,7 +353,7 @@ def test_positive_codes_recover_a_mixture(cls):
     assert_allclose(coder.transform(samples), weights, atol=1e-9)
     assert not coder.transform(-samples).any()
 
-    model = cls(8, n_nonzero_coefs=2, positive_code=True, random_state=0)
+    model = cls(8, n_nonzero_coefs=2, positive_code=True, random_state=seed)
     codes = model.fit_transform(samples)
     assert codes.min() == 0
     assert np.count_nonzero(codes, axis=1).max() == 2
@@ -346,8 +366,8 @@ def test_positive_codes_recover_a_mixture(cls):
 @pytest.mark.parametrize(
     "cls", [ReplacementOMPDictionary, ReplacementGreedyDictionary, SparseCoder]
 )
-def test_missing_values_are_recovered(cls, algorithm):
-    rng = np.random.default_rng(0)
+def test_missing_values_are_recovered(cls, algorithm, seed):
+    rng = np.random.default_rng(seed)
     whole = mixtures(rng, 8, 60) @ DCT[::4]
     samples = np.where(rng.random(whole.shape) < 0.3, np.nan, whole)
     samples[0] = np.nan
@@ -361,9 +381,9 @@ def test_missing_values_are_recovered(cls, algorithm):
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
-def test_split_signs_have_named_columns(make, library):
+def test_split_signs_have_named_columns(make, library, X, atoms):
     pytest.importorskip(library)
-    for model in (make(split_sign=True), SparseCoder(ATOMS[:6], split_sign=True)):
+    for model in (make(split_sign=True), SparseCoder(atoms[:6], split_sign=True)):
         frame = model.set_output(transform=library).fit_transform(pd.DataFrame(X))
         prefix = type(model).__name__.lower()
         assert list(frame.columns) == [f"{prefix}{i}" for i in range(12)]
@@ -372,8 +392,8 @@ def test_split_signs_have_named_columns(make, library):
         assert_allclose(rebuilt, model.inverse_transform(model.transform(X)))
 
 
-def test_sparse_codes_equal_dense_ones():
-    coder = SparseCoder(ATOMS, transform_n_nonzero_coefs=3, split_sign=True)
+def test_sparse_codes_equal_dense_ones(X, atoms):
+    coder = SparseCoder(atoms, transform_n_nonzero_coefs=3, split_sign=True)
     expected = coder.transform(X)
     codes = coder.set_params(sparse_output=True).transform(X)
     assert (codes.format, codes.nnz) == ("csr", 3 * 40)
@@ -381,14 +401,14 @@ def test_sparse_codes_equal_dense_ones():
     assert_allclose(coder.inverse_transform(codes), coder.inverse_transform(expected))
 
 
-def holding(value, array=X):
+def holding(value, array=ROWS):
     array = array.copy()
     array[-1, -1] = value
     return array
 
 
 def with_stray_index(cls):
-    matrix = cls(X)
+    matrix = cls(ROWS)
     matrix.indices[-1] = 10**9
     return matrix
 
@@ -398,14 +418,14 @@ BAD_SAMPLES = {
     "sparse nan": (sparse.csr_matrix(holding(np.nan)), "X contains NaN.*allow_missing"),
     "infinity": (holding(np.inf), "X contains infinity"),
     "-infinity": (holding(-np.inf).astype(np.float32), "X contains infinity"),
-    "complex": (X + 1j, "X must.*Complex"),
-    "strings": (X.astype(str), "X must.*strings"),
-    "a word": (holding("a", X.astype(object)), "X must.*string"),
-    "times": (X.astype("m8[s]"), "X must hold real numbers"),
+    "complex": (ROWS + 1j, "X must.*Complex"),
+    "strings": (ROWS.astype(str), "X must.*strings"),
+    "a word": (holding("a", ROWS.astype(object)), "X must.*string"),
+    "times": (ROWS.astype("m8[s]"), "X must hold real numbers"),
     "ragged": ([[1, 2], [3]], "X must be a 2-D array"),
-    "no rows": (X[:0], "X must.*0 sample"),
-    "1-D": (X[0], "(?s)X must.*Reshape"),
-    "patches": (X.reshape(40, 2, 4), r"X.reshape\(len\(X\), -1\)"),
+    "no rows": (ROWS[:0], "X must.*0 sample"),
+    "1-D": (ROWS[0], "(?s)X must.*Reshape"),
+    "patches": (ROWS.reshape(40, 2, 4), r"X.reshape\(len\(X\), -1\)"),
     "broken csr": (with_stray_index(sparse.csr_matrix), "X must.*ind"),
     "broken csc": (with_stray_index(sparse.csc_matrix), "X must.*ind"),
 }
@@ -471,7 +491,7 @@ def assert_refused(method, *args, match, **kwargs):
 @pytest.mark.parametrize(("samples", "message"), BAD_SAMPLES.values(), ids=BAD_SAMPLES)
 def test_bad_samples_are_refused(samples, message):
     fresh, coder = ReplacementOMPDictionary(6), SparseCoder(ATOMS)
-    fitted = ReplacementGreedyDictionary(6, candidates=ATOMS).fit(X)
+    fitted = ReplacementGreedyDictionary(6, candidates=ATOMS).fit(ROWS)
     for method in (
         *(fresh.fit, fresh.fit_transform, fresh.partial_fit),
         *(fitted.fit, fitted.partial_fit, fitted.transform, fitted.score),
@@ -488,20 +508,20 @@ def test_bad_samples_are_refused(samples, message):
 )
 def test_bad_parameters_are_refused(options, message):
     model = SparseDictionarySelection(6).set_params(**options)
-    assert_refused(model.fit, X, match=message)
-    assert_refused(model.partial_fit, X, match=message)
-    frame = pd.DataFrame(X[:, :3], columns=list("abc"))
+    assert_refused(model.fit, ROWS, match=message)
+    assert_refused(model.partial_fit, ROWS, match=message)
+    frame = pd.DataFrame(ROWS[:, :3], columns=list("abc"))
     model = SparseDictionarySelection(6, refine=False).fit(frame).set_params(**options)
-    assert_refused(model.fit_transform, X, match=message)
+    assert_refused(model.fit_transform, ROWS, match=message)
 
 
 @pytest.mark.parametrize(("atoms", "message"), BAD_ATOMS)
 def test_a_bad_dictionary_is_refused(atoms, message):
     message = message.format("dictionary")
-    assert_refused(SparseCoder(atoms).fit, X, match=message)
-    assert_refused(SparseCoder(atoms).transform, X, match=message)
+    assert_refused(SparseCoder(atoms).fit, ROWS, match=message)
+    assert_refused(SparseCoder(atoms).transform, ROWS, match=message)
     with pytest.raises(ValueError, match=message):
-        sparse_encode(X, atoms)
+        sparse_encode(ROWS, atoms)
 
 
 @pytest.mark.parametrize(
@@ -512,14 +532,14 @@ def test_a_bad_dictionary_is_refused(atoms, message):
         ({"n_jobs": 0}, "n_jobs must"),
         ({"max_error": -1}, "max_error must"),
         ({"gram": np.eye(3)}, r"gram must.*\(20, 20\), got \(3, 3\)"),
-        ({"cov": X @ ATOMS.T}, r"cov must.*\(20, 40\), got \(40, 20\)"),
-        ({"algorithm": "lasso_cd", "init": X}, r"init must.*\(40, 20\)"),
+        ({"cov": ROWS @ ATOMS.T}, r"cov must.*\(20, 40\), got \(40, 20\)"),
+        ({"algorithm": "lasso_cd", "init": ROWS}, r"init must.*\(40, 20\)"),
         ({"constraint": BlockSparsity()}, "'lasso_lars'.*BlockSparsity.*'omp'"),
     ],
 )
 def test_sparse_encode_refuses_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
-        sparse_encode(X, ATOMS, **options)
+        sparse_encode(ROWS, ATOMS, **options)
 
 
 @pytest.mark.parametrize("algorithm", [None, "lasso_cd", "threshold"])
@@ -527,17 +547,17 @@ def test_sparse_encode_warns_of_a_count_that_it_ignores(algorithm):
     options = {"algorithm": algorithm} if algorithm else {}
     name = algorithm or "lasso_lars"
     with pytest.warns(UserWarning, match=f"no effect: algorithm='{name}'") as caught:
-        codes = sparse_encode(X, ATOMS, n_nonzero_coefs=1, **options)
+        codes = sparse_encode(ROWS, ATOMS, n_nonzero_coefs=1, **options)
     assert [warning.filename for warning in caught] == [__file__]
     # Any other warning is an error here.
-    assert_array_equal(codes, sparse_encode(X, ATOMS, **options))
+    assert_array_equal(codes, sparse_encode(ROWS, ATOMS, **options))
     coder = SparseCoder(ATOMS, transform_algorithm=name, transform_n_nonzero_coefs=1)
-    assert_array_equal(codes, coder.transform(X))
+    assert_array_equal(codes, coder.transform(ROWS))
 
 
 @pytest.mark.parametrize("algorithm", ["omp", "ormp", "ormp_swap", "lars"])
 def test_a_count_that_is_used_draws_no_warning(algorithm):
-    codes = sparse_encode(X, ATOMS, algorithm=algorithm, n_nonzero_coefs=1)
+    codes = sparse_encode(ROWS, ATOMS, algorithm=algorithm, n_nonzero_coefs=1)
     assert (np.count_nonzero(codes, axis=1) == 1).all()
 
 
@@ -551,21 +571,23 @@ def test_a_count_that_is_used_draws_no_warning(algorithm):
     ],
 )
 def test_bad_blocks_are_refused(constraint, blocks, message):
-    model = ReplacementOMPDictionary(6, candidates=ATOMS, constraint=constraint).fit(X)
+    model = ReplacementOMPDictionary(6, candidates=ATOMS, constraint=constraint).fit(
+        ROWS
+    )
     for method in (model.fit, model.partial_fit, model.transform, model.score):
-        assert_refused(method, X, blocks=blocks, match=message)
+        assert_refused(method, ROWS, blocks=blocks, match=message)
 
 
 @pytest.mark.parametrize("factor", [1e-80, 1e80])
 def test_fit_refuses_extreme_scales(factor):
-    assert_refused(ReplacementOMPDictionary().fit, factor * X, match="Rescale X")
+    assert_refused(ReplacementOMPDictionary().fit, factor * ROWS, match="Rescale X")
 
 
 def test_a_fitted_model_refuses_what_does_not_match_it():
-    model = ReplacementOMPDictionary(6, candidates=ATOMS).fit(X)
-    assert_refused(model.transform, X[:, :7], match="7 features.*8 features")
-    assert_refused(model.inverse_transform, X, match="Expected 6, got 8")
+    model = ReplacementOMPDictionary(6, candidates=ATOMS).fit(ROWS)
+    assert_refused(model.transform, ROWS[:, :7], match="7 features.*8 features")
+    assert_refused(model.inverse_transform, ROWS, match="Expected 6, got 8")
     model.set_params(constraint=MatroidSparsity([0, 1], 1))
-    assert_refused(model.transform, X, match="groups has 2.* 20 candidates")
+    assert_refused(model.transform, ROWS, match="groups has 2.* 20 candidates")
     model.set_params(constraint=AverageSparsity())
-    assert_refused(model.transform, X, match="price.*Call fit")
+    assert_refused(model.transform, ROWS, match="price.*Call fit")

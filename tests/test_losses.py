@@ -46,8 +46,8 @@ def test_gradients_and_curvatures_are_the_derivatives(name):
 
 @pytest.mark.parametrize("d", [5, 21, 531])
 @pytest.mark.parametrize("name", ["squared", "huber", "logistic"])
-def test_kernels_equal_evaluate(name, d, instruction_set):
-    case = replace(SMALL, loss=name, missing=True, d=d)
+def test_kernels_equal_evaluate(name, d, instruction_set, seed):
+    case = replace(SMALL, loss=name, missing=True, d=d, seed=seed)
     compiled, interpreted = case.fit(), case.fit(loss=Interpreted(LOSSES[name]))
     np.testing.assert_array_equal(compiled.components_, interpreted.components_)
     np.testing.assert_allclose(compiled.error_, interpreted.error_, rtol=1e-8)
@@ -73,7 +73,8 @@ def test_kernels_equal_evaluate(name, d, instruction_set):
     ],
     ids=str,
 )
-def test_selection_equals_refitting(case, instruction_set):
+def test_selection_equals_refitting(case, instruction_set, seed):
+    case = replace(case, seed=seed)
     assert_textbook(case)
     assert_textbook(case, np.float32)
 
@@ -87,7 +88,8 @@ def test_selection_equals_refitting(case, instruction_set):
     ],
     ids=str,
 )
-def test_selection_equals_refitting_under_every_constraint(case):
+def test_selection_equals_refitting_under_every_constraint(case, seed):
+    case = replace(case, seed=seed)
     assert_textbook(case)
 
 
@@ -102,8 +104,8 @@ def test_selection_equals_refitting_under_every_constraint(case):
     ],
     ids=["nearly-absolute", "huge-outliers", "separable", "flat"],
 )
-def test_weights_are_optimal_where_the_loss_is_nearly_flat(loss, spoil, positive):
-    case = Case(T=7, s=6, positive=positive)
+def test_weights_are_optimal_where_the_loss_is_nearly_flat(loss, spoil, positive, seed):
+    case = Case(T=7, s=6, positive=positive, seed=seed)
     X = spoil(case.X)
     model = case.estimator(loss=loss).fit(X)
 
@@ -118,16 +120,18 @@ def test_weights_are_optimal_where_the_loss_is_nearly_flat(loss, spoil, positive
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1e12])
-def test_hubers_default_threshold_follows_the_data(scale):
-    X = Case().X
-    model, scaled = (Case().estimator(loss="huber").fit(X * c) for c in (1, scale))
+def test_hubers_default_threshold_follows_the_data(scale, seed):
+    X = Case(seed=seed).X
+    model, scaled = (
+        Case(seed=seed).estimator(loss="huber").fit(X * c) for c in (1, scale)
+    )
     assert scaled.loss_.threshold == pytest.approx(scale * np.median(np.abs(X)))
     np.testing.assert_array_equal(scaled.selected_indices_, model.selected_indices_)
     np.testing.assert_allclose(scaled.error_ / scale**2, model.error_, rtol=1e-8)
 
 
-def test_the_logistic_loss_takes_and_gives_probabilities():
-    case = Case(loss="logistic")
+def test_the_logistic_loss_takes_and_gives_probabilities(seed):
+    case = Case(loss="logistic", seed=seed)
     model = case.fit()
     codes = model.transform(case.X)
     expected = 1 / (1 + np.exp(-codes @ model.components_))
@@ -138,12 +142,12 @@ def test_the_logistic_loss_takes_and_gives_probabilities():
 
 
 @pytest.mark.parametrize("kind", [SquaredError, Huber, Logistic])
-def test_a_subclass_of_a_compiled_loss_has_its_own_evaluate_called(kind):
+def test_a_subclass_of_a_compiled_loss_has_its_own_evaluate_called(kind, seed):
     class Own(kind):
         smoothness = 1.0
         evaluate = PseudoHuber.evaluate
 
-    loss, case = Own(), replace(SMALL, loss="logistic")
+    loss, case = Own(), replace(SMALL, loss="logistic", seed=seed)
     loss.ridge = PseudoHuber.ridge
     expected = case.fit(loss=PseudoHuber()).error_
     np.testing.assert_array_equal(case.fit(loss=loss).error_, expected)
@@ -175,12 +179,13 @@ def test_a_senseless_loss_is_refused(answer, message):
         SMALL.fit(loss=Answering(answer))
 
 
-def test_a_loss_whose_value_rounds_to_zero_does_not_crawl():
+def test_a_loss_whose_value_rounds_to_zero_does_not_crawl(seed):
+    case = replace(SMALL, seed=seed)
     calls = []
-    model = SMALL.fit(loss=Answering(lambda *terms: calls.append(1) or terms))
+    model = case.fit(loss=Answering(lambda *terms: calls.append(1) or terms))
     calls.clear()
-    model.transform(1e-30 * SMALL.X[:1])
-    assert 0 < len(calls) < 60 * SMALL.k
+    model.transform(1e-30 * case.X[:1])
+    assert 0 < len(calls) < 60 * case.k
 
 
 @pytest.mark.parametrize("n_jobs", [1, 3])

@@ -27,15 +27,29 @@ from dictsel.metrics import (
     score_path,
 )
 
-RNG = np.random.default_rng(0)
-ATOMS = RNG.standard_normal((40, 24))
-WEIGHTS = RNG.permuted(np.tile([1.0, -1.5] + [0] * 8, (240, 1)), axis=1)
-X = WEIGHTS @ ATOMS[:10] + 0.2 * RNG.standard_normal((240, 24))
-BLOCKS = RNG.integers(100, size=240)
+# For cases in which the values do not matter.
+ATOMS, ROWS = np.split(np.random.default_rng(0).standard_normal((280, 24)), [40])
 
 
-def model(k=10, s=2, **options):
-    return SparseDictionarySelection(k, n_nonzero_coefs=s, candidates=ATOMS, **options)
+@pytest.fixture
+def atoms(seed):
+    return np.random.default_rng(seed).standard_normal((40, 24))
+
+
+@pytest.fixture
+def X(atoms, seed):
+    rng = np.random.default_rng([seed, 1])
+    weights = rng.permuted(np.tile([1.0, -1.5] + [0] * 8, (240, 1)), axis=1)
+    return weights @ atoms[:10] + 0.2 * rng.standard_normal((240, 24))
+
+
+@pytest.fixture
+def blocks(seed):
+    return np.random.default_rng([seed, 2]).integers(100, size=240)
+
+
+def model(atoms, k=10, s=2, **options):
+    return SparseDictionarySelection(k, n_nonzero_coefs=s, candidates=atoms, **options)
 
 
 @pytest.mark.parametrize(
@@ -51,20 +65,20 @@ def model(k=10, s=2, **options):
         {"allow_missing": True},
     ],
 )
-def test_explained_energy_is_that_of_transform(options, monkeypatch):
+def test_explained_energy_is_that_of_transform(options, blocks, monkeypatch, X, atoms):
     monkeypatch.setattr(metrics, "SLAB_ENTRIES", 24 * 50)
     rows = 1.0 * (X > 0) if "loss" in options else X
     rows = np.where(X > 2, np.nan, X) if "allow_missing" in options else rows
-    blocks = BLOCKS if isinstance(options.get("constraint"), BlockSparsity) else None
-    fitted = model(**options).fit(rows, blocks=blocks)
+    blocks = blocks if isinstance(options.get("constraint"), BlockSparsity) else None
+    fitted = model(atoms, **options).fit(rows, blocks=blocks)
     rebuilt = fitted.inverse_transform(fitted.transform(rows, blocks=blocks))
     expected = 1 - np.nansum((rows - rebuilt) ** 2) / np.nansum(rows**2)
     assert_allclose(explained_energy(fitted, rows, blocks=blocks), expected)
 
 
 @pytest.mark.parametrize("scorer", [explained_energy, neg_hidden_error])
-def test_scorers_take_sparse_rows_and_pipelines_and_change_nothing(scorer):
-    pipeline = make_pipeline(StandardScaler(), make_pipeline(model())).fit(X)
+def test_scorers_take_sparse_rows_and_pipelines_and_change_nothing(scorer, X, atoms):
+    pipeline = make_pipeline(StandardScaler(), make_pipeline(model(atoms))).fit(X)
     before, scaled = pickle.dumps(pipeline), pipeline[0].transform(X)
     expected = scorer(pipeline[-1][-1], scaled)
     assert scorer(pipeline, X) == expected
@@ -73,11 +87,11 @@ def test_scorers_take_sparse_rows_and_pipelines_and_change_nothing(scorer):
 
 
 def test_zero_rows_are_explained_in_full():
-    assert explained_energy(SparseCoder(ATOMS), 0 * X) == 1
-    assert neg_hidden_error(SparseCoder(ATOMS), 0 * X) == 0
+    assert explained_energy(SparseCoder(ATOMS), 0 * ROWS) == 1
+    assert neg_hidden_error(SparseCoder(ATOMS), 0 * ROWS) == 0
 
 
-def test_hidden_entries_are_not_seen():
+def test_hidden_entries_are_not_seen(X):
     # No entry tells of another, so each hidden one is predicted as zero.
     coder = SparseCoder(np.eye(24), transform_n_nonzero_coefs=24, allow_missing=True)
     rows = np.where(X > 1, np.nan, 3 * np.sign(X))
@@ -85,17 +99,19 @@ def test_hidden_entries_are_not_seen():
     assert_allclose(neg_hidden_error(coder, rows), -9)
 
 
-def test_hidden_error_is_near_the_noise_for_the_true_atoms():
-    coder = SparseCoder(ATOMS[:10], transform_n_nonzero_coefs=2)
-    errors = [-neg_hidden_error(coder, X, random_state=seed) for seed in (0, 0, 1)]
+def test_hidden_error_is_near_the_noise_for_the_true_atoms(X, atoms, seed):
+    coder = SparseCoder(atoms[:10], transform_n_nonzero_coefs=2)
+    errors = [-neg_hidden_error(coder, X, random_state=seed + i) for i in (0, 0, 1)]
     assert errors[0] == errors[1] != errors[2]
     assert 0.9 * 0.2**2 < errors[0] < 2 * 0.2**2
 
 
-def test_scorers_in_a_grid_search():
+def test_scorers_in_a_grid_search(X, atoms):
     scoring = {"energy": explained_energy, "hidden": neg_hidden_error}
     grid = {"n_nonzero_coefs": [1, 2, 8]}
-    search = GridSearchCV(model(), grid, scoring=scoring, refit="hidden", cv=2).fit(X)
+    search = GridSearchCV(
+        model(atoms), grid, scoring=scoring, refit="hidden", cv=2
+    ).fit(X)
     assert search.best_params_ == {"n_nonzero_coefs": 2}
     assert list(search.cv_results_["rank_test_energy"]) == [3, 2, 1]
 
@@ -123,11 +139,11 @@ def test_psnr():
     ],
 )
 @pytest.mark.parametrize("scoring", [None, explained_energy])
-def test_path_equals_separate_fits(options, scoring):
+def test_path_equals_separate_fits(options, scoring, X, atoms, blocks):
     train, test, sizes = X[:120], X[120:], [12, 1, 3, 7]
     by_block = isinstance(options.get("constraint"), BlockSparsity)
-    labels = {"blocks": BLOCKS[:120]} if by_block else {}
-    fitted = model(12, 3, **options).fit(train, **labels)
+    labels = {"blocks": blocks[:120]} if by_block else {}
+    fitted = model(atoms, 12, 3, **options).fit(train, **labels)
     before = pickle.dumps(fitted)
     path = score_path(fitted, test, sizes, scoring=scoring, X_train=train, **labels)
     assert pickle.dumps(fitted) == before
@@ -139,14 +155,14 @@ def test_path_equals_separate_fits(options, scoring):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_path_peaks_at_the_planted_size(dtype):
-    path = score_path(model(20).fit(X[:120].astype(dtype)), X[120:])
+def test_path_peaks_at_the_planted_size(dtype, X, atoms):
+    path = score_path(model(atoms, 20).fit(X[:120].astype(dtype)), X[120:])
     assert path.shape == (20,)
     assert path.argmax() + 1 == 10
 
 
-def test_path_refuses_a_refined_fit_only():
-    automatic = ReplacementOMPDictionary(10, max_iter=5, random_state=0)
+def test_path_refuses_a_refined_fit_only(X, seed):
+    automatic = ReplacementOMPDictionary(10, max_iter=5, random_state=seed)
     with pytest.raises(ValueError, match="refined.*refine=False"):
         score_path(automatic.fit(X), X)
     automatic.set_params(refine=False).fit(X)
@@ -156,24 +172,29 @@ def test_path_refuses_a_refined_fit_only():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: explained_energy(StandardScaler(), X), "dictsel estimator"),
-        (lambda: explained_energy(model(), X), "not fitted"),
-        (lambda: explained_energy(model().fit(X), X[:, :5]), "5 features"),
-        (lambda: explained_energy(SparseCoder(ATOMS.T), X), "dictionary.T"),
-        (lambda: neg_hidden_error(SparseCoder(ATOMS), X * np.nan), "allow_missing"),
-        (lambda: neg_hidden_error(SparseCoder(ATOMS), X, fraction=1), "fraction"),
+        (lambda: explained_energy(StandardScaler(), ROWS), "dictsel estimator"),
+        (lambda: explained_energy(model(ATOMS), ROWS), "not fitted"),
+        (lambda: explained_energy(model(ATOMS).fit(ROWS), ROWS[:, :5]), "5 features"),
+        (lambda: explained_energy(SparseCoder(ATOMS.T), ROWS), "dictionary.T"),
+        (lambda: neg_hidden_error(SparseCoder(ATOMS), ROWS * np.nan), "allow_missing"),
+        (lambda: neg_hidden_error(SparseCoder(ATOMS), ROWS, fraction=1), "fraction"),
         (lambda: psnr([1.0], [1.0, 2.0]), "same shape"),
         (lambda: psnr([2.0], [1.0]), "Give data_range"),
         (lambda: psnr([1.0], [np.nan]), "image contains NaN"),
         (lambda: psnr([1j], [1.0]), "real numbers"),
         (lambda: psnr([1.0], [0.0], data_range=0), "data_range"),
-        (lambda: score_path(SparseCoder(ATOMS), X), "selects atoms"),
-        (lambda: score_path(model(), X), "not fitted"),
-        (lambda: score_path(model().fit(X), X, [11]), "only 10 atoms"),
-        (lambda: score_path(model().fit(X), X, [0]), "n_components"),
-        (lambda: score_path(model().fit(X), X, 5), "list of sizes"),
-        (lambda: score_path(model().fit(X), X, scoring="r2"), "callable"),
-        (lambda: score_path(model(constraint=AverageSparsity()).fit(X), X), "X_train"),
+        (lambda: score_path(SparseCoder(ATOMS), ROWS), "selects atoms"),
+        (lambda: score_path(model(ATOMS), ROWS), "not fitted"),
+        (lambda: score_path(model(ATOMS).fit(ROWS), ROWS, [11]), "only 10 atoms"),
+        (lambda: score_path(model(ATOMS).fit(ROWS), ROWS, [0]), "n_components"),
+        (lambda: score_path(model(ATOMS).fit(ROWS), ROWS, 5), "list of sizes"),
+        (lambda: score_path(model(ATOMS).fit(ROWS), ROWS, scoring="r2"), "callable"),
+        (
+            lambda: score_path(
+                model(ATOMS, constraint=AverageSparsity()).fit(ROWS), ROWS
+            ),
+            "X_train",
+        ),
     ],
 )
 def test_bad_input_is_refused(call, message):

@@ -81,8 +81,8 @@ def test_colour_patches_have_channels_last():
     assert_allclose(mosaic, [[[1, 0.5, 0.5]], [[0.5, 0.5, 0]]])
 
 
-def test_signals_are_lines_that_do_not_cross():
-    rows = np.random.default_rng(0).standard_normal((2, 7))
+def test_signals_are_lines_that_do_not_cross(seed):
+    rows = np.random.default_rng(seed).standard_normal((2, 7))
     upper, lower = plot.atoms(rows, n_columns=1).get_segments()
     assert np.corrcoef(lower[:, 1], rows[1])[0, 1] == pytest.approx(1)
     assert upper[:, 1].min() > lower[:, 1].max()

@@ -1,6 +1,7 @@
 """Constraints and losses as scikit-learn's tools and users' subclasses meet them."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -20,14 +21,23 @@ from dictsel.constraints import (
 from dictsel.losses import Huber, Logistic, Loss, SquaredError
 from dictsel.metrics import explained_energy
 
-RNG = np.random.default_rng(0)
-ATOMS = RNG.standard_normal((12, 8))
-X = RNG.standard_normal((60, 8)) * RNG.uniform(0.1, 3, (60, 1))
 NAMES, NUMBERS = ["wave", "edge", "spot"] * 4, [2, 0, 1] * 4
 
 
-def model(**options):
-    return ReplacementOMPDictionary(10, n_nonzero_coefs=4, candidates=ATOMS, **options)
+@pytest.fixture
+def atoms(seed):
+    return np.random.default_rng(seed).standard_normal((12, 8))
+
+
+@pytest.fixture
+def X(seed):
+    rng = np.random.default_rng([seed, 1])
+    return rng.standard_normal((60, 8)) * rng.uniform(0.1, 3, (60, 1))
+
+
+@pytest.fixture
+def model(atoms):
+    return partial(ReplacementOMPDictionary, 10, n_nonzero_coefs=4, candidates=atoms)
 
 
 @pytest.mark.parametrize(
@@ -45,9 +55,9 @@ def model(**options):
     ],
     ids=["one", "sorted", "mapping", "series"],
 )
-def test_strings_as_groups_act_as_integers(groups, caps, by_number):
+def test_strings_as_groups_act_as_integers(groups, caps, by_number, X, atoms, model):
     named, numbered = MatroidSparsity(groups, caps), MatroidSparsity(NUMBERS, by_number)
-    for make in model, lambda **options: SparseCoder(ATOMS, **options):
+    for make in model, lambda **options: SparseCoder(atoms, **options):
         options = {"transform_n_nonzero_coefs": 4}
         codes = make(constraint=named, **options).fit_transform(X)
         assert_array_equal(codes, make(constraint=numbered, **options).fit_transform(X))
@@ -87,7 +97,7 @@ def test_bad_labels_and_caps_are_refused(groups, caps, words):
         ("loss", Huber, "threshold", [0.01, 10.0]),
     ],
 )
-def test_nested_parameters_in_a_grid_search(name, make, parameter, values):
+def test_nested_parameters_in_a_grid_search(name, make, parameter, values, X, model):
     def scores(grid):
         search = GridSearchCV(start, grid, cv=2, scoring=explained_energy)
         return search.fit(X).cv_results_["mean_test_score"]
@@ -103,7 +113,9 @@ def test_nested_parameters_in_a_grid_search(name, make, parameter, values):
 def test_a_refused_parameter_changes_nothing():
     loss = Huber(2.0)
     with pytest.raises(ValueError, match="ridge must be"):
-        model(loss=loss).set_params(loss__threshold=1.0, loss__ridge=-1)
+        ReplacementOMPDictionary(loss=loss).set_params(
+            loss__threshold=1.0, loss__ridge=-1
+        )
     with pytest.raises(ValueError, match="no parameter 'delta'.*threshold"):
         loss.set_params(delta=1)
     assert repr(loss) == "Huber(threshold=2.0, ridge=1e-06)"
@@ -127,7 +139,7 @@ class Scaled(Loss):
 
 
 def test_a_subclass_derives_its_attributes_again():
-    estimator = model(loss=Scaled(Huber(1.0)))
+    estimator = ReplacementOMPDictionary(loss=Scaled(Huber(1.0)))
     estimator.set_params(loss__factor=3.0, loss__loss__threshold=2.0)
     assert estimator.loss.smoothness == 3
     assert estimator.get_params()["loss__loss__threshold"] == 2
@@ -144,7 +156,7 @@ class Starred(AverageSparsity):
 
 
 @pytest.mark.parametrize("kind", [Renamed, Starred])
-def test_a_subclass_that_keeps_no_arguments_still_clones(kind):
+def test_a_subclass_that_keeps_no_arguments_still_clones(kind, X, model):
     estimator = model(constraint=kind(5))
     estimator.constraint.note = "kept"
     twin = clone(estimator)
@@ -167,7 +179,7 @@ class FirstRowOnly:
     ("kind", "arguments"),
     [(AverageSparsity, ()), (BlockSparsity, ()), (MatroidSparsity, (NAMES, 1))],
 )
-def test_the_rule_of_a_mixin_runs(kind, arguments):
+def test_the_rule_of_a_mixin_runs(kind, arguments, X, model):
     class Mixed(FirstRowOnly, kind):
         pass
 
@@ -181,7 +193,7 @@ def test_the_rule_of_a_mixin_runs(kind, arguments):
 
 
 @pytest.mark.parametrize("kind", [SquaredError, Huber, Logistic])
-def test_the_evaluate_of_a_mixin_runs(kind):
+def test_the_evaluate_of_a_mixin_runs(kind, model, seed):
     class Root:
         ridge = 1e-6
 
@@ -195,7 +207,7 @@ def test_the_evaluate_of_a_mixin_runs(kind):
     class Plain(Root, Loss):
         pass
 
-    mixed, rows = Mixed(), RNG.random((20, 8))
+    mixed, rows = Mixed(), np.random.default_rng([seed, 2]).random((20, 8))
     mixed.ridge = Root.ridge
     expected = model(loss=Plain()).fit(rows).error_
     assert_array_equal(model(loss=mixed).fit(rows).error_, expected)
@@ -212,7 +224,7 @@ def test_overriding_only_is_feasible_warns():
 
 
 @pytest.mark.filterwarnings("error")
-def test_is_feasible_is_optional():
+def test_is_feasible_is_optional(X, model):
     class Own(Constraint):
         best_replacement = BlockSparsity.best_replacement
         replacement_sparsity = BlockSparsity.replacement_sparsity

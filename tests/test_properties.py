@@ -1,9 +1,8 @@
 """Properties that hold over random shapes, types, layouts, scales and parameters.
 
-DICTSEL_TEST_CASES sets how many cases each property gets, and DICTSEL_TEST_SEED the first.
+Each seed gives each property N_CASES cases of its own.
 """
 
-import os
 import pickle
 
 import numpy as np
@@ -23,9 +22,8 @@ from dictsel.constraints import (
     Replacement,
 )
 
-FIRST = int(os.environ.get("DICTSEL_TEST_SEED", 0))
-N_CASES = int(os.environ.get("DICTSEL_TEST_CASES", 60))
-cases = pytest.mark.parametrize("seed", range(FIRST, FIRST + N_CASES))
+N_CASES = 60
+cases = pytest.mark.parametrize("case", range(N_CASES))
 pytestmark = pytest.mark.filterwarnings("error")
 
 # Sizes on both sides of the widths of vectors, tiles and chunks.
@@ -228,8 +226,8 @@ def check_no_worse_than_zero(X, codes, atoms, rtol):
 
 
 @cases
-def test_a_fit_is_well_formed_and_its_codes_are_feasible(seed):
-    model, X, metadata = random_fit(np.random.default_rng([0, seed]))
+def test_a_fit_is_well_formed_and_its_codes_are_feasible(case, seed):
+    model, X, metadata = random_fit(np.random.default_rng([0, case, seed]))
     codes = model.fit_transform(X, **metadata)
     check_dictionary(model, X)
     if model.refine is False:
@@ -249,9 +247,9 @@ def test_a_fit_is_well_formed_and_its_codes_are_feasible(seed):
 
 
 @cases
-def test_layout_threads_and_pickling_change_nothing(seed, monkeypatch):
+def test_layout_threads_and_pickling_change_nothing(case, monkeypatch, seed):
     monkeypatch.setattr(_threads, "LEAST_SHARED_WORK", 0)
-    rng = np.random.default_rng([1, seed])
+    rng = np.random.default_rng([1, case, seed])
     model, X, metadata = random_fit(rng)
     codes = model.fit_transform(X, **metadata)
 
@@ -265,8 +263,8 @@ def test_layout_threads_and_pickling_change_nothing(seed, monkeypatch):
 
 
 @cases
-def test_scale_changes_no_choice(seed):
-    rng = np.random.default_rng([2, seed])
+def test_scale_changes_no_choice(case, seed):
+    rng = np.random.default_rng([2, case, seed])
     model, X, metadata = random_fit(rng)
     if model.loss != "squared_error":
         model.set_params(loss="squared_error")
@@ -280,8 +278,8 @@ def test_scale_changes_no_choice(seed):
 
 
 @cases
-def test_a_stream_stays_well_formed(seed):
-    rng = np.random.default_rng([3, seed])
+def test_a_stream_stays_well_formed(case, seed):
+    rng = np.random.default_rng([3, case, seed])
     model, X, metadata = random_fit(rng)
     if model.method == "sds_omp":
         model.set_params(method="sds_ma")
@@ -296,8 +294,8 @@ def test_a_stream_stays_well_formed(seed):
 
 
 @cases
-def test_codes_on_fixed_atoms_are_least_squares_on_a_feasible_support(seed):
-    rng = np.random.default_rng([4, seed])
+def test_codes_on_fixed_atoms_are_least_squares_on_a_feasible_support(case, seed):
+    rng = np.random.default_rng([4, case, seed])
     n_rows, d, k = pick(rng, *N_ROWS[:-1]), pick(rng, *N_FEATURES), pick(rng, *N_ATOMS)
     dtype = pick(rng, np.float64, np.float32)
     scale = pick(rng, 1, 1, 1e-4, 1e4, 1e-25, 1e25)
@@ -360,9 +358,9 @@ def awkward_rows(rng, kind):
 @pytest.mark.parametrize(
     "kind", ["offset", "sentinels", "heavy tails", "feature sizes"]
 )
-@pytest.mark.parametrize("seed", range(FIRST, FIRST + N_CASES // 6))
-def test_refined_is_never_worse_than_unrefined(seed, kind):
-    rng = np.random.default_rng([5, seed])
+@pytest.mark.parametrize("case", range(N_CASES // 6))
+def test_refined_is_never_worse_than_unrefined(case, kind, seed):
+    rng = np.random.default_rng([5, case, seed])
     X = awkward_rows(rng, kind)
     model = SparseDictionarySelection(
         pick(rng, 6, 13, 20),
@@ -371,7 +369,7 @@ def test_refined_is_never_worse_than_unrefined(seed, kind):
         positive_code=rng.random() < 0.2,
         exchange=False,
         transform_algorithm="omp",
-        random_state=seed,
+        random_state=N_CASES * seed + case,
     )
     errors = []
     for refine in (False, True):

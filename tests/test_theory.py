@@ -4,7 +4,7 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 import reference
-from problems import SharedBudget, one_atom_of_each_kind
+from problems import SharedBudget, one_atom_of_each_kind, random_atoms
 from scipy.linalg import hadamard
 
 from dictsel import SparseDictionarySelection, theory
@@ -13,11 +13,6 @@ from dictsel.constraints import AverageSparsity, BlockSparsity, MatroidSparsity
 from dictsel.theory import approximation_ratio, coherence, restricted_constants
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-
-def random_atoms(n_atoms, n_features):
-    atoms = np.random.default_rng(0).standard_normal((n_atoms, n_features))
-    return atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
 
 
 def brute_force(atoms, size):
@@ -37,9 +32,9 @@ class NoRoom(SharedBudget):
 
 
 @pytest.mark.parametrize("block_entries", [1, 200, 2**20])
-def test_coherence_ignores_blocks_scale_and_zero_rows(block_entries, monkeypatch):
+def test_coherence_ignores_blocks_scale_and_zero_rows(block_entries, monkeypatch, seed):
     monkeypatch.setattr("dictsel._utils.atoms._BAND_ENTRIES", block_entries)
-    atoms = random_atoms(31, 6)
+    atoms = random_atoms(31, 6, seed)
     scaled = np.vstack([np.zeros(6), atoms * np.logspace(-200, 200, 31)[:, None]])
     expected = np.abs(np.triu(atoms @ atoms.T, 1)).max()
     assert coherence(scaled) == pytest.approx(expected)
@@ -64,9 +59,11 @@ def test_no_gram_matrix_is_built():
 
 @pytest.mark.parametrize("n_features", [3, 8, 200])
 @pytest.mark.parametrize("size", [1, 2, 3, 5, 9, 50])
-def test_constants_equal_brute_force_and_bounds_hold(n_features, size, monkeypatch):
+def test_constants_equal_brute_force_and_bounds_hold(
+    n_features, size, monkeypatch, seed
+):
     monkeypatch.setattr(theory, "_BATCH_ENTRIES", 40)
-    atoms = random_atoms(9, n_features)
+    atoms = random_atoms(9, n_features, seed)
     low, high = brute_force(atoms, min(size, 9))
     found = restricted_constants(atoms, size)
     assert found.exact
@@ -98,24 +95,24 @@ def test_orthonormal_atoms_give_the_submodular_ratio(method):
         (SharedBudget(), 11, 6),
     ],
 )
-def test_replacement_ratio_follows_the_constraint(constraint, p, size):
-    atoms = random_atoms(10, 60)
+def test_replacement_ratio_follows_the_constraint(constraint, p, size, seed):
+    atoms = random_atoms(10, 60, seed)
     m, M = brute_force(atoms, size)[0], 1 + coherence(atoms)
     found = approximation_ratio(atoms, 4, 2, constraint=constraint)
     assert (found.concavity, found.smoothness) == pytest.approx((m, M))
     assert found.ratio == pytest.approx((m / M) ** 2 * (1 - np.exp(-4 * M / (p * m))))
 
 
-def test_sds_ma_ratio_with_clipped_sparsity():
-    atoms = random_atoms(10, 60)
+def test_sds_ma_ratio_with_clipped_sparsity(seed):
+    atoms = random_atoms(10, 60, seed)
     m, M = brute_force(atoms, 3)
     found = approximation_ratio(atoms, 3, 99, method="sds_ma")
     assert found.ratio == pytest.approx(m / M * (1 - 1 / np.e))
 
 
 @pytest.mark.parametrize("method", ["replacement_omp", "sds_ma"])
-def test_a_bounded_ratio_is_never_too_high(method, monkeypatch):
-    atoms = random_atoms(10, 300)
+def test_a_bounded_ratio_is_never_too_high(method, monkeypatch, seed):
+    atoms = random_atoms(10, 300, seed)
     exact = approximation_ratio(atoms, 5, 3, method=method)
     monkeypatch.setattr(theory, "_ENUMERATED_ENTRIES", 0)
     bounded = approximation_ratio(atoms, 5, 3, method=method)
@@ -137,8 +134,8 @@ def test_dependent_atoms_give_an_empty_bound(atoms):
     assert "empty" in str(found) and "linearly dependent" in str(found)
 
 
-def test_a_loose_bound_does_not_claim_dependence():
-    found = approximation_ratio(random_atoms(200, 20), 10, 4)
+def test_a_loose_bound_does_not_claim_dependence(seed):
+    found = approximation_ratio(random_atoms(200, 20, seed), 10, 4)
     assert found.ratio == 0 and not found.exact
     assert "empty" in str(found) and "cannot show" in str(found)
 
@@ -218,10 +215,10 @@ def best_explained_energy(X, atoms, k, s, constraint, blocks):
         ("replacement_omp", 2, SharedBudget()),
     ],
 )
-def test_proven_settings_reach_their_ratio(method, s, constraint):
+def test_proven_settings_reach_their_ratio(method, s, constraint, seed):
     blocks = [0, 1, 0] if isinstance(constraint, BlockSparsity) else None
-    for seed in range(4):
-        rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
+    for _ in range(4):
         atoms = np.eye(6) + 0.02 * rng.standard_normal((6, 6))
         atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
         X = rng.standard_normal((3, 6)) ** 3

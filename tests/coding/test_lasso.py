@@ -15,7 +15,6 @@ from dictsel import ReplacementOMPDictionary, SparseCoder, sparse_encode
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
-SEEDS = range(3)
 TIMES = np.linspace(0, 1, 64)
 
 
@@ -68,8 +67,8 @@ def assert_optimal(X, atoms, codes, alpha, positive=False, tolerance=1e-10):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("positive", [False, True])
 @pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-10), ("f4", 2e-5)])
-def test_codes_are_optimal(instruction_set, kind, positive, dtype, tolerance):
-    X, atoms = (a.astype(dtype) for a in problem(kind))
+def test_codes_are_optimal(instruction_set, kind, positive, dtype, tolerance, seed):
+    X, atoms = (a.astype(dtype) for a in problem(kind, seed))
     for alpha in (1e-3, 0.05, 0.5, 1, 1e3):
         codes = sparse_encode(X, atoms, alpha=alpha, positive=positive)
         assert codes.dtype == dtype
@@ -78,8 +77,8 @@ def test_codes_are_optimal(instruction_set, kind, positive, dtype, tolerance):
 
 @pytest.mark.parametrize("kind", KINDS[:-2])
 @pytest.mark.parametrize("alpha", [0, 1e-9])
-def test_no_penalty_is_least_squares(kind, alpha):
-    X, atoms = problem(kind)
+def test_no_penalty_is_least_squares(kind, alpha, seed):
+    X, atoms = problem(kind, seed)
     codes = sparse_encode(X, atoms, alpha=alpha)
     assert_optimal(X, atoms, codes, alpha)
     assert_allclose(codes @ atoms, X @ np.linalg.pinv(atoms) @ atoms, atol=1e-5)
@@ -91,8 +90,8 @@ def test_no_penalty_is_least_squares(kind, alpha):
 
 @pytest.mark.parametrize("kind", ["peaks", "decays"])
 @pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-6), ("f4", 1e-3)])
-def test_nearly_dependent_atoms_without_a_penalty(kind, dtype, tolerance):
-    X, atoms = (a.astype(dtype) for a in problem(kind))
+def test_nearly_dependent_atoms_without_a_penalty(kind, dtype, tolerance, seed):
+    X, atoms = (a.astype(dtype) for a in problem(kind, seed))
     least = np.linalg.norm(X - sparse_encode(X, atoms, alpha=1e-3) @ atoms, axis=1)
     for alpha in (0, 1e-8, 1e-5):
         codes = sparse_encode(X, atoms, alpha=alpha)
@@ -108,7 +107,6 @@ def test_float32_tells_close_atoms_apart_where_the_weights_are_modest(gap):
         assert_allclose(codes, [[1, 1]], rtol=1e-6)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 def test_float32_codes_on_pairs_of_close_atoms_are_those_of_float64(seed):
     rng = np.random.default_rng(seed)
     axes = np.linalg.qr(rng.normal(size=(12, 8)))[0].T
@@ -118,7 +116,6 @@ def test_float32_codes_on_pairs_of_close_atoms_are_those_of_float64(seed):
     assert_allclose(sparse_encode(X, atoms, alpha=0), expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("gap", [1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8])
 def test_rounding_huge_weights_does_not_spoil_float32_codes(seed, gap):
     rng = np.random.default_rng(seed)
@@ -130,14 +127,12 @@ def test_rounding_huge_weights_does_not_spoil_float32_codes(seed, gap):
     assert (left <= 1.001 * least).all()
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 def test_the_rounding_of_a_float32_row_brings_in_no_atom(seed):
     atoms = np.random.default_rng(seed).normal(size=(50, 32)).astype("f4")
     codes = sparse_encode(np.float32(0.3) * atoms, atoms, alpha=0)
     assert_array_equal(codes != 0, np.eye(50))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
 def test_free_and_barred_atoms(seed, kind, dtype):
@@ -157,8 +152,8 @@ def test_free_and_barred_atoms(seed, kind, dtype):
             assert_optimal(*given, positive, tolerance)
 
 
-def test_no_choice_of_signs_is_better():
-    rng = np.random.default_rng(0)
+def test_no_choice_of_signs_is_better(seed):
+    rng = np.random.default_rng(seed)
     X, atoms, alpha = rng.normal(size=(30, 3)), rng.normal(size=(5, 3)), 0.2
 
     def objective(codes):
@@ -174,9 +169,9 @@ def test_no_choice_of_signs_is_better():
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("positive", [False, True])
-def test_masks_penalties_by_atom_and_starts(kind, positive):
-    X, atoms = problem(kind, seed=1)
-    rng = np.random.default_rng(0)
+def test_masks_penalties_by_atom_and_starts(kind, positive, seed):
+    X, atoms = problem(kind, seed)
+    rng = np.random.default_rng([seed, 1])
     X[rng.random(X.shape) < 0.3] = X[0] = np.nan
     alpha = rng.uniform(0.01, 0.5, len(atoms))
     alpha[0] = 0
@@ -203,8 +198,8 @@ def test_a_tie_on_which_lars_fails():
     ("dtype", "scale"),
     [("f8", 1e-7), ("f8", 1e-200), ("f8", 1e200), ("f4", 2.0**-100), ("f4", 2.0**100)],
 )
-def test_there_is_no_absolute_threshold(dtype, scale):
-    X, atoms = (a.astype(dtype) for a in problem("wide"))
+def test_there_is_no_absolute_threshold(dtype, scale, seed):
+    X, atoms = (a.astype(dtype) for a in problem("wide", seed))
     expected = sparse_encode(X, atoms, alpha=0.3)
     codes = sparse_encode(scale * X, atoms, alpha=0.3 * scale)
     assert_allclose(codes / scale, expected, atol=1e-10)
@@ -243,8 +238,8 @@ def test_values_that_are_not_finite_are_refused(value, word):
 
 
 @pytest.mark.parametrize("kind", ["wide", "integers"])
-def test_a_code_depends_on_its_row_alone(kind, eager_threads, monkeypatch):
-    X, atoms = problem(kind)
+def test_a_code_depends_on_its_row_alone(kind, eager_threads, monkeypatch, seed):
+    X, atoms = problem(kind, seed)
     X = np.tile(X, (20, 1))
     expected = sparse_encode(X, atoms, alpha=0.1)
     assert_array_equal(sparse_encode(X[-1:], atoms, alpha=0.1), expected[-1:])
@@ -257,16 +252,16 @@ def test_a_code_depends_on_its_row_alone(kind, eager_threads, monkeypatch):
     assert_array_equal(codes.toarray(), expected)
 
 
-def test_tabled_overlaps_change_no_bit(instruction_set, monkeypatch):
-    X, atoms = problem("wide")
+def test_tabled_overlaps_change_no_bit(instruction_set, monkeypatch, seed):
+    X, atoms = problem("wide", seed)
     monkeypatch.setattr("dictsel._coding.lasso.ROWS_AN_ATOM", 1e-9)
     tabled = sparse_encode(X, atoms, alpha=0.01)
     monkeypatch.setattr("dictsel._coding.lasso.MOST_TABLED", 0)
     assert_array_equal(tabled, sparse_encode(X, atoms, alpha=0.01))
 
 
-def test_a_gram_matrix_of_ones_own_is_honoured():
-    X, atoms = problem("tall")
+def test_a_gram_matrix_of_ones_own_is_honoured(seed):
+    X, atoms = problem("tall", seed)
     gram = atoms @ atoms.T + 5 * np.eye(len(atoms))
     expected = decomposition.sparse_encode(X, atoms, gram=gram.copy())
     assert_allclose(sparse_encode(X, atoms, gram=gram), expected)

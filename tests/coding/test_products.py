@@ -9,8 +9,6 @@ from sklearn import decomposition
 from dictsel import sparse_encode
 from dictsel.constraints import AverageSparsity, BlockSparsity
 
-seeded = pytest.mark.parametrize("seed", range(3))
-
 
 def problem(seed=0):
     rng = np.random.default_rng(seed)
@@ -30,7 +28,6 @@ def test_omp_solves_the_problem_that_the_products_state():
     )
 
 
-@seeded
 @pytest.mark.parametrize("names", [["gram"], ["cov"], ["gram", "cov"]])
 @pytest.mark.parametrize(
     "options",
@@ -75,8 +72,8 @@ def test_what_scikit_learn_lacks_is_refused_by_name(name, clash):
 
 
 @pytest.mark.parametrize("algorithm", ["omp", "lasso_lars"])
-def test_foreign_products_go_with_a_mask_only_if_nothing_is_missing(algorithm):
-    X, atoms = problem()
+def test_foreign_products_go_with_a_mask_only_if_nothing_is_missing(algorithm, seed):
+    X, atoms = problem(seed)
     options = {"algorithm": algorithm, "allow_missing": True}
     products = foreign(X, atoms)
     expected = decomposition.sparse_encode(X, atoms, algorithm=algorithm, **products)
@@ -91,7 +88,6 @@ def test_foreign_products_go_with_a_mask_only_if_nothing_is_missing(algorithm):
     )
 
 
-@seeded
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("options", [{}, {"algorithm": "omp"}, *BEYOND.values()])
 def test_the_atoms_own_products_change_nothing(seed, dtype, options):
@@ -104,7 +100,6 @@ def test_the_atoms_own_products_change_nothing(seed, dtype, options):
     )
 
 
-@seeded
 def test_a_small_change_to_any_one_atom_is_noticed(seed):
     atoms = np.random.default_rng(seed).normal(size=(50, 8))
     atoms *= np.geomspace(1e-3, 1e3, 50)[:, None]

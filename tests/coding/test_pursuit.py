@@ -57,7 +57,8 @@ def general_codes(case, algorithm):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("case", SHAPES, ids=str)
-def test_omp_equals_scikit_learn(case, dtype, instruction_set):
+def test_omp_equals_scikit_learn(case, dtype, instruction_set, seed):
+    case = replace(case, seed=seed)
     expected = orthogonal_mp(case.atoms.T, case.X.T, n_nonzero_coefs=case.s).T
     codes = encode(case, "omp", case.X.astype(dtype))
     assert codes.dtype == dtype
@@ -67,15 +68,18 @@ def test_omp_equals_scikit_learn(case, dtype, instruction_set):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("case", SHAPES, ids=str)
-def test_ormp_equals_brute_force(case, dtype, instruction_set):
+def test_ormp_equals_brute_force(case, dtype, instruction_set, seed):
+    case = replace(case, seed=seed)
     codes = encode(case, "ormp", case.X.astype(dtype))
     assert_same_codes(codes, plain_codes(case, "ormp"))
 
 
 @pytest.mark.parametrize("limit", [None, 3])
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_coding_stops_at_the_error_or_the_count(algorithm, limit, instruction_set):
-    case = Case(T=20, n=15, s=limit or 13)
+def test_coding_stops_at_the_error_or_the_count(
+    algorithm, limit, instruction_set, seed
+):
+    case = Case(T=20, n=15, s=limit or 13, seed=seed)
     codes = encode(case, algorithm, n_nonzero_coefs=limit, max_error=4.0)
     assert_same_codes(codes, plain_codes(case, algorithm, 4.0))
     counts = np.count_nonzero(codes, axis=1)
@@ -93,8 +97,8 @@ def test_coding_stops_at_the_error_or_the_count(algorithm, limit, instruction_se
     ids=str,
 )
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_the_error_bound_holds_under_other_rules(algorithm, case):
-    case = replace(case, T=15, n=19)
+def test_the_error_bound_holds_under_other_rules(algorithm, case, seed):
+    case = replace(case, T=15, n=19, seed=seed)
     expected = reference.pursuit(
         case.X,
         case.atoms,
@@ -108,8 +112,8 @@ def test_the_error_bound_holds_under_other_rules(algorithm, case):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_atom_norms_only_scale_the_codes(algorithm):
-    case, norms = SHAPES[0], np.logspace(-5, 5, SHAPES[0].n)
+def test_atom_norms_only_scale_the_codes(algorithm, seed):
+    case, norms = replace(SHAPES[0], seed=seed), np.logspace(-5, 5, SHAPES[0].n)
     coder = SparseCoder(
         case.atoms * norms[:, None],
         transform_algorithm=algorithm,
@@ -121,8 +125,10 @@ def test_atom_norms_only_scale_the_codes(algorithm):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("positive", [False, True])
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_an_exact_fit_takes_no_more_atoms(algorithm, positive, dtype, instruction_set):
-    case = Case(d=40, n=50, s=9, positive=positive)
+def test_an_exact_fit_takes_no_more_atoms(
+    algorithm, positive, dtype, instruction_set, seed
+):
+    case = Case(d=40, n=50, s=9, positive=positive, seed=seed)
     planted = 2 * np.eye(case.n) + np.roll(np.eye(case.n), 1, axis=1)
     codes = encode(case, algorithm, (planted @ case.atoms).astype(dtype))
     assert_same_codes(codes, planted)
@@ -139,8 +145,9 @@ RULES = [
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("case", RULES, ids=str)
 def test_constraints_masks_and_signs_equal_the_reference(
-    case, algorithm, instruction_set
+    case, algorithm, instruction_set, seed
 ):
+    case = replace(case, seed=seed)
     for dtype in FLOATS:
         codes = encode(case, algorithm, case.X.astype(dtype))
         assert_same_codes(codes, general_codes(case, algorithm))
@@ -159,8 +166,8 @@ def test_constraints_masks_and_signs_equal_the_reference(
     ids=lambda rules: "-".join(rules),
 )
 @pytest.mark.parametrize("loss", ["huber", "logistic", "custom"])
-def test_losses_equal_the_reference(loss, rules, algorithm):
-    case = Case(T=9, n=11, k=11, loss=loss, **rules)
+def test_losses_equal_the_reference(loss, rules, algorithm, seed):
+    case = Case(T=9, n=11, k=11, loss=loss, seed=seed, **rules)
     model = case.fit(transform_algorithm=algorithm)
     codes = np.zeros((case.T, case.n))
     codes[:, model.selected_indices_] = model.transform(case.X, blocks=case.blocks)
@@ -169,8 +176,8 @@ def test_losses_equal_the_reference(loss, rules, algorithm):
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("family", ["plain", "blocks", "average", "custom"])
-def test_csr_holds_the_dense_codes(family, algorithm):
-    case = Case(T=101, family=family)
+def test_csr_holds_the_dense_codes(family, algorithm, seed):
+    case = Case(T=101, family=family, seed=seed)
     X = case.X
     X[::7] = 0
     codes = encode(case, algorithm, X, sparse_output=True)
@@ -187,8 +194,10 @@ def test_csr_holds_the_dense_codes(family, algorithm):
     [Case(), Case(positive=True), Case(missing=True), Case(family="groups")],
     ids=str,
 )
-def test_a_code_does_not_depend_on_its_batch(case, algorithm, dtype, instruction_set):
-    case = replace(case, T=61)
+def test_a_code_does_not_depend_on_its_batch(
+    case, algorithm, dtype, instruction_set, seed
+):
+    case = replace(case, T=61, seed=seed)
     X = case.X.astype(dtype)
     together = encode(case, algorithm, X)
     np.testing.assert_array_equal(encode(case, algorithm, X[::-1])[::-1], together)
@@ -201,8 +210,8 @@ def test_a_code_does_not_depend_on_its_batch(case, algorithm, dtype, instruction
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_complete_rows_are_coded_alike_beside_incomplete_ones(algorithm, dtype):
-    case = Case(missing=True, T=100)
+def test_complete_rows_are_coded_alike_beside_incomplete_ones(algorithm, dtype, seed):
+    case = Case(missing=True, T=100, seed=seed)
     X, complete = case.X.astype(dtype), ~np.isnan(case.X).any(axis=1)
     alone = encode(case, algorithm, X[complete])
     assert_same_codes(encode(case, algorithm, X)[complete], alone)
@@ -217,7 +226,8 @@ BUDGETS = [
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("case", BUDGETS, ids=str)
-def test_sparse_encode_spends_a_joint_budget_exactly(case, algorithm):
+def test_sparse_encode_spends_a_joint_budget_exactly(case, algorithm, seed):
+    case = replace(case, seed=seed)
     codes = encode(case, algorithm)
     counts = np.count_nonzero(codes, axis=1)
     assert counts.sum() == case.s * case.T and counts.min() < case.s < counts.max()
@@ -231,8 +241,8 @@ def test_sparse_encode_spends_a_joint_budget_exactly(case, algorithm):
     assert errors[0] < errors[1]
 
 
-def test_equal_rows_cannot_overspend():
-    case = Case(family="average")
+def test_equal_rows_cannot_overspend(seed):
+    case = Case(family="average", seed=seed)
     X = np.vstack([np.tile(5 * case.X[0], (7, 1)), np.zeros((3, case.d))])
     assert np.count_nonzero(encode(case, "omp", X)) == case.s * len(X)
     coder = SparseCoder(
@@ -245,7 +255,8 @@ def test_equal_rows_cannot_overspend():
 @pytest.mark.parametrize(
     "case", [*BUDGETS, Case(family="average", T=300, k=12, loss="huber")], ids=str
 )
-def test_transform_spends_the_budget_at_a_price(case, algorithm):
+def test_transform_spends_the_budget_at_a_price(case, algorithm, seed):
+    case = replace(case, seed=seed)
     model = case.fit(transform_algorithm=algorithm)
     codes = model.transform(case.X)
     # An atom that gains more than the one before it is bought with that one, or not.
@@ -254,7 +265,7 @@ def test_transform_spends_the_budget_at_a_price(case, algorithm):
     for rows in (slice(0, 1), slice(5, 60), slice(None, None, -3)):
         assert_same_codes(model.transform(case.X[rows]), codes[rows], 1e-12)
 
-    fresh = replace(case, T=8, seed=1).X
+    fresh = replace(case, T=8, seed=seed + 1).X
     expected = reference.pursuit(
         fresh,
         model.components_,
@@ -270,8 +281,8 @@ def test_transform_spends_the_budget_at_a_price(case, algorithm):
 @pytest.mark.parametrize(
     "case", [Case(), Case(missing=True), Case(positive=True)], ids=str
 )
-def test_a_custom_constraint_gives_feasible_best_weights(case):
-    case = replace(case, family="custom", s=2)
+def test_a_custom_constraint_gives_feasible_best_weights(case, seed):
+    case = replace(case, family="custom", s=2, seed=seed)
     codes = encode(case, "omp")
     assert case.is_feasible([np.flatnonzero(code) for code in codes])
     for y, code in zip(case.X, codes, strict=True):
@@ -282,9 +293,9 @@ def test_a_custom_constraint_gives_feasible_best_weights(case):
     assert errors[0] < errors[1]
 
 
-def alike(n_atoms, n_features, n_rows):
+def alike(n_atoms, n_features, n_rows, seed):
     """Give atoms around a few centres, among which weights often turn negative, and rows."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     centres = rng.standard_normal((3, n_features))
     atoms = rng.random((n_atoms, 3)) @ centres + 0.4 * rng.standard_normal(
         (n_atoms, n_features)
@@ -295,8 +306,8 @@ def alike(n_atoms, n_features, n_rows):
 
 
 @cache
-def codes_among_alike(algorithm, price):
-    atoms, X = alike(40, 14, 30)
+def codes_among_alike(algorithm, price, seed):
+    atoms, X = alike(40, 14, 30, seed)
     ormp = algorithm == "ormp"
     return reference.pursuit(X, atoms, 9, ormp=ormp, positive=True, price=price)
 
@@ -305,9 +316,9 @@ def codes_among_alike(algorithm, price):
 @pytest.mark.parametrize("price", [0.0, 2e-3])
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_atoms_leave_a_non_negative_code_as_in_the_reference(
-    algorithm, price, dtype, instruction_set
+    algorithm, price, dtype, instruction_set, seed
 ):
-    atoms, X = alike(40, 14, 30)
+    atoms, X = alike(40, 14, 30, seed=seed)
     coder = SparseCoder(
         atoms,
         transform_algorithm=algorithm,
@@ -316,7 +327,7 @@ def test_atoms_leave_a_non_negative_code_as_in_the_reference(
     )
     coding = replace(coder._coding(atoms.shape), price=price)
     codes, losses = coding.encode(atoms, Samples(X.astype(dtype)), False)
-    assert_same_codes(codes, codes_among_alike(algorithm, price))
+    assert_same_codes(codes, codes_among_alike(algorithm, price, seed))
     np.testing.assert_allclose(
         2 * losses, np.sum((X - codes @ atoms) ** 2, axis=1), atol=1e-4
     )
@@ -328,9 +339,9 @@ def test_atoms_leave_a_non_negative_code_as_in_the_reference(
 @pytest.mark.parametrize("positive", [False, True])
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_long_codes_are_the_same_with_all_some_or_no_gram_rows(
-    algorithm, positive, dtype, instruction_set
+    algorithm, positive, dtype, instruction_set, seed
 ):
-    atoms, X = alike(1030, 70, 53)
+    atoms, X = alike(1030, 70, 53, seed=seed)
     X[5], X[7] = 0, atoms[3]
     options = {"algorithm": algorithm, "n_nonzero_coefs": 32, "positive": positive}
     codes = sparse_encode(X.astype(dtype), atoms, **options)
@@ -348,8 +359,8 @@ def test_long_codes_are_the_same_with_all_some_or_no_gram_rows(
 
 
 @pytest.mark.parametrize("n_rows", [6, 7, 8, 11, 53])
-def test_omp_on_atoms_too_many_for_the_cache(n_rows, instruction_set):
-    rng = np.random.default_rng(0)
+def test_omp_on_atoms_too_many_for_the_cache(n_rows, instruction_set, seed):
+    rng = np.random.default_rng(seed)
     atoms, X = rng.standard_normal((700, 400)), rng.standard_normal((n_rows, 400))
     atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
     codes = sparse_encode(X, atoms, algorithm="omp", n_nonzero_coefs=6)
@@ -359,9 +370,9 @@ def test_omp_on_atoms_too_many_for_the_cache(n_rows, instruction_set):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_swaps_are_never_worse_than_non_negative_ormp(dtype):
+def test_swaps_are_never_worse_than_non_negative_ormp(dtype, seed):
     atoms = COHERENT["peaks"]
-    X = (4 * blends(atoms, 300, 4, 0.01)).astype(dtype)
+    X = (4 * blends(atoms, 300, 4, 0.01, seed=seed)).astype(dtype)
     options = {"n_nonzero_coefs": 6, "positive": True}
     ormp, swapped = (
         np.sum(
@@ -375,9 +386,11 @@ def test_swaps_are_never_worse_than_non_negative_ormp(dtype):
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("family", ["peaks", "decays"])
-def test_non_negative_float32_codes_lose_nothing_among_similar_atoms(family, algorithm):
+def test_non_negative_float32_codes_lose_nothing_among_similar_atoms(
+    family, algorithm, seed
+):
     atoms = COHERENT[family]
-    X = (4 * blends(atoms, 200, 4, 0.0025)).astype(np.float32)
+    X = (4 * blends(atoms, 200, 4, 0.0025, seed=seed)).astype(np.float32)
     X[::5] = atoms[np.arange(40) % len(atoms)]  # These need no float64.
     model = SparseCoder(
         atoms,

@@ -31,9 +31,11 @@ def errors(X, atoms, codes):
 @pytest.mark.parametrize("missing", [False, True])
 @pytest.mark.parametrize("rule", RULES)
 def test_no_single_swap_gains_and_ormp_is_never_better(
-    rule, missing, caps, instruction_set
+    rule, missing, caps, instruction_set, seed
 ):
-    case = Case(missing=missing, family="groups" if caps else "plain", T=8, n=14)
+    case = Case(
+        missing=missing, family="groups" if caps else "plain", T=8, n=14, seed=seed
+    )
     X, atoms = case.X, case.atoms * np.linspace(0.5, 4, case.n)[:, None]
     codes = encode(X, atoms, 3, rule, constraint=case.constraint)
     left = errors(X, atoms, codes)
@@ -57,9 +59,9 @@ def test_no_single_swap_gains_and_ormp_is_never_better(
 
 
 @pytest.mark.parametrize("rule", RULES)
-def test_among_similar_atoms_it_comes_near_the_best_support(rule):
-    atoms = spectra(9)
-    X = blends(atoms, 30, 3, 1e-3)
+def test_among_similar_atoms_it_comes_near_the_best_support(rule, seed):
+    atoms = spectra(9, seed)
+    X = blends(atoms, 30, 3, 1e-3, seed)
     best = reference.best_errors(X, atoms, 3, **RULES[rule]).sum()
     assert errors(X, atoms, encode(X, atoms, 3, rule)).sum() < 1.05 * best
     assert errors(X, atoms, encode(X, atoms, 3, rule, "ormp")).sum() > 1.5 * best
@@ -68,10 +70,12 @@ def test_among_similar_atoms_it_comes_near_the_best_support(rule):
 @pytest.mark.parametrize("algorithm", ["omp", "ormp", "ormp_swap"])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("k, d", [(7, 90), (70, 90), (3, 2), (12, 3), (1, 5)])
-def test_fractions_on_all_atoms_are_optimal(k, d, dtype, algorithm, instruction_set):
-    atoms = spectra(k)[:, :: 90 // d]
+def test_fractions_on_all_atoms_are_optimal(
+    k, d, dtype, algorithm, instruction_set, seed
+):
+    atoms = spectra(k, seed)[:, :: 90 // d]
     atoms[-1] *= k == 1  # Shade, which is an atom like any other.
-    X = (blends(atoms, 40, min(k, 3), 0.02) * 1.1).astype(dtype)
+    X = (blends(atoms, 40, min(k, 3), 0.02, seed) * 1.1).astype(dtype)
     codes = encode(X, atoms, k, "fractions", algorithm)
     assert codes.dtype == dtype and codes.min() >= 0
     tolerance = 1e-4 if dtype == np.float32 else 1e-8
@@ -83,9 +87,9 @@ def test_fractions_on_all_atoms_are_optimal(k, d, dtype, algorithm, instruction_
 
 
 @pytest.mark.parametrize("rule", RULES)
-def test_threads_memory_scale_and_output_change_nothing(rule, eager_threads):
-    atoms = spectra(20)
-    X = blends(atoms, 150, 3, 1e-2)
+def test_threads_memory_scale_and_output_change_nothing(rule, eager_threads, seed):
+    atoms = spectra(20, seed)
+    X = blends(atoms, 150, 3, 1e-2, seed)
     codes = encode(X, atoms, 3, rule)
     assert_array_equal(
         encode(X, atoms, 3, rule, n_jobs=3, sparse_output=True).toarray(), codes
@@ -97,9 +101,9 @@ def test_threads_memory_scale_and_output_change_nothing(rule, eager_threads):
 
 
 @pytest.mark.parametrize("rule", RULES)
-def test_a_row_stops_at_the_error_bound(rule):
-    atoms = spectra(12)
-    X = blends(atoms, 50, 3, 1e-3)
+def test_a_row_stops_at_the_error_bound(rule, seed):
+    atoms = spectra(12, seed)
+    X = blends(atoms, 50, 3, 1e-3, seed)
     codes = encode(X, atoms, None, rule, max_error=0.01)
     assert errors(X, atoms, codes).max() <= 0.01
     assert np.count_nonzero(codes) < np.count_nonzero(encode(X, atoms, 3, rule))
@@ -112,13 +116,16 @@ def test_empty_and_zero_rows():
     assert_allclose(encode(X, np.eye(3), 3, "fractions")[1], 1 / 3)
 
 
-def test_a_grid_finds_how_many_spectra_are_mixed():
-    atoms = spectra(5)
+def test_a_grid_finds_how_many_spectra_are_mixed(seed):
+    atoms = spectra(5, seed)
     model = ReplacementOMPDictionary(
         5, candidates=atoms, transform_algorithm="ormp_swap"
     )
     search = GridSearchCV(model, {"n_nonzero_coefs": [1, 2, 3, 4, 5]}, cv=2)
-    assert search.fit(blends(atoms, 400, 2, 1e-3)).best_params_["n_nonzero_coefs"] == 2
+    assert (
+        search.fit(blends(atoms, 400, 2, 1e-3, seed)).best_params_["n_nonzero_coefs"]
+        == 2
+    )
 
 
 @pytest.mark.parametrize(

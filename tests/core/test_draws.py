@@ -8,8 +8,8 @@ from dictsel._core.draws import deal, known_norms
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_norms_pass_over_nan_and_outreach_float32(dtype, instruction_set):
-    X = (1e30 * np.random.default_rng(0).normal(size=(5, 37))).astype(dtype)
+def test_norms_pass_over_nan_and_outreach_float32(dtype, instruction_set, seed):
+    X = (1e30 * np.random.default_rng(seed).normal(size=(5, 37))).astype(dtype)
     X[1, ::3] = X[2] = np.nan
     expected = np.sqrt(np.nansum(np.square(X, dtype=float), axis=1))
     assert_allclose(known_norms(X), expected, rtol=1e-14)

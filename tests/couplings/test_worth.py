@@ -11,7 +11,10 @@ from dictsel import SparseDictionarySelection
 from dictsel.candidates import overcomplete_dct
 from dictsel.constraints import AverageSparsity, BlockSparsity, MatroidSparsity
 
-ATOMS = unit_atoms(np.random.default_rng(0), 120, 48)
+
+@pytest.fixture
+def atoms(seed):
+    return unit_atoms(np.random.default_rng(seed), 120, 48)
 
 
 def planted(rng, n_samples, block_size=1):
@@ -21,9 +24,9 @@ def planted(rng, n_samples, block_size=1):
     return used.repeat(block_size, axis=0) * weights
 
 
-def model(**options):
-    options = {"n_components": 20, "n_nonzero_coefs": 3, "candidates": ATOMS} | options
-    return SparseDictionarySelection(**options)
+def model(candidates, **options):
+    options = {"n_components": 20, "n_nonzero_coefs": 3} | options
+    return SparseDictionarySelection(candidates=candidates, **options)
 
 
 def rebuild(model, X, **labels):
@@ -39,9 +42,9 @@ def error(rebuilt, truth):
 
 @pytest.mark.parametrize("method", ["replacement_omp", "sds_ma"])
 @pytest.mark.parametrize("photograph", ["china.jpg", "flower.jpg"])
-def test_average_sparsity_on_photographs(photograph, method):
+def test_average_sparsity_on_photographs(photograph, method, seed):
     image = load_sample_image(photograph).mean(axis=2)
-    X = extract_patches_2d(image, (8, 8), max_patches=1500, random_state=0).reshape(
+    X = extract_patches_2d(image, (8, 8), max_patches=1500, random_state=seed).reshape(
         -1, 64
     )
     X -= X.mean(axis=1, keepdims=True)
@@ -60,12 +63,12 @@ def test_average_sparsity_on_photographs(photograph, method):
     assert errors[2] < errors[1] < 0.8 * errors[0]
 
 
-def test_huber_with_outliers():
-    rng = np.random.default_rng(1)
-    clean = planted(rng, 400) @ ATOMS[:20]
+def test_huber_with_outliers(atoms, seed):
+    rng = np.random.default_rng([seed, 1])
+    clean = planted(rng, 400) @ atoms[:20]
     X = clean + (rng.random(clean.shape) < 0.05) * rng.normal(0, 5, clean.shape)
     robust, plain = (
-        rebuild(model(loss=loss), X) for loss in ("huber", "squared_error")
+        rebuild(model(atoms, loss=loss), X) for loss in ("huber", "squared_error")
     )
     assert error(robust, clean) < 0.2 * error(plain, clean)
 
@@ -88,36 +91,39 @@ def test_logistic_on_binary_data():
 
 
 @pytest.mark.parametrize("method", ["replacement_omp", "replacement_greedy"])
-def test_masked_entries_are_recovered(method):
-    rng = np.random.default_rng(2)
-    clean = planted(rng, 400) @ ATOMS[:20]
+def test_masked_entries_are_recovered(method, atoms, seed):
+    rng = np.random.default_rng([seed, 2])
+    clean = planted(rng, 400) @ atoms[:20]
     hidden = rng.random(clean.shape) < 0.3
-    masked = model(method=method, allow_missing=True)
+    masked = model(atoms, method=method, allow_missing=True)
     rebuilt = rebuild(masked, np.where(hidden, np.nan, clean))
-    filled = rebuild(model(method=method), np.where(hidden, 0, clean))
+    filled = rebuild(model(atoms, method=method), np.where(hidden, 0, clean))
     assert sorted(masked.selected_indices_) == list(range(20))
     errors = [error(Y * hidden[200:], clean * hidden) for Y in (rebuilt, filled)]
     assert errors[0] < 0.05 and errors[0] < 0.2 * errors[1]
 
 
-def test_blocks_pool_the_evidence_of_noisy_rows():
-    rng = np.random.default_rng(3)
-    clean = planted(rng, 480, block_size=6) @ ATOMS[:20]
+def test_blocks_pool_the_evidence_of_noisy_rows(atoms, seed):
+    rng = np.random.default_rng([seed, 3])
+    clean = planted(rng, 480, block_size=6) @ atoms[:20]
     X = clean + rng.normal(0, 0.6, clean.shape)
-    pooled = rebuild(model(constraint=BlockSparsity()), X, blocks=np.arange(240) // 6)
-    assert error(pooled, clean) < 0.6 * error(rebuild(model(), X), clean)
+    pooled = rebuild(
+        model(atoms, constraint=BlockSparsity()), X, blocks=np.arange(240) // 6
+    )
+    assert error(pooled, clean) < 0.6 * error(rebuild(model(atoms), X), clean)
 
 
-def test_sign_rules_and_group_caps_keep_noise_out():
-    rng = np.random.default_rng(4)
+def test_sign_rules_and_group_caps_keep_noise_out(atoms, seed):
+    rng = np.random.default_rng([seed, 4])
     groups = np.arange(120) % 3
     codes = np.zeros((600, 18))
     for group in range(3):
         codes[np.arange(600), 3 * rng.integers(6, size=600) + group] = 1.5
-    clean = codes @ ATOMS[:18]
+    clean = codes @ atoms[:18]
     X = clean + rng.normal(0, 0.6, clean.shape)
-    plain = error(rebuild(model(), X), clean)
-    assert error(rebuild(model(positive_code=True), X), clean) < plain
+    plain = error(rebuild(model(atoms), X), clean)
+    assert error(rebuild(model(atoms, positive_code=True), X), clean) < plain
     assert (
-        error(rebuild(model(constraint=MatroidSparsity(groups, 1)), X), clean) < plain
+        error(rebuild(model(atoms, constraint=MatroidSparsity(groups, 1)), X), clean)
+        < plain
     )

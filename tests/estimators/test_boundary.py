@@ -32,13 +32,14 @@ USES = {
 @pytest.mark.filterwarnings("ignore:X has feature names")
 @pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
 @pytest.mark.parametrize("use", USES.values(), ids=USES)
-def test_frames_whose_columns_are_in_different_orders_are_refused(use, library):
+def test_frames_whose_columns_are_in_different_orders_are_refused(use, library, seed):
+    case = Case(d=16, seed=seed)
     library = pytest.importorskip(library)  # polars has no free-threaded wheel.
     frame = library.table if library.__name__ == "pyarrow" else library.DataFrame
-    X, atoms = (dict(zip(NAMES, rows.T, strict=True)) for rows in (CASE.X, CASE.atoms))
+    X, atoms = (dict(zip(NAMES, rows.T, strict=True)) for rows in (case.X, case.atoms))
     order = [NAMES[2], NAMES[1], NAMES[0], *NAMES[3:]]
     X, atoms, swapped = map(frame, (X, atoms, {name: atoms[name] for name in order}))
-    assert_allclose(use(X, atoms), use(CASE.X, CASE.atoms), atol=1e-6)
+    assert_allclose(use(X, atoms), use(case.X, case.atoms), atol=1e-6)
     with pytest.raises(ValueError, match=r"\['band 2', 'band 0'\] in different places"):
         use(X, swapped)
 
@@ -71,15 +72,16 @@ def test_components_of_another_shape_are_refused_everywhere(refine, shape):
             call(CASE.X)
 
 
-def test_more_components_work_unless_groups_would_not_know_them():
-    model = CASE.fit()
-    model.components_ = CASE.atoms
-    expected = sparse_encode(CASE.X, CASE.atoms, algorithm="omp", n_nonzero_coefs=3)
-    assert_array_equal(model.transform(CASE.X), expected)
+def test_more_components_work_unless_groups_would_not_know_them(seed):
+    case = Case(d=16, seed=seed)
+    model = case.fit()
+    model.components_ = case.atoms
+    expected = sparse_encode(case.X, case.atoms, algorithm="omp", n_nonzero_coefs=3)
+    assert_array_equal(model.transform(case.X), expected)
     grouped = Case(d=16, family="groups").fit()
-    grouped.components_ = CASE.atoms
+    grouped.components_ = case.atoms
     with pytest.raises(ValueError, match="selected_indices_"):
-        grouped.transform(CASE.X)
+        grouped.transform(case.X)
 
 
 def test_a_stream_refuses_candidates_that_were_set_to_another_width():
@@ -97,8 +99,8 @@ def test_a_custom_constraint_says_that_it_rules_out_refinement(recwarn):
         case.fit(candidates="auto")
 
 
-def test_a_fit_under_a_budget_holds_no_rows_and_its_price_outlasts_a_small_batch():
-    case = Case(family="average", T=500)
+def test_a_fit_under_a_budget_holds_no_rows_and_its_price_outlasts_a_small_batch(seed):
+    case = Case(family="average", T=500, seed=seed)
     model = pickle.loads(pickle.dumps(case.fit()))
     arrays = [
         leaf for leaf in leaves(model.__getstate__()) if isinstance(leaf, np.ndarray)

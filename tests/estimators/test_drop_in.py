@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import skimage.data
 from numpy.testing import assert_allclose, assert_array_equal
+from problems import random_atoms
 from sklearn import decomposition
 from sklearn.feature_extraction.image import (
     extract_patches_2d,
@@ -34,10 +35,16 @@ CLASSES = [
 ]
 LEARNERS = [decomposition.DictionaryLearning, decomposition.MiniBatchDictionaryLearning]
 ALGORITHMS = ["omp", "threshold", "lars", "lasso_lars", "lasso_cd"]
-RNG = np.random.default_rng(0)
-X = RNG.standard_normal((12, 20))
-ATOMS = RNG.standard_normal((25, 20))
-ATOMS /= np.linalg.norm(ATOMS, axis=1, keepdims=True)
+
+
+@pytest.fixture
+def X(seed):
+    return np.random.default_rng(seed).standard_normal((12, 20))
+
+
+@pytest.fixture
+def atoms(seed):
+    return random_atoms(25, 20, seed)
 
 
 def converged(algorithm, options):
@@ -73,7 +80,7 @@ def test_estimators_have_every_keyword_and_default(cls, learner):
 
 @pytest.mark.parametrize("cls", CLASSES)
 @pytest.mark.parametrize("learner", LEARNERS)
-def test_estimators_have_every_attribute_and_method(cls, learner):
+def test_estimators_have_every_attribute_and_method(cls, learner, X, atoms, seed):
     options = {
         "alpha": 0.5,
         "max_iter": 2,
@@ -85,11 +92,11 @@ def test_estimators_have_every_attribute_and_method(cls, learner):
         "transform_max_iter": 50,
         "n_jobs": 1,
         "code_init": np.zeros((12, 4)),
-        "dict_init": ATOMS[:4],
+        "dict_init": atoms[:4],
         "callback": len,
         "verbose": 0,
         "split_sign": True,
-        "random_state": np.random.RandomState(0),
+        "random_state": np.random.RandomState(seed),
         "positive_code": True,
         "positive_dict": True,
         "batch_size": 3,
@@ -98,7 +105,7 @@ def test_estimators_have_every_attribute_and_method(cls, learner):
     }
     options = {name: options[name] for name in list(parameters(learner))[1:]}
     ours = cls(4, **options).fit(X)
-    theirs = learner(4, **{**options, "dict_init": ATOMS[:4].copy()}).fit(X)
+    theirs = learner(4, **{**options, "dict_init": atoms[:4].copy()}).fit(X)
     assert [n for n in dir(theirs) if n[0] != "_" and n not in dir(ours)] == []
     assert ours.components_.shape == theirs.components_.shape
     assert ours.transform(X).shape == theirs.transform(X).shape
@@ -115,8 +122,10 @@ def test_estimators_have_every_attribute_and_method(cls, learner):
         {"transform_alpha": 0.0, "transform_max_iter": 2},
     ],
 )
-def test_transform_reads_its_parameters_as_scikit_learn_does(cls, algorithm, options):
-    ours = cls(15, candidates=ATOMS).fit(X)
+def test_transform_reads_its_parameters_as_scikit_learn_does(
+    cls, algorithm, options, X, atoms
+):
+    ours = cls(15, candidates=atoms).fit(X)
     ours.set_params(transform_algorithm=algorithm, **options)
     algorithm, options = converged(algorithm, options)
     theirs = decomposition.DictionaryLearning(transform_algorithm=algorithm, **options)
@@ -133,43 +142,45 @@ def test_transform_reads_its_parameters_as_scikit_learn_does(cls, algorithm, opt
     [
         {},
         {"n_nonzero_coefs": 5, "alpha": 0.2},
-        {"gram": ATOMS @ ATOMS.T, "cov": ATOMS @ X.T, "copy_cov": False},
+        {"copy_cov": False},
         {"init": np.ones((12, 25)), "max_iter": 2, "check_input": False},
     ],
 )
-def test_sparse_encode_gives_scikit_learns_codes(algorithm, options):
+def test_sparse_encode_gives_scikit_learns_codes(algorithm, options, X, atoms):
+    if "copy_cov" in options:
+        options = options | {"gram": atoms @ atoms.T, "cov": atoms @ X.T}
     copies = {k: np.copy(v) if np.ndim(v) else v for k, v in options.items()}
-    codes = sparse_encode(X, ATOMS, algorithm=algorithm, **copies)
+    codes = sparse_encode(X, atoms, algorithm=algorithm, **copies)
     for name, value in options.items():
         assert_array_equal(copies[name], value)
     algorithm, copies = converged(algorithm, copies)
-    expected = decomposition.sparse_encode(X, ATOMS, algorithm=algorithm, **copies)
+    expected = decomposition.sparse_encode(X, atoms, algorithm=algorithm, **copies)
     assert_allclose(codes, expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("algorithm", ["threshold", "lasso_lars", "lasso_cd"])
-def test_positive_codes_are_scikit_learns(algorithm):
+def test_positive_codes_are_scikit_learns(algorithm, X, atoms):
     options = {"transform_algorithm": algorithm, "positive_code": True}
-    codes = SparseCoder(ATOMS, **options).fit_transform(X)
+    codes = SparseCoder(atoms, **options).fit_transform(X)
     options["transform_algorithm"] = converged(algorithm, {})[0]
-    assert_allclose(codes, decomposition.SparseCoder(ATOMS, **options).fit_transform(X))
+    assert_allclose(codes, decomposition.SparseCoder(atoms, **options).fit_transform(X))
 
 
-def test_lars_may_take_more_steps_than_there_are_features():
+def test_lars_may_take_more_steps_than_there_are_features(X, atoms):
     options = {"transform_algorithm": "lars", "transform_n_nonzero_coefs": 9}
     assert_allclose(
-        SparseCoder(ATOMS[:, :5], **options).transform(X[:, :5]),
-        decomposition.SparseCoder(ATOMS[:, :5], **options).transform(X[:, :5]),
+        SparseCoder(atoms[:, :5], **options).transform(X[:, :5]),
+        decomposition.SparseCoder(atoms[:, :5], **options).transform(X[:, :5]),
     )
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_codes_do_not_depend_on_the_slabs(algorithm, monkeypatch):
-    options = {"algorithm": algorithm, "cov": ATOMS @ X.T, "init": X @ ATOMS.T}
-    expected = sparse_encode(X, ATOMS, **options)
+def test_codes_do_not_depend_on_the_slabs(algorithm, monkeypatch, X, atoms):
+    options = {"algorithm": algorithm, "cov": atoms @ X.T, "init": X @ atoms.T}
+    expected = sparse_encode(X, atoms, **options)
     monkeypatch.setattr("dictsel._utils.rows.SLAB_ENTRIES", 125)
-    assert_allclose(sparse_encode(X, ATOMS, **options), expected, atol=1e-10)
-    codes = sparse_encode(X, ATOMS, sparse_output=True, **options)
+    assert_allclose(sparse_encode(X, atoms, **options), expected, atol=1e-10)
+    codes = sparse_encode(X, atoms, sparse_output=True, **options)
     assert codes.format == "csr"
     assert_allclose(codes.toarray(), expected, atol=1e-10)
 
@@ -177,8 +188,10 @@ def test_codes_do_not_depend_on_the_slabs(algorithm, monkeypatch):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("atom_type", [np.float32, np.float64, np.int64])
 @pytest.mark.parametrize("sample_type", [np.float32, np.float64, np.int64])
-def test_codes_have_the_float_type_of_the_samples(algorithm, atom_type, sample_type):
-    signs = np.where(ATOMS > 0, 1, -1)
+def test_codes_have_the_float_type_of_the_samples(
+    algorithm, atom_type, sample_type, X, atoms
+):
+    signs = np.where(atoms > 0, 1, -1)
     samples = (3 * X).astype(sample_type)
     samples[:, 0] += 1  # Integers would otherwise tie.
     options = {"algorithm": algorithm, "n_nonzero_coefs": 1, "alpha": 5.0}
@@ -202,23 +215,23 @@ def test_codes_have_the_float_type_of_the_samples(algorithm, atom_type, sample_t
 
 
 @pytest.mark.parametrize("algorithm", ["omp", "threshold"])
-def test_a_row_of_tiny_values_can_be_coded_alone(algorithm):
-    coder = SparseCoder(ATOMS, transform_algorithm=algorithm, transform_alpha=0.0)
+def test_a_row_of_tiny_values_can_be_coded_alone(algorithm, X, atoms):
+    coder = SparseCoder(atoms, transform_algorithm=algorithm, transform_alpha=0.0)
     assert_allclose(
         coder.fit_transform(1e-100 * X[:1]), 1e-100 * coder.transform(X[:1])
     )
 
 
-def test_denoising_with_the_algorithm_changed_after_fitting():
+def test_denoising_with_the_algorithm_changed_after_fitting(seed):
     image = skimage.data.camera()[100:228:2, 180:308:2] / 255
-    noisy = image + 0.075 * np.random.default_rng(0).standard_normal(image.shape)
+    noisy = image + 0.075 * np.random.default_rng(seed).standard_normal(image.shape)
     patches = extract_patches_2d(image, (7, 7)).reshape(-1, 49)
     patches = (patches - patches.mean(axis=0)) / patches.std(axis=0)
     options = {
         "batch_size": 200,
         "max_iter": 1,
         "fit_algorithm": "cd",
-        "random_state": 0,
+        "random_state": seed,
     }
     theirs = decomposition.MiniBatchDictionaryLearning(50, **options).fit(patches[::2])
     ours = ReplacementOMPDictionary(50, **{**options, "max_iter": 10}).fit(patches)
@@ -243,7 +256,7 @@ def test_denoising_with_the_algorithm_changed_after_fitting():
 
 @pytest.mark.parametrize("positive_dict", [False, True])
 @pytest.mark.parametrize("positive_code", [False, True])
-def test_face_atoms(positive_dict, positive_code):
+def test_face_atoms(positive_dict, positive_code, seed):
     faces = skimage.data.lfw_subset()[:100].reshape(100, -1)
     faces = faces - faces.mean(axis=0)
     faces -= faces.mean(axis=1, keepdims=True)
@@ -253,7 +266,7 @@ def test_face_atoms(positive_dict, positive_code):
         max_iter=50,
         batch_size=3,
         fit_algorithm="cd",
-        random_state=np.random.RandomState(0),
+        random_state=np.random.RandomState(seed),
         positive_dict=positive_dict,
         positive_code=positive_code,
     )

@@ -3,6 +3,7 @@
 import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -26,13 +27,23 @@ from dictsel._utils import atoms as atom_tools
 from dictsel.losses import SquaredError
 from dictsel.metrics import explained_variance, score_path
 
-RNG = np.random.default_rng(0)
-ATOMS, X = RNG.standard_normal((30, 12)), RNG.standard_normal((70, 12))
 ROUNDING = {np.float64: 1e-12, np.float32: 1e-4}
+ANY_ROWS = np.random.default_rng(0).standard_normal((70, 12))
 
 
-def coder_of(**options):
-    return SparseCoder(ATOMS, **{"transform_n_nonzero_coefs": 3} | options)
+@pytest.fixture
+def X(seed):
+    return np.random.default_rng(seed).standard_normal((70, 12))
+
+
+@pytest.fixture
+def atoms(seed):
+    return np.random.default_rng([seed, 1]).standard_normal((30, 12))
+
+
+@pytest.fixture
+def coder_of(atoms):
+    return partial(SparseCoder, atoms, transform_n_nonzero_coefs=3)
 
 
 def assert_serves_as(model, rows, **metadata):
@@ -79,7 +90,7 @@ def assert_serves_as(model, rows, **metadata):
     ids=str,
 )
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_every_algorithm_gives_what_transform_does(algorithm, options):
+def test_every_algorithm_gives_what_transform_does(algorithm, options, X, coder_of):
     model = coder_of(transform_algorithm=algorithm, transform_alpha=0.7, **options)
     if algorithm == "lars" and model.positive_code:
         with pytest.raises(ValueError, match="non-negative"):
@@ -95,25 +106,25 @@ def test_every_algorithm_gives_what_transform_does(algorithm, options):
     + [{"missing": True}],
     ids=str,
 )
-def test_every_problem_gives_what_transform_does(options):
-    case = Case(T=30, n=12, k=5, **options)
+def test_every_problem_gives_what_transform_does(options, seed):
+    case = Case(T=30, n=12, k=5, seed=seed, **options)
     assert_serves_as(case.fit(), case.X, blocks=case.blocks)
 
 
-def test_fractions_masked_lassos_and_little_memory():
+def test_fractions_masked_lassos_and_little_memory(X, coder_of, seed):
     holed = np.where(X > 1.5, np.nan, X)
     assert_serves_as(coder_of(sum_to_one=True), X)
     assert_serves_as(
         coder_of(transform_algorithm="lasso_cd", allow_missing=True), holed
     )
     assert_serves_as(coder_of(allow_missing=True), np.vstack([X[:1], holed]))
-    assert_serves_as(DictionaryLearning(5, max_iter=2, random_state=0).fit(X), X)
+    assert_serves_as(DictionaryLearning(5, max_iter=2, random_state=seed).fit(X), X)
     with config_context(working_memory=1e-3):
         assert_serves_as(coder_of(), X)
 
 
 @pytest.mark.parametrize("algorithm", ["omp", "ormp_swap", "lasso_lars"])
-def test_the_set_up_is_paid_once(algorithm, monkeypatch):
+def test_the_set_up_is_paid_once(algorithm, monkeypatch, X, coder_of):
     coder = coder_of(transform_algorithm=algorithm).prepare()
     # No atom can be scaled or tabulated any more.
     monkeypatch.setattr(atom_tools, "np", None)
@@ -125,7 +136,7 @@ def test_the_set_up_is_paid_once(algorithm, monkeypatch):
 
 
 @pytest.mark.parametrize("algorithm", ["omp", "ormp_swap", "lasso_lars"])
-def test_threads_share_one_coder(algorithm):
+def test_threads_share_one_coder(algorithm, X, coder_of):
     model = coder_of(transform_algorithm=algorithm, positive_code=True)
     coder, batches = model.prepare(), [X[i % 70 :] for i in range(140)]
     expected = model.transform(X)
@@ -134,17 +145,17 @@ def test_threads_share_one_coder(algorithm):
             assert_array_equal(codes, expected[-len(codes) :])
 
 
-def test_it_is_frozen_and_keeps_no_rows():
-    atoms, rows = ATOMS.copy(), X.copy()
-    model = SparseCoder(atoms, transform_n_nonzero_coefs=3, sparse_output=True)
+def test_it_is_frozen_and_keeps_no_rows(X, atoms):
+    given, rows = atoms.copy(), X.copy()
+    model = SparseCoder(given, transform_n_nonzero_coefs=3, sparse_output=True)
     coder, expected = model.prepare(), model.transform(X).toarray()
-    atoms[:] = 1
+    given[:] = 1
     model.set_params(transform_n_nonzero_coefs=1)
     first, held = coder.encode(rows), weakref.ref(rows)
     del rows
     assert held() is None and coder.encode(X[::-1]).nnz == first.nnz
     assert_array_equal(first.toarray(), expected)
-    assert_array_equal(coder.components_, ATOMS)
+    assert_array_equal(coder.components_, atoms)
     assert not coder.components_.flags.writeable
     with pytest.raises(AttributeError, match="frozen"):
         coder.split_sign = True
@@ -153,19 +164,19 @@ def test_it_is_frozen_and_keeps_no_rows():
 @pytest.mark.parametrize(
     "rows, message",
     [
-        (X[:, :11], "11 features"),
+        (ANY_ROWS[:, :11], "11 features"),
         (np.ones((1, 13), np.float32), "13 features"),
-        (sparse.csr_matrix(X[:, :5]), "5 features"),
-        (X[0], "2-D"),
-        (X[:0], "at least one row"),
-        (X[None], "reshape"),
-        (np.where(X > 2, np.nan, X), "allow_missing"),
-        (np.where(X > 2, np.inf, X), "infinity"),
+        (sparse.csr_matrix(ANY_ROWS[:, :5]), "5 features"),
+        (ANY_ROWS[0], "2-D"),
+        (ANY_ROWS[:0], "at least one row"),
+        (ANY_ROWS[None], "reshape"),
+        (np.where(ANY_ROWS > 2, np.nan, ANY_ROWS), "allow_missing"),
+        (np.where(ANY_ROWS > 2, np.inf, ANY_ROWS), "infinity"),
     ],
     ids=range(8),
 )
 @pytest.mark.parametrize("algorithm", ["omp", "lasso_lars"])
-def test_bad_rows_are_refused_and_leave_no_trace(algorithm, rows, message):
+def test_bad_rows_are_refused_and_leave_no_trace(algorithm, rows, message, X, coder_of):
     model = coder_of(transform_algorithm=algorithm)
     coder = model.prepare()
     with pytest.raises(ValueError, match=message):
@@ -173,7 +184,7 @@ def test_bad_rows_are_refused_and_leave_no_trace(algorithm, rows, message):
     assert_array_equal(coder.encode(X), model.transform(X))
 
 
-def test_other_mistakes_are_named():
+def test_other_mistakes_are_named(X, atoms, coder_of):
     frame = pd.DataFrame(X).add_prefix("x")
     coder = coder_of().fit(frame).prepare()
     assert_array_equal(coder.encode(frame), coder.encode(X))
@@ -188,13 +199,13 @@ def test_other_mistakes_are_named():
     with pytest.raises(NotFittedError):
         ReplacementOMPDictionary().prepare()
     with pytest.raises(TypeError, match="prepare"):
-        PreparedCoder(ATOMS)
+        PreparedCoder(atoms)
 
 
-def test_its_pickle_is_plain_and_versioned():
+def test_its_pickle_is_plain_and_versioned(atoms, coder_of):
     coder = coder_of().prepare()
     stored = pickle.dumps(coder)
-    assert b"dictsel._" not in stored and len(stored) < ATOMS.nbytes + 1000
+    assert b"dictsel._" not in stored and len(stored) < atoms.nbytes + 1000
     with pytest.raises(ValueError, match="Upgrade"):
         coder.__setstate__(coder.__getstate__() | {"_format_version": 10**6})
 
@@ -237,11 +248,11 @@ def test_the_first_stored_format_still_loads():
     ],
     ids=["learnt", "exemplars", "lasso"],
 )
-def test_without_its_training_state_a_model_is_small_and_serves(model):
-    rows = np.random.default_rng(0).standard_normal((400, 100))
+def test_without_its_training_state_a_model_is_small_and_serves(model, seed):
+    rows = np.random.default_rng(seed).standard_normal((400, 100))
     with pytest.raises(NotFittedError):
         model.drop_training_state()
-    model.set_params(random_state=0).partial_fit(rows).partial_fit(rows)
+    model.set_params(random_state=seed).partial_fit(rows).partial_fit(rows)
     codes, score = model.transform(rows), model.score(rows)
     assert len(pickle.dumps(model)) > 3 * model.components_.nbytes
     stored = pickle.dumps(model.drop_training_state().drop_training_state())
@@ -256,9 +267,9 @@ def test_without_its_training_state_a_model_is_small_and_serves(model):
 
 
 @pytest.mark.parametrize("max_candidates", [None, 20])
-def test_exemplars_can_still_be_traced_to_their_rows(max_candidates):
+def test_exemplars_can_still_be_traced_to_their_rows(max_candidates, X, seed):
     model = ReplacementOMPDictionary(
-        5, candidates="data", max_candidates=max_candidates
+        5, candidates="data", max_candidates=max_candidates, random_state=seed
     )
     model.fit(X).drop_training_state()
     rows = X[model.candidate_rows_[model.selected_indices_]]
@@ -266,8 +277,8 @@ def test_exemplars_can_still_be_traced_to_their_rows(max_candidates):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_constraints_outlast_the_training_state(family):
-    case = Case(T=30, n=12, k=5, family=family)
+def test_constraints_outlast_the_training_state(family, seed):
+    case = Case(T=30, n=12, k=5, family=family, seed=seed)
     model = case.fit()
     codes = model.transform(case.X, blocks=case.blocks)
     assert_array_equal(

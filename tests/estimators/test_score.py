@@ -54,7 +54,7 @@ def search(X, k, s, n_jobs=None, cv=None, **options):
         "n_nonzero_coefs": [s - 1, s, s + 1],
     }
     result = GridSearchCV(
-        ReplacementOMPDictionary(random_state=0, **options),
+        ReplacementOMPDictionary(**options),
         grid,
         cv=cv or [(np.arange(100, len(X)), np.arange(100))],
         refit=False,
@@ -66,20 +66,18 @@ def search(X, k, s, n_jobs=None, cv=None, **options):
 
 @pytest.mark.parametrize("noise", [0, 0.03, 0.1, 0.3])
 @pytest.mark.parametrize(("k", "s", "d"), [(12, 2, 20), (24, 3, 32), (30, 5, 64)])
-@pytest.mark.parametrize("seed", [0, 1])
 def test_search_finds_the_planted_size_among_named_candidates(k, s, d, noise, seed):
     atoms, X = planted(k, s, d, noise, seed)
-    assert search(X, k, s, candidates=atoms) == (k, s)
+    assert search(X, k, s, candidates=atoms, random_state=seed) == (k, s)
 
 
-@pytest.mark.parametrize(("seed", "noise"), [(0, 0.03), (1, 0.1), (2, 0.3)])
+@pytest.mark.parametrize("noise", [0.03, 0.1, 0.3])
 @pytest.mark.parametrize(("k", "s", "d"), [(12, 2, 20), (20, 3, 32)])
 def test_search_finds_the_planted_size_with_the_default_fit(k, s, d, noise, seed):
     _, X = planted(k, s, d, noise, seed, n_rows=1200)
-    assert search(X, k, s, cv=3) == (k, s)
+    assert search(X, k, s, cv=3, random_state=seed) == (k, s)
 
 
-@pytest.mark.parametrize("seed", range(3))
 def test_search_on_coherent_bases_takes_the_least_fit_with_all_the_atoms(seed):
     bases = union(dct((8, 8)), *(wavelet((8, 8), name) for name in ("haar", "db4")))
     truth = np.random.default_rng(seed).choice(len(bases), 20, replace=False)
@@ -87,24 +85,27 @@ def test_search_on_coherent_bases_takes_the_least_fit_with_all_the_atoms(seed):
     model = ReplacementOMPDictionary(40, n_nonzero_coefs=4, candidates=bases)
     order = model.fit(X[100:]).selected_indices_
     least = next(k for k in (20, 23, 40) if np.isin(truth, order[:k]).all())
-    assert search(X, 20, 4, candidates=bases) == (least, 4)
+    assert search(X, 20, 4, candidates=bases, random_state=seed) == (least, 4)
 
 
 @pytest.mark.parametrize("backend", ["threading", "loky"])
-def test_search_in_parallel(backend):
-    atoms, X = planted(12, 2, 20, 0.1, 0)
+def test_search_in_parallel(backend, seed):
+    atoms, X = planted(12, 2, 20, 0.1, seed)
     with parallel_config(backend):
-        assert search(X, 12, 2, n_jobs=2, candidates=atoms) == (12, 2)
+        assert search(X, 12, 2, n_jobs=2, candidates=atoms, random_state=seed) == (
+            12,
+            2,
+        )
 
 
 @pytest.mark.parametrize(
     "case",
     ["huber", "logistic", "custom", "missing", "positive", "average", "loudness"],
 )
-def test_search_beyond_plain_least_squares(case):
-    atoms, X = planted(12, 3, 48, 0.1, 0, signed=case != "positive")
+def test_search_beyond_plain_least_squares(case, seed):
+    atoms, X = planted(12, 3, 48, 0.1, seed, signed=case != "positive")
     X = X[:160] if case == "custom" else X  # Its loss is evaluated in Python.
-    chance = np.random.default_rng(1).random(X.shape)
+    chance = np.random.default_rng([seed, 1]).random(X.shape)
     X, options = {
         "huber": (X + 15 * (chance < 0.03), {"loss": "huber"}),
         "logistic": (X + stats.logistic.ppf(chance) / 2 > 0, {"loss": "logistic"}),
@@ -114,11 +115,11 @@ def test_search_beyond_plain_least_squares(case):
         "average": (X, {"constraint": AverageSparsity()}),
         "loudness": (X * 10 ** chance[:, :1], {}),
     }[case]
-    assert search(X, 12, 3, candidates=atoms, **options) == (12, 3)
+    assert search(X, 12, 3, candidates=atoms, random_state=seed, **options) == (12, 3)
 
 
-def test_no_model_explains_pure_noise():
-    rng = np.random.default_rng(0)
+def test_no_model_explains_pure_noise(seed):
+    rng = np.random.default_rng(seed)
     atoms, X = rng.standard_normal((60, 32)), rng.standard_normal((800, 32))
     truth = stats.norm.logpdf(X[400:]).sum(axis=1).mean()
     # Each row is given its own variance, which is worth this much.
@@ -128,9 +129,9 @@ def test_no_model_explains_pure_noise():
         assert abs(model.fit(X[:400]).score(X[400:]) - truth - allowance) < 1
 
 
-def test_a_block_names_its_atoms_once():
-    atoms, X = planted(12, 3, 32, 0.05, 0, repeat=4)
-    blocks, order = np.arange(400) // 4, np.random.default_rng(0).permutation(400)
+def test_a_block_names_its_atoms_once(seed):
+    atoms, X = planted(12, 3, 32, 0.05, seed, repeat=4)
+    blocks, order = np.arange(400) // 4, np.random.default_rng(seed).permutation(400)
     model = ReplacementOMPDictionary(
         12, n_nonzero_coefs=3, candidates=atoms, constraint=BlockSparsity()
     ).fit(X, blocks=blocks)
@@ -158,8 +159,8 @@ def test_score_equals_the_integral_over_the_variances():
     assert_allclose(model.fit([x]).score([x]), np.log((coded + integral(x)) / 2))
 
 
-def test_score_is_a_mean_over_the_rows():
-    atoms, X = planted(12, 2, 20, 0.1, 0)
+def test_score_is_a_mean_over_the_rows(seed):
+    atoms, X = planted(12, 2, 20, 0.1, seed)
     model = ReplacementOMPDictionary(12, n_nonzero_coefs=2, candidates=atoms).fit(X)
     expected = np.mean([model.score([row]) for row in X[:20]])
     assert_allclose(model.score(X[:20]), expected)
@@ -174,8 +175,8 @@ def test_score_is_a_mean_over_the_rows():
     "options", [{}, {"loss": "huber"}, {"constraint": AverageSparsity()}]
 )
 @pytest.mark.parametrize("scale", [1e-9, 1e9])
-def test_scale_shifts_all_scores_alike(options, scale):
-    atoms, X = planted(12, 2, 20, 0.1, 0, n_rows=100)
+def test_scale_shifts_all_scores_alike(options, scale, seed):
+    atoms, X = planted(12, 2, 20, 0.1, seed, n_rows=100)
     for k, s in (6, 1), (12, 2), (24, 5):
         model = ReplacementOMPDictionary(
             k, n_nonzero_coefs=s, candidates=atoms, **options
@@ -201,8 +202,8 @@ def test_scale_shifts_all_scores_alike(options, scale):
     ],
 )
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_score_is_always_finite(options, dtype):
-    rng = np.random.default_rng(0)
+def test_score_is_always_finite(options, dtype, seed):
+    rng = np.random.default_rng(seed)
     atoms = np.vstack([np.eye(4), rng.standard_normal((4, 4))])
     X = np.vstack([rng.random((6, 4)), np.eye(4), np.zeros((2, 4)), np.ones((1, 4))])
     if options.get("allow_missing"):

@@ -52,10 +52,21 @@ FRAME_CHECKS = [
     estimator_checks.check_set_output_transform_polars,
     estimator_checks.check_global_set_output_transform_polars,
 ]
-RNG = np.random.default_rng(0)
-X = RNG.standard_normal((60, 8))
-ATOMS = RNG.standard_normal((12, 8))
-BLOCKS = RNG.integers(10, size=60)
+
+
+@pytest.fixture
+def X(seed):
+    return np.random.default_rng(seed).standard_normal((60, 8))
+
+
+@pytest.fixture
+def atoms(seed):
+    return np.random.default_rng([seed, 1]).standard_normal((12, 8))
+
+
+@pytest.fixture
+def blocks(seed):
+    return np.random.default_rng([seed, 2]).integers(10, size=60)
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=str)
@@ -121,11 +132,13 @@ def test_the_three_estimators_share_their_defaults():
     [
         {},
         {"loss": Huber(0.5), "max_iter": 1},
-        {"candidates": ATOMS, "constraint": MatroidSparsity(np.arange(12) % 2, 1)},
+        {"constraint": MatroidSparsity(np.arange(12) % 2, 1)},
     ],
 )
-def test_clones_refit_alike_and_pickles_carry_on_alike(cls, options):
-    model = cls(5, n_nonzero_coefs=2, random_state=0, **options).fit(X)
+def test_clones_refit_alike_and_pickles_carry_on_alike(cls, options, X, atoms, seed):
+    if "constraint" in options:
+        options = options | {"candidates": atoms}
+    model = cls(5, n_nonzero_coefs=2, random_state=seed, **options).fit(X)
     twin = clone(model)
     assert not hasattr(twin, "components_")
     assert_array_equal(twin.fit(X).components_, model.components_)
@@ -137,8 +150,8 @@ def test_clones_refit_alike_and_pickles_carry_on_alike(cls, options):
     )
 
 
-def test_a_model_loaded_as_read_only_maps_still_works(tmp_path):
-    model = ReplacementOMPDictionary(5, constraint=AverageSparsity(), random_state=0)
+def test_a_model_loaded_as_read_only_maps_still_works(tmp_path, X, seed):
+    model = ReplacementOMPDictionary(5, constraint=AverageSparsity(), random_state=seed)
     joblib.dump(model.fit(X), tmp_path / "model")
     loaded = joblib.load(tmp_path / "model", mmap_mode="r")
     assert_array_equal(loaded.transform(X), model.transform(X))
@@ -150,21 +163,22 @@ def test_a_model_loaded_as_read_only_maps_still_works(tmp_path):
 
 @pytest.mark.parametrize(
     "step",
-    [cls(8, n_nonzero_coefs=2, random_state=0) for cls in CLASSES]
+    [cls(8, n_nonzero_coefs=2) for cls in CLASSES]
     + [SparseCoder(np.eye(8), transform_n_nonzero_coefs=2)],
     ids=lambda step: type(step).__name__,
 )
-def test_codes_feed_a_classifier(step):
+def test_codes_feed_a_classifier(step, X, seed):
     y = np.arange(60) % 2
     samples = X / 10 + 3 * np.eye(8)[y]
-    pipeline = make_pipeline(
-        clone(step).set_params(split_sign=True), LogisticRegression()
-    )
+    step = clone(step).set_params(split_sign=True)
+    if "random_state" in step.get_params():
+        step.set_params(random_state=seed)
+    pipeline = make_pipeline(step, LogisticRegression())
     assert pipeline.fit(samples[:40], y[:40]).score(samples[40:], y[40:]) == 1
     assert len(pipeline[:-1].get_feature_names_out()) == 16
 
 
-def test_a_subclass_written_for_scikit_learn_needs_no_blocks():
+def test_a_subclass_written_for_scikit_learn_needs_no_blocks(X):
     class Doubling(ReplacementOMPDictionary):
         def fit(self, X, y=None):
             return super().fit(2 * X, y)
@@ -172,10 +186,10 @@ def test_a_subclass_written_for_scikit_learn_needs_no_blocks():
     assert Doubling(3).fit_transform(X).shape == (60, 3)
 
 
-def by_block(cls):
+def by_block(cls, atoms):
     if cls is SparseCoder:
-        return cls(ATOMS, transform_n_nonzero_coefs=2, constraint=BlockSparsity())
-    return cls(6, n_nonzero_coefs=2, candidates=ATOMS, constraint=BlockSparsity())
+        return cls(atoms, transform_n_nonzero_coefs=2, constraint=BlockSparsity())
+    return cls(6, n_nonzero_coefs=2, candidates=atoms, constraint=BlockSparsity())
 
 
 @pytest.fixture
@@ -185,33 +199,39 @@ def routing():
 
 
 @pytest.mark.parametrize("cls", [*CLASSES, SparseCoder])
-def test_a_pipeline_routes_blocks(cls, routing):
-    expected = by_block(cls).fit_transform(X, blocks=BLOCKS)
-    assert not np.allclose(expected, by_block(cls).fit_transform(X))
+def test_a_pipeline_routes_blocks(cls, routing, X, atoms, blocks):
+    expected = by_block(cls, atoms).fit_transform(X, blocks=blocks)
+    assert not np.allclose(expected, by_block(cls, atoms).fit_transform(X))
     with pytest.raises(UnsetMetadataPassedError, match="blocks"):
-        make_pipeline(by_block(cls)).fit(X, blocks=BLOCKS)
+        make_pipeline(by_block(cls, atoms)).fit(X, blocks=blocks)
 
-    step = by_block(cls).set_fit_request(blocks=True).set_transform_request(blocks=True)
+    step = (
+        by_block(cls, atoms)
+        .set_fit_request(blocks=True)
+        .set_transform_request(blocks=True)
+    )
     step = pickle.loads(pickle.dumps(step))
     for steps in ([FunctionTransformer(), step], [step, FunctionTransformer()]):
         pipeline = make_pipeline(*steps)
-        assert_array_equal(clone(pipeline).fit_transform(X, blocks=BLOCKS), expected)
-        pipeline = clone(pipeline).fit(X, blocks=BLOCKS)
-        assert_array_equal(pipeline.transform(X, blocks=BLOCKS), expected)
+        assert_array_equal(clone(pipeline).fit_transform(X, blocks=blocks), expected)
+        pipeline = clone(pipeline).fit(X, blocks=blocks)
+        assert_array_equal(pipeline.transform(X, blocks=blocks), expected)
 
 
-def test_a_coder_leaves_routed_weights_to_the_steps_that_ask_for_them(routing):
-    y, weights = np.random.default_rng(0).random((2, len(X)))
-    coder, ridge = SparseCoder(ATOMS), Ridge().set_fit_request(sample_weight=True)
+def test_a_coder_leaves_routed_weights_to_the_steps_that_ask_for_them(
+    routing, X, atoms, seed
+):
+    y, weights = np.random.default_rng([seed, 3]).random((2, len(X)))
+    coder, ridge = SparseCoder(atoms), Ridge().set_fit_request(sample_weight=True)
     expected = clone(ridge).fit(coder.transform(X), y, sample_weight=weights)
     pipeline = clone(make_pipeline(coder, ridge)).fit(X, y, sample_weight=weights)
     assert_array_equal(pipeline[-1].coef_, expected.coef_)
 
 
-def test_a_coder_can_ask_for_routed_weights(routing):
+def test_a_coder_can_ask_for_routed_weights(routing, X, atoms):
     weights = np.linalg.norm(X, axis=1) > np.median(np.linalg.norm(X, axis=1))
     coder = SparseCoder(
-        ATOMS, transform_n_nonzero_coefs=2, constraint=AverageSparsity()
+        atoms, transform_n_nonzero_coefs=2, constraint=AverageSparsity()
     )
     expected = clone(coder).fit_transform(X, sample_weight=weights)
     assert not np.allclose(expected, clone(coder).fit_transform(X))
@@ -221,37 +241,43 @@ def test_a_coder_can_ask_for_routed_weights(routing):
 
 @pytest.mark.parametrize("cls", CLASSES)
 @pytest.mark.parametrize("in_pipeline", [False, True])
-def test_a_grid_search_routes_blocks_to_fit_and_score(cls, in_pipeline, routing):
+def test_a_grid_search_routes_blocks_to_fit_and_score(
+    cls, in_pipeline, routing, X, atoms, blocks
+):
     if in_pipeline and Version(sklearn.__version__) < Version("1.8"):
         pytest.skip("GridSearchCV routes nothing to a Pipeline's score before 1.8")
-    step = by_block(cls).set_fit_request(blocks="site").set_score_request(blocks="site")
+    step = (
+        by_block(cls, atoms)
+        .set_fit_request(blocks="site")
+        .set_score_request(blocks="site")
+    )
     grid = {"n_components": [6]}
     if in_pipeline:
         step = make_pipeline(FunctionTransformer(), step)
         grid = {f"{cls.__name__.lower()}__n_components": [6]}
-    search = GridSearchCV(step, grid, cv=2, error_score="raise").fit(X, site=BLOCKS)
+    search = GridSearchCV(step, grid, cv=2, error_score="raise").fit(X, site=blocks)
     scores = [
-        by_block(cls).fit(X[a], blocks=BLOCKS[a]).score(X[b], blocks=BLOCKS[b])
+        by_block(cls, atoms).fit(X[a], blocks=blocks[a]).score(X[b], blocks=blocks[b])
         for a, b in KFold(2).split(X)
     ]
     assert_allclose(search.best_score_, np.mean(scores))
 
 
 @pytest.mark.parametrize("cls", CLASSES)
-def test_partial_fit_can_request_blocks(cls, routing):
-    model = by_block(cls).set_partial_fit_request(blocks=True)
+def test_partial_fit_can_request_blocks(cls, routing, X, atoms, blocks):
+    model = by_block(cls, atoms).set_partial_fit_request(blocks=True)
     assert model.get_metadata_routing().consumes("partial_fit", ["blocks", "z"]) == {
         "blocks"
     }
-    alone = by_block(cls).partial_fit(X)
-    assert model.partial_fit(X, blocks=BLOCKS).error_[-1] > alone.error_[-1]
+    alone = by_block(cls, atoms).partial_fit(X)
+    assert model.partial_fit(X, blocks=blocks).error_[-1] > alone.error_[-1]
 
 
-def test_blocks_pass_through_a_pipeline_without_routing():
-    pipeline = make_pipeline(by_block(ReplacementOMPDictionary))
+def test_blocks_pass_through_a_pipeline_without_routing(X, atoms, blocks):
+    pipeline = make_pipeline(by_block(ReplacementOMPDictionary, atoms))
     assert_array_equal(
-        pipeline.fit_transform(X, replacementompdictionary__blocks=BLOCKS),
-        by_block(ReplacementOMPDictionary).fit_transform(X, blocks=BLOCKS),
+        pipeline.fit_transform(X, replacementompdictionary__blocks=blocks),
+        by_block(ReplacementOMPDictionary, atoms).fit_transform(X, blocks=blocks),
     )
 
 
@@ -259,18 +285,20 @@ def test_sds_omp_has_no_partial_fit():
     assert not hasattr(SparseDictionarySelection(method="sds_omp"), "partial_fit")
 
 
-@pytest.fixture(scope="module")
-def large():
+@pytest.fixture
+def large(seed):
     """Enough rows that a fit shares its work among threads."""
-    samples = np.random.default_rng(0).standard_normal((9000, 16))
+    samples = np.random.default_rng(seed).standard_normal((9000, 16))
     assert len(samples) / 2 * 32 * 216 > _threads.LEAST_SHARED_WORK
     return samples
 
 
 @pytest.mark.parametrize("backend", ["loky", "threading"])
-def test_all_cores_inside_a_parallel_grid_search(backend, large):
+def test_all_cores_inside_a_parallel_grid_search(backend, large, seed):
     def scores(inner, outer):
-        model = ReplacementOMPDictionary(32, max_iter=1, n_jobs=inner, random_state=0)
+        model = ReplacementOMPDictionary(
+            32, max_iter=1, n_jobs=inner, random_state=seed
+        )
         search = GridSearchCV(
             model, {"n_nonzero_coefs": [1, 3]}, cv=2, n_jobs=outer, error_score="raise"
         )
@@ -285,8 +313,10 @@ def test_all_cores_inside_a_parallel_grid_search(backend, large):
     "backend", ["loky", "threading", "multiprocessing", "sequential"]
 )
 @pytest.mark.parametrize("n_jobs", [None, -1])
-def test_a_users_backend_changes_nothing(backend, n_jobs, large):
-    model = ReplacementOMPDictionary(32, n_nonzero_coefs=2, max_iter=1, random_state=0)
+def test_a_users_backend_changes_nothing(backend, n_jobs, large, seed):
+    model = ReplacementOMPDictionary(
+        32, n_nonzero_coefs=2, max_iter=1, random_state=seed
+    )
     expected = model.fit_transform(large)
     with joblib.parallel_config(backend=backend, n_jobs=2):
         assert_array_equal(

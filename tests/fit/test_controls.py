@@ -1,6 +1,7 @@
 """Weights, ``keep``, ``min_gain``, units, fractions and labels, in fits and in streams."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,8 @@ def stream(model, X, weights=None, size=100):
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
-def test_whole_weights_equal_repeated_rows(case, instruction_set):
+def test_whole_weights_equal_repeated_rows(case, instruction_set, seed):
+    case = replace(case, seed=seed)
     weights = np.arange(case.T) % 4
     X = case.X.repeat(weights, axis=0)
     weighted = case.estimator().fit(case.X, sample_weight=weights)
@@ -57,8 +59,8 @@ def test_whole_weights_equal_repeated_rows(case, instruction_set):
 @pytest.mark.parametrize(
     "options", [{}, {"forgetting": 0.999}, {"loss": "huber"}], ids=str
 )
-def test_whole_weights_equal_repeated_rows_in_a_stream(options):
-    case = Case(T=3000, k=5)
+def test_whole_weights_equal_repeated_rows_in_a_stream(options, seed):
+    case = Case(T=3000, k=5, seed=seed)
     weighted, repeated = case.estimator(**options), case.estimator(**options)
     for X in np.split(case.X, 50):
         weights = np.arange(len(X)) % 4
@@ -67,8 +69,8 @@ def test_whole_weights_equal_repeated_rows_in_a_stream(options):
         assert_same(weighted, repeated)
 
 
-def test_a_weighted_block_equals_repeated_blocks():
-    case = Case(family="blocks")
+def test_a_weighted_block_equals_repeated_blocks(seed):
+    case = Case(family="blocks", seed=seed)
     X, blocks, weights = case.X, case.blocks, 1 + case.blocks % 2
     twice = weights == 2
     more = np.vstack([X, X[twice]]), np.append(blocks, blocks[twice] + 100)
@@ -79,8 +81,8 @@ def test_a_weighted_block_equals_repeated_blocks():
 
 
 @pytest.mark.parametrize("method", ["replacement_omp", "sds_ma"])
-def test_weighted_rows_share_a_budget_as_repeated_ones_do(method):
-    case = Case(method, family="average", T=300)
+def test_weighted_rows_share_a_budget_as_repeated_ones_do(method, seed):
+    case = Case(method, family="average", T=300, seed=seed)
     weights = 5 * (case.X.std(axis=1) > 1.3) + np.arange(300) % 2
     weighted = case.estimator().fit(case.X, sample_weight=weights)
     repeated = case.estimator().fit(case.X.repeat(weights, axis=0))
@@ -102,12 +104,14 @@ def test_a_heavy_row_wins_and_a_weightless_one_is_no_candidate():
 
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("light", [0, 1e-4])
-def test_refinement_follows_the_weights(light, streamed):
-    wanted, others = random_atoms(6, 24), random_atoms(6, 24, seed=1)
-    X = np.vstack([mixtures(wanted, 3000, 2), 3 * mixtures(others, 3000, 2)])
-    order = np.random.default_rng(0).permutation(6000)
+def test_refinement_follows_the_weights(light, streamed, seed):
+    wanted, others = random_atoms(6, 24, seed), random_atoms(6, 24, seed + 1)
+    X = np.vstack(
+        [mixtures(wanted, 3000, 2, seed=seed), 3 * mixtures(others, 3000, 2, seed=seed)]
+    )
+    order = np.random.default_rng(seed).permutation(6000)
     X, weights = X[order], np.where(order < 3000, 2.0, light)
-    model = ReplacementOMPDictionary(6, n_nonzero_coefs=2, random_state=0)
+    model = ReplacementOMPDictionary(6, n_nonzero_coefs=2, random_state=seed)
     model = (
         stream(model, X, weights, 500)
         if streamed
@@ -137,11 +141,12 @@ def test_bad_weights_are_refused(case, weights, message):
 
 @pytest.mark.parametrize("policy", ["fit", "leader", "hedge"])
 @pytest.mark.parametrize("case", CASES[:4], ids=str)
-def test_kept_candidates_come_first(case, policy):
+def test_kept_candidates_come_first(case, policy, seed):
+    case = replace(case, seed=seed)
     pool = np.vstack(
         [case.atoms, -2 * case.atoms[5]]
     )  # The last repeats an earlier one.
-    model = case.estimator(candidates=pool, keep=[30, 37], random_state=0)
+    model = case.estimator(candidates=pool, keep=[30, 37], random_state=seed)
     if policy == "fit":
         model.fit(case.X)
     else:
@@ -153,10 +158,12 @@ def test_kept_candidates_come_first(case, policy):
 
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("named", [False, True])
-def test_kept_atoms_do_not_move_and_the_others_do(named, streamed):
-    atoms, known = random_atoms(6, 24), random_atoms(3, 24, seed=1)
-    X = mixtures(atoms, 4000, 2)
-    model = ReplacementOMPDictionary(8, n_nonzero_coefs=2, keep=[2, 0], random_state=0)
+def test_kept_atoms_do_not_move_and_the_others_do(named, streamed, seed):
+    atoms, known = random_atoms(6, 24, seed), random_atoms(3, 24, seed + 1)
+    X = mixtures(atoms, 4000, 2, seed=seed)
+    model = ReplacementOMPDictionary(
+        8, n_nonzero_coefs=2, keep=[2, 0], random_state=seed
+    )
     if named:
         model.set_params(candidates=np.vstack([known, X[:30]]), refine=True)
     else:
@@ -229,10 +236,14 @@ def test_a_stream_refuses_what_needs_all_rows(options):
     [{}, {"method": "replacement_greedy"}, {"loss": "huber"}, {"refine": True}],
     ids=str,
 )
-def test_min_gain_stops_at_the_planted_atoms(options):
-    pool = random_atoms(60, 32)
-    X = mixtures(pool[:5], 400, 2)
-    model = Case(k=20, s=2).estimator(candidates=pool, min_gain=1e-3, **options).fit(X)
+def test_min_gain_stops_at_the_planted_atoms(options, seed):
+    pool = random_atoms(60, 32, seed)
+    X = mixtures(pool[:5], 400, 2, seed=seed)
+    model = (
+        Case(k=20, s=2)
+        .estimator(candidates=pool, min_gain=1e-3, random_state=seed, **options)
+        .fit(X)
+    )
     assert sorted(model.selected_indices_) == list(range(5))
     assert model.n_components_ == 5 == len(model.get_feature_names_out())
     if "refine" not in options:
@@ -241,8 +252,8 @@ def test_min_gain_stops_at_the_planted_atoms(options):
 
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("refine", [False, True])
-def test_atoms_may_keep_their_units(refine, streamed):
-    case, norms = Case(T=900), np.logspace(-2, 2, 37)
+def test_atoms_may_keep_their_units(refine, streamed, seed):
+    case, norms = Case(T=900, seed=seed), np.logspace(-2, 2, 37)
 
     def fitted(normalize):
         options = {"refine": refine, "random_state": 0, "normalize_atoms": normalize}
@@ -260,12 +271,14 @@ def test_atoms_may_keep_their_units(refine, streamed):
 
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("method", ["replacement_omp", "replacement_greedy"])
-def test_selection_under_fractions_tells_brightness_apart(method, streamed):
-    pure = spectra(3)
+def test_selection_under_fractions_tells_brightness_apart(method, streamed, seed):
+    pure = spectra(3, seed)
     pool = np.vstack([2 * pure, 0.3 * pure, pure])
-    X = np.vstack([pure.repeat(50, axis=0), blends(pure, 50, 2, 0)])
-    X = np.random.default_rng(0).permutation(X) + 1e-3 * np.sin(np.arange(90))
-    model = Case(method, k=5, s=3).estimator(candidates=pool, sum_to_one=True)
+    X = np.vstack([pure.repeat(50, axis=0), blends(pure, 50, 2, 0, seed)])
+    X = np.random.default_rng(seed).permutation(X) + 1e-3 * np.sin(np.arange(90))
+    model = Case(method, k=5, s=3, seed=seed).estimator(
+        candidates=pool, sum_to_one=True
+    )
     model = stream(model, X) if streamed else model.fit(X)
     assert {6, 7, 8} <= set(model.selected_indices_)
     assert_array_equal(model.components_, pool[model.selected_indices_])

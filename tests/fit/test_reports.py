@@ -136,13 +136,13 @@ def test_scikit_learns_callbacks_see_the_fit_and_can_stop_it(learner, X):
     assert scores[0] < scores[11] < scores[-1] == explained_energy(model, X)
 
 
-def test_an_alpha_that_leaves_no_code_is_named_with_its_limit(X):
+def test_an_alpha_that_leaves_no_code_is_named_with_its_limit(X, seed):
     most = np.linalg.norm(X, axis=1).max()
     with pytest.warns(UserWarning, match=f"alpha must be below {most:.4g}"):
-        DictionaryLearning(3, alpha=2 * most, max_iter=2).fit(X)
+        DictionaryLearning(3, alpha=2 * most, max_iter=2, random_state=seed).fit(X)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        DictionaryLearning(3, alpha=most / 10, max_iter=2).fit(X)
+        DictionaryLearning(3, alpha=most / 10, max_iter=2, random_state=seed).fit(X)
         DictionaryLearning(3, max_iter=2).fit(0 * X)
 
 

@@ -42,14 +42,16 @@ TAKE_WHOLE = [
 
 @pytest.mark.parametrize("call", TAKE_ROWS.values(), ids=TAKE_ROWS)
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
-def test_masked_is_missing(call, dtype):
-    masked = np.ma.array(np.where(MASK, -9999, X).astype(dtype), mask=MASK)
+def test_masked_is_missing(call, dtype, seed):
+    rng = np.random.default_rng([seed, 1])
+    rows, mask = 9 * rng.standard_normal(X.shape), rng.random(X.shape) < 0.2
+    masked = np.ma.array(np.where(mask, -9999, rows).astype(dtype), mask=mask)
     holed = masked.data.astype(np.float32 if dtype is np.float32 else float)
-    holed[MASK] = np.nan
+    holed[mask] = np.nan
     expected = call(holed, allow_missing=True)
     assert_array_equal(call(masked, allow_missing=True), expected, strict=True)
     assert_array_equal(call(list(masked), allow_missing=True), expected)
-    assert (masked.data[MASK] == -9999).all()
+    assert (masked.data[mask] == -9999).all()
 
 
 @pytest.mark.parametrize("call", TAKE_ROWS.values(), ids=TAKE_ROWS)

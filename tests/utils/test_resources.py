@@ -125,7 +125,9 @@ def small_slabs(monkeypatch):
 
 @pytest.mark.parametrize("method", ["fit", "transform", "score", "threshold"])
 def test_rows_are_made_dense_a_slab_at_a_time(tall, method, small_slabs):
-    model = ReplacementOMPDictionary(4, n_nonzero_coefs=1, max_iter=1).fit(tall[:100])
+    model = ReplacementOMPDictionary(
+        4, n_nonzero_coefs=1, max_iter=1, random_state=0
+    ).fit(tall[:100])
     if method == "threshold":
         model, method = model.set_params(transform_algorithm=method), "transform"
     assert peak_memory(lambda: getattr(model, method)(tall)) < 16 * MIB
@@ -136,19 +138,22 @@ def test_selection_on_all_rows_holds_only_their_residuals(tall, small_slabs):
     assert 64 * MIB < peak_memory(lambda: model.fit(tall)) < 128 * MIB
 
 
-def wide_sparse(n_rows, d):
-    rng, size = np.random.default_rng(0), 20 * n_rows
+def wide_sparse(n_rows, d, seed):
+    rng, size = np.random.default_rng(seed), 20 * n_rows
     places = np.arange(size) // 20, rng.integers(d, size=size)
     return sparse.csr_matrix((rng.standard_normal(size), places), (n_rows, d))
 
 
-def test_wide_sparse_rows_are_never_all_dense():
-    rows, model = wide_sparse(1000, 50_000), ReplacementOMPDictionary(2, max_iter=1)
+def test_wide_sparse_rows_are_never_all_dense(seed):
+    rows, model = (
+        wide_sparse(1000, 50_000, seed),
+        ReplacementOMPDictionary(2, max_iter=1, random_state=seed),
+    )
     assert peak_memory(lambda: model.fit(rows)) < 0.6 * 8 * np.prod(rows.shape)
 
 
-def test_an_exchange_among_wide_rows_forms_no_square_matrix():
-    rows = wide_sparse(30, 6000)
+def test_an_exchange_among_wide_rows_forms_no_square_matrix(seed):
+    rows = wide_sparse(30, 6000, seed)
     model = ReplacementOMPDictionary(3, candidates="data", exchange=True)
     assert peak_memory(lambda: model.fit(rows)) < 8 * 6000**2 / 4
 
@@ -166,13 +171,13 @@ def test_an_exchange_among_wide_rows_forms_no_square_matrix():
     ids=["wide", "stream", "huber", "unrefined", "exemplars", "many atoms"],
 )
 def test_a_job_is_refused_below_its_peak_and_runs_well_above_it(
-    shape, k, options, method, monkeypatch
+    shape, k, options, method, monkeypatch, seed
 ):
-    rows = wide_sparse(*shape)
+    rows = wide_sparse(*shape, seed)
 
     def job():
         model = ReplacementOMPDictionary(
-            k, n_nonzero_coefs=2, max_iter=1, random_state=0, **options
+            k, n_nonzero_coefs=2, max_iter=1, random_state=seed, **options
         )
         return getattr(model, method)(rows).components_
 
@@ -185,8 +190,10 @@ def test_a_job_is_refused_below_its_peak_and_runs_well_above_it(
         job()
 
 
-def test_a_selection_stores_no_more_correlations_than_there_is_room_for(monkeypatch):
-    rng = np.random.default_rng(0)
+def test_a_selection_stores_no_more_correlations_than_there_is_room_for(
+    monkeypatch, seed
+):
+    rng = np.random.default_rng(seed)
     rows, atoms = rng.standard_normal((10_000, 16)), rng.standard_normal((2000, 16))
     model = ReplacementOMPDictionary(6, n_nonzero_coefs=2, candidates=atoms)
     assert peak_memory(lambda: model.fit(rows)) > 100 * MIB
@@ -197,11 +204,17 @@ def test_a_selection_stores_no_more_correlations_than_there_is_room_for(monkeypa
 
 
 @pytest.mark.parametrize("refine", [False, True])
-def test_the_callback_follows_the_fit(refine):
+def test_the_callback_follows_the_fit(refine, seed):
+    rows = np.random.default_rng(seed).standard_normal((600, 8))
     calls = []
     model = ReplacementOMPDictionary(
-        6, candidates=ATOMS, refine=refine, max_iter=3, callback=calls.append
-    ).fit(X)
+        6,
+        candidates=ATOMS,
+        refine=refine,
+        max_iter=3,
+        callback=calls.append,
+        random_state=seed,
+    ).fit(rows)
     assert [c["stage"] for c in calls] == ["selection"] * 6 + [
         "refinement"
     ] * 3 * refine
@@ -209,21 +222,25 @@ def test_the_callback_follows_the_fit(refine):
     assert [len(c["dictionary"]) for c in calls[:6]] == [1, 2, 3, 4, 5, 6]
     assert_allclose([c["error"] for c in calls[:-1]], model.error_[:-1])
     assert_allclose(calls[-1]["dictionary"], model.components_)
-    model.partial_fit(X)
+    model.partial_fit(rows)
     assert (calls[-1]["stage"], calls[-1]["n_iter"]) == ("stream", model.n_steps_)
 
 
-def test_the_callback_cannot_spoil_the_fit():
-    model = ReplacementOMPDictionary(6, max_iter=3, random_state=0)
-    expected = model.fit(X).components_
+def test_the_callback_cannot_spoil_the_fit(seed):
+    rows = np.random.default_rng(seed).standard_normal((600, 8))
+    model = ReplacementOMPDictionary(6, max_iter=3, random_state=seed)
+    expected = model.fit(rows).components_
     model.set_params(callback=lambda info: info["dictionary"].fill(np.nan))
-    assert_array_equal(model.fit(X).components_, expected)
+    assert_array_equal(model.fit(rows).components_, expected)
 
 
-def test_a_progress_bar_shows_only_if_asked_for(capsys):
-    model = ReplacementOMPDictionary(6, max_iter=3, min_gain=1e-9).fit(X)
+def test_a_progress_bar_shows_only_if_asked_for(capsys, seed):
+    rows = np.random.default_rng(seed).standard_normal((600, 8))
+    model = ReplacementOMPDictionary(
+        6, max_iter=3, min_gain=1e-9, random_state=seed
+    ).fit(rows)
     assert capsys.readouterr() == ("", "")
-    model.set_params(verbose=True).fit(X)
+    model.set_params(verbose=True).fit(rows)
     out, err = capsys.readouterr()
     assert out == ""
     assert all(text in err for text in ("Selecting", "Refining", "6/6", "passes=3"))

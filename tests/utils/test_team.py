@@ -47,8 +47,8 @@ def assert_threads_change_nothing(model, X, **metadata):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_methods(method, dtype):
-    case = Case(T=N_ROWS)
+def test_methods(method, dtype, seed):
+    case = Case(T=N_ROWS, seed=seed)
     assert_threads_change_nothing(case.estimator(method=method), case.X.astype(dtype))
 
 
@@ -56,8 +56,8 @@ def test_methods(method, dtype):
     "algorithm", sorted(set(ALGORITHMS) - {"lars"})
 )  # It has no kernel.
 @pytest.mark.parametrize("positive", [False, True])
-def test_coders(algorithm, positive):
-    rng = np.random.default_rng(0)
+def test_coders(algorithm, positive, seed):
+    rng = np.random.default_rng(seed)
     atoms, X = rng.standard_normal((200, 12)), rng.standard_normal((N_ROWS, 12))
     coder = SparseCoder(
         atoms, transform_algorithm=algorithm, transform_n_nonzero_coefs=3
@@ -70,8 +70,8 @@ def test_coders(algorithm, positive):
 @pytest.mark.parametrize(
     ("n_rows", "n_mebibytes"), [(1, 0), (7, 0), (200, 1), (200, 100)]
 )
-def test_coders_among_thousands_of_atoms(n_rows, n_mebibytes, order, algorithm):
-    rng = np.random.default_rng(0)
+def test_coders_among_thousands_of_atoms(n_rows, n_mebibytes, order, algorithm, seed):
+    rng = np.random.default_rng(seed)
     atoms, X = (
         rng.standard_normal((3000, 40)).copy(order),
         rng.standard_normal((n_rows, 40)),
@@ -90,25 +90,27 @@ def test_coders_among_thousands_of_atoms(n_rows, n_mebibytes, order, algorithm):
     + [{"missing": True}, {"positive": True}],
     ids=str,
 )
-def test_problems(options):
-    case = Case(T=N_ROWS // 2, n=12, k=5, **options)
+def test_problems(options, seed):
+    case = Case(T=N_ROWS // 2, n=12, k=5, seed=seed, **options)
     assert_threads_change_nothing(case.estimator(), case.X, blocks=case.blocks)
 
 
 @pytest.mark.parametrize("sum_to_one", [False, True])
-def test_exchange(sum_to_one):
-    case = Case(T=N_ROWS // 2, n=12, k=5, missing=True)
+def test_exchange(sum_to_one, seed):
+    case = Case(T=N_ROWS // 2, n=12, k=5, missing=True, seed=seed)
     assert_threads_change_nothing(
         case.estimator(exchange=True, sum_to_one=sum_to_one), case.X
     )
 
 
 @pytest.mark.parametrize("options", [{}, {"penalty": "l1", "alpha": 0.1}], ids=str)
-def test_learning_and_streams_side_by_side(options):
-    X = Case(T=N_ROWS).X
+def test_learning_and_streams_side_by_side(options, seed):
+    X = Case(T=N_ROWS, seed=seed).X
 
     def learn(n_jobs):
-        model = ReplacementOMPDictionary(12, max_iter=2, random_state=0, n_jobs=n_jobs)
+        model = ReplacementOMPDictionary(
+            12, max_iter=2, random_state=seed, n_jobs=n_jobs
+        )
         return model.set_params(**options).fit(X).partial_fit(X).components_
 
     with ThreadPoolExecutor(3) as pool:
@@ -118,8 +120,8 @@ def test_learning_and_streams_side_by_side(options):
 
 @pytest.mark.parametrize("algorithm", ["omp", "ormp_swap", "lasso_lars"])
 @pytest.mark.parametrize("n_mebibytes", [0.1, 100])
-def test_callers_share_a_prepared_coder(algorithm, n_mebibytes):
-    rng = np.random.default_rng(0)
+def test_callers_share_a_prepared_coder(algorithm, n_mebibytes, seed):
+    rng = np.random.default_rng(seed)
     atoms, X = rng.standard_normal((200, 12)), rng.standard_normal((N_ROWS, 12))
     model = SparseCoder(
         atoms,

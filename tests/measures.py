@@ -18,6 +18,16 @@ def energy_left(model, X, n_nonzero):
     return np.sum((X - codes @ atoms) ** 2) / np.sum(X**2)
 
 
+def most_of(n_draws, succeeds, seed):
+    """Say if a method succeeds on most of so many draws, which no other seed shares."""
+    lead = 0
+    for n_left in reversed(range(n_draws)):
+        lead += 1 if succeeds(n_draws * (seed + 1) - 1 - n_left) else -1
+        if abs(lead) > n_left:
+            break
+    return lead > 0
+
+
 def feed(model, X, size, blocks=None):
     for start in range(0, X.shape[0], size):
         batch = slice(start, start + size)

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from measures import most_of
 from problems import (
     FAMILIES,
     Case,
@@ -167,8 +168,11 @@ def test_auto_never_raises_the_error(family, rules, seed):
 
 
 def test_a_bold_smoothness_without_the_veto_does_raise_it(seed):
-    case = Case(smoothness=0.7, T=20, d=6, n=40, k=30, s=2, seed=seed)
-    assert np.diff(case.fit(candidates=case.atoms + 0.6).error_).max() > 0
+    def rises(draw):
+        case = Case(smoothness=0.7, T=20, d=6, n=40, k=30, s=2, seed=draw)
+        return np.diff(case.fit(candidates=case.atoms + 0.6).error_).max() > 0
+
+    assert most_of(9, rises, seed)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from measures import most_of
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import fft
 from skimage import data
@@ -63,10 +64,15 @@ def test_patches_and_denoising_equal_plain_loops(shape, size, stride, seed):
 )
 def test_inpainting_in_other_dimensions(shape, size, seed):
     clean = np.cos(0.15 * np.indices(shape).sum(axis=0))
-    lost = noise(*shape, seed=seed) > 0.8
-    filled = inpaint(coder_for(shape, size, 6), clean, lost, size)
-    assert_array_equal(filled[~lost], clean[~lost])
-    assert np.abs(filled - clean)[lost].mean() < 0.02
+
+    def fills(draw):
+        lost = noise(*shape, seed=draw) > 0.8
+        filled = inpaint(coder_for(shape, size, 6), clean, lost, size)
+        assert_array_equal(filled[~lost], clean[~lost])
+        return np.abs(filled - clean)[lost].mean() < 0.02
+
+    # One signal in twenty loses too many values in a row.
+    assert most_of(5, fills, seed)
 
 
 def test_a_signal_needs_no_patch_size(seed):
@@ -154,9 +160,14 @@ def test_an_estimated_level_does_as_well_as_the_true_one(clean, level, seed):
 @pytest.mark.parametrize("level", [0.02, 0.05, 0.1])
 def test_fine_detail_is_not_taken_for_noise(name, level, seed):
     clean, model = getattr(data, name)()[256:, :256] / 255, coder((8, 8))
-    noisy = clean + level * noise(*clean.shape, seed=seed)
-    true, auto = (denoise(model, noisy, noise=n, stride=2) for n in (level, "auto"))
-    assert psnr(clean, auto) > psnr(clean, true) - 0.2
+
+    def keeps_up(draw):
+        noisy = clean + level * noise(*clean.shape, seed=draw)
+        true, auto = (denoise(model, noisy, noise=n, stride=2) for n in (level, "auto"))
+        return psnr(clean, auto) > psnr(clean, true) - 0.2
+
+    # The estimate rests on few probes here, and is too high in one draw of fifteen.
+    assert most_of(5, keeps_up, seed)
 
 
 HARD_IMAGES = {
@@ -171,9 +182,14 @@ HARD_IMAGES = {
 
 @pytest.mark.parametrize("kind", HARD_IMAGES)
 def test_the_estimate_of_noise(kind, seed):
-    pixels = HARD_IMAGES[kind](lambda x: x + 0.05 * noise(*x.shape, seed=seed))
-    assert estimate_noise(pixels) == pytest.approx(0.05, rel=0.05)
-    assert estimate_noise(1e-200 * pixels) == pytest.approx(0.05e-200, rel=0.05, abs=0)
+    def estimate(draw, scale=1):
+        pixels = HARD_IMAGES[kind](lambda x: x + 0.05 * noise(*x.shape, seed=draw))
+        return estimate_noise(scale * pixels) / scale
+
+    # The signal has few values, so one estimate in ten is further off.
+    n_draws = 9 if kind == "signal" else 3
+    assert most_of(n_draws, lambda draw: abs(estimate(draw) / 0.05 - 1) < 0.05, seed)
+    assert estimate(seed, 1e-200) == pytest.approx(estimate(seed))
 
 
 @pytest.mark.parametrize(

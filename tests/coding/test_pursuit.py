@@ -45,8 +45,8 @@ def assert_same_codes(codes, expected, atol=None):
 
 
 @cache
-def plain_codes(case, algorithm, max_error=0.0):
-    return getattr(reference, algorithm)(case.X, case.atoms, case.s, max_error)
+def plain_codes(case, algorithm):
+    return getattr(reference, algorithm)(case.X, case.atoms, case.s)
 
 
 @cache
@@ -80,9 +80,15 @@ def test_coding_stops_at_the_error_or_the_count(
     algorithm, limit, instruction_set, seed
 ):
     case = Case(T=20, n=15, s=limit or 13, seed=seed)
-    codes = encode(case, algorithm, n_nonzero_coefs=limit, max_error=4.0)
-    assert_same_codes(codes, plain_codes(case, algorithm, 4.0))
+    # The first row is within the bound as it is.
+    X = np.vstack([case.atoms[0], case.X])
+    codes = encode(case, algorithm, X, n_nonzero_coefs=limit, max_error=4.0)
+    expected = getattr(reference, algorithm)(X, case.atoms, case.s, 4.0)
     counts = np.count_nonzero(codes, axis=1)
+    np.testing.assert_array_equal(counts, np.count_nonzero(expected, axis=1))
+    np.testing.assert_allclose(codes @ case.atoms, expected @ case.atoms, atol=1e-10)
+    # Any atom completes a basis, so the last of d is a tie.
+    assert_same_codes(codes[counts < case.d], expected[counts < case.d])
     assert counts.min() == 0 and (counts.max() == 3 if limit else counts.max() > 3)
 
 
@@ -306,10 +312,10 @@ def alike(n_atoms, n_features, n_rows, seed):
 
 
 @cache
-def codes_among_alike(algorithm, price, seed):
-    atoms, X = alike(40, 14, 30, seed)
+def codes_among_alike(algorithm, price, rows, seed):
+    atoms, X = alike(40, 14, 300, seed)
     ormp = algorithm == "ormp"
-    return reference.pursuit(X, atoms, 9, ormp=ormp, positive=True, price=price)
+    return reference.pursuit(X[rows,], atoms, 9, ormp=ormp, positive=True, price=price)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -318,7 +324,7 @@ def codes_among_alike(algorithm, price, seed):
 def test_atoms_leave_a_non_negative_code_as_in_the_reference(
     algorithm, price, dtype, instruction_set, seed
 ):
-    atoms, X = alike(40, 14, 30, seed=seed)
+    atoms, X = alike(40, 14, 300, seed=seed)
     coder = SparseCoder(
         atoms,
         transform_algorithm=algorithm,
@@ -327,12 +333,14 @@ def test_atoms_leave_a_non_negative_code_as_in_the_reference(
     )
     coding = replace(coder._coding(atoms.shape), price=price)
     codes, losses = coding.encode(atoms, Samples(X.astype(dtype)), False)
-    assert_same_codes(codes, codes_among_alike(algorithm, price, seed))
     np.testing.assert_allclose(
         2 * losses, np.sum((X - codes @ atoms) ** 2, axis=1), atol=1e-4
     )
     shorter = coder.set_params(transform_n_nonzero_coefs=3).transform(X)
-    assert ((shorter > 0) & (codes == 0)).any(axis=1).sum() > 3
+    (leaving,) = ((shorter > 0) & (codes == 0)).any(axis=1).nonzero()
+    assert len(leaving) > 3
+    rows = (*range(20), *leaving[-10:])
+    assert_same_codes(codes[rows,], codes_among_alike(algorithm, price, rows, seed))
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

@@ -106,7 +106,14 @@ def test_a_row_stops_at_the_error_bound(rule, seed):
     X = blends(atoms, 50, 3, 1e-3, seed)
     codes = encode(X, atoms, None, rule, max_error=0.01)
     assert errors(X, atoms, codes).max() <= 0.01
-    assert np.count_nonzero(codes) < np.count_nonzero(encode(X, atoms, 3, rule))
+    counts = np.count_nonzero(codes, axis=1)
+    assert counts.min() < 3
+    for count in set(counts) - {1}:
+        rows = X[counts == count]
+        assert (
+            errors(rows, atoms, encode(rows, atoms, count - 1, rule, "ormp")).min()
+            > 0.01
+        )
 
 
 def test_empty_and_zero_rows():

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import FAMILIES, Case
 from scipy import sparse
-from sklearn import config_context
+from sklearn import clone, config_context
 from sklearn.exceptions import NotFittedError
 
 from dictsel import (
@@ -249,7 +249,7 @@ def test_the_first_stored_format_still_loads():
     ids=["learnt", "exemplars", "lasso"],
 )
 def test_without_its_training_state_a_model_is_small_and_serves(model, seed):
-    rows = np.random.default_rng(seed).standard_normal((400, 100))
+    model, rows = clone(model), np.random.default_rng(seed).standard_normal((400, 100))
     with pytest.raises(NotFittedError):
         model.drop_training_state()
     model.set_params(random_state=seed).partial_fit(rows).partial_fit(rows)

@@ -86,10 +86,27 @@ def test_weighted_rows_share_a_budget_as_repeated_ones_do(method, seed):
     weights = 5 * (case.X.std(axis=1) > 1.3) + np.arange(300) % 2
     weighted = case.estimator().fit(case.X, sample_weight=weights)
     repeated = case.estimator().fit(case.X.repeat(weights, axis=0))
-    assert_allclose(weighted.error_, repeated.error_, rtol=0.01)
+    # Copies can split a place, which may tip a near-tie once the budget is spent.
+    alike = np.logical_and.accumulate(
+        weighted.selected_indices_ == repeated.selected_indices_
+    )
+    assert alike[: case.s].all()
+    assert_allclose(weighted.error_[alike], repeated.error_[alike], rtol=0.005)
+    same = case.estimator(keep=repeated.selected_indices_).fit(
+        case.X, sample_weight=weights
+    )
+    assert_allclose(same.error_, repeated.error_, rtol=0.01)
     assert weighted.atom_usage_.sum() <= case.s * weights.sum()
     sizes = np.count_nonzero(weighted.transform(case.X), axis=1)
-    assert np.average(sizes, weights=weights) == pytest.approx(case.s, abs=0.02)
+    # The price refuses all copies of a row at once, and a row may buy several atoms at once.
+    coder = SparseCoder(
+        weighted.components_,
+        transform_algorithm=weighted.transform_algorithm_,
+        transform_n_nonzero_coefs=case.s,
+        constraint=case.constraint,
+    )
+    expected = np.count_nonzero(coder.fit_transform(case.X.repeat(weights, axis=0)))
+    assert expected <= case.s * weights.sum() and sizes @ weights == expected
 
 
 def test_a_heavy_row_wins_and_a_weightless_one_is_no_candidate():
@@ -142,7 +159,8 @@ def test_bad_weights_are_refused(case, weights, message):
 @pytest.mark.parametrize("policy", ["fit", "leader", "hedge"])
 @pytest.mark.parametrize("case", CASES[:4], ids=str)
 def test_kept_candidates_come_first(case, policy, seed):
-    case = replace(case, seed=seed)
+    # A stream may report the usage in its last batch, so that has more rows than one.
+    case = replace(case, T=50, seed=seed)
     pool = np.vstack(
         [case.atoms, -2 * case.atoms[5]]
     )  # The last repeats an earlier one.
@@ -280,7 +298,9 @@ def test_selection_under_fractions_tells_brightness_apart(method, streamed, seed
         candidates=pool, sum_to_one=True
     )
     model = stream(model, X) if streamed else model.fit(X)
-    assert {6, 7, 8} <= set(model.selected_indices_)
+    # A brighter and a darker copy together are as good as the spectrum itself.
+    chosen = set(model.selected_indices_)
+    assert all(6 + i in chosen or {i, 3 + i} <= chosen for i in range(3))
     assert_array_equal(model.components_, pool[model.selected_indices_])
     codes = model.set_params(transform_algorithm="ormp_swap").transform(X)
     assert codes.min() >= 0

@@ -213,10 +213,14 @@ cdef class Newton:
                 damping = min(1.0, damping * 10)
 
             # A step that gains nothing has met the rounding of the loss's value.
-            # An undamped step that is small beside the earlier ones leaves its square.
+            # An undamped step that is small beside the earlier ones, and beside the loss
+            # that is left, leaves its square.
             settled = blocked < 0 and (
                 quadratic or decrement <= 1e-9 * fabs(reached) or reached >= objective
-                or (not self.loss.damped and decrement <= 1e-5 * (initial - reached))
+                or (
+                    not self.loss.damped
+                    and decrement <= 1e-5 * min(initial - reached, fabs(reached))
+                )
             )
             objective = reached
             if blocked >= 0:

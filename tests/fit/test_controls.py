@@ -159,8 +159,7 @@ def test_bad_weights_are_refused(case, weights, message):
 @pytest.mark.parametrize("policy", ["fit", "leader", "hedge"])
 @pytest.mark.parametrize("case", CASES[:4], ids=str)
 def test_kept_candidates_come_first(case, policy, seed):
-    # A stream may report the usage in its last batch, so that has more rows than one.
-    case = replace(case, T=50, seed=seed)
+    case = replace(case, seed=seed)
     pool = np.vstack(
         [case.atoms, -2 * case.atoms[5]]
     )  # The last repeats an earlier one.

@@ -19,6 +19,8 @@ from .automatic import LEAST_GAIN, MAX_SPAN_ATOMS, Fit, Listener, SpanExchange
 from .pairs import n_tables, price_pairs
 
 MAX_TRIES = 8  # Single swaps that are tried, best first, before the table is given up.
+# Under a sign rule the table holds only bounds, so the best swap can be far down the list.
+MAX_POSITIVE_TRIES = 32
 SCATTER_COPIES = 3  # The matrices like X' X that a search of spans holds.
 # An atom is tried against so many of its neighbours, if their cosine is above this.
 # Each try sets up a coder, so it is for no more atoms than a search of spans.
@@ -159,9 +161,8 @@ class Exchange(SpanExchange):
             np.hstack([[rows, gains.argmax(axis=1)], [gains.argmax(axis=0), columns]]),
             axis=1,
         )
-        for j, a in pairs.T[
-            np.argsort(-gains[tuple(pairs)], kind="stable")[:MAX_TRIES]
-        ]:
+        n_tries = MAX_POSITIVE_TRIES if self.plan.problem.positive else MAX_TRIES
+        for j, a in pairs.T[np.argsort(-gains[tuple(pairs)], kind="stable")[:n_tries]]:
             trials += [([j], [a])] * bool(gains[j, a] > -np.inf)
         for slots, atoms in trials:
             indices = fit.indices.copy()

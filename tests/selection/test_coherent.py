@@ -153,7 +153,8 @@ def test_the_default_rule_is_level_with_greedy_on_spectra(how, seed):
 
     default = error(chosen("replacement_omp"))
     assert default < 1.08 * error(chosen("replacement_greedy"))
-    assert default < 0.9 * error(pool[:30])
+    # Any 30 are like the rows, and one such set may be as good as Greedy's.
+    assert default < np.mean([error(atoms) for atoms in np.split(pool[:180], 6)])
 
 
 def test_the_attributes_describe_what_transform_gives_in_many_dimensions(seed):

@@ -46,6 +46,7 @@ GROUPS = {
     "streams": "streaming",
     "images": "streaming",
     "cluster": "scaling",
+    "defaults": "defaults",
     "rule": "library",
     "planted": "library",
     "exchange": "library",

@@ -1,6 +1,6 @@
 """Selection from a library: the default rule, exchange, and coding among similar atoms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import combinations, product
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 from contenders import encode, fit, model, share_left, standard
 from harness import Report, Row, Run, duration, once
 from machine import N_THREADS
-from panel import PANEL, SEEDS, Dataset, materials
+from panel import FIVE_SEEDS, PANEL, SEEDS, Dataset, materials
 from scipy.linalg import qr
 from scipy.optimize import nnls
 from workload import N_SAMPLES, Array
@@ -18,13 +18,27 @@ from dictsel import sparse_encode
 
 GREEDY = {"method": "replacement_greedy"}
 DEAREST = "activations-1024"  # It takes minutes for each seed.
+MOST_POSITIVE_ROWS = 3000  # With more, Greedy takes minutes for non-negative codes.
 ONE_SEED = f"Figures are means over three seeds, but {DEAREST} has one."
 
 
-def _sets(run: Run) -> Iterator[tuple[str, list[Dataset]]]:
-    for name in run.sets or (["digits"] if run.quick else PANEL):
-        seeds = run.seeds or (SEEDS[:1] if name == DEAREST else SEEDS)
-        yield name, [PANEL[name](seed) for seed in seeds]
+def _few_rows(name: str, seed: int) -> Dataset:
+    """Select among 200 rows of a set, from those alone."""
+    data = PANEL[name](seed)
+    return data._replace(X=data.X[:200], candidates=data.X[:200], k=32, s=4)
+
+
+RULE_PANEL = PANEL | {
+    f"200 {name}": partial(_few_rows, name) for name in ("patches", "digits")
+}
+
+
+def _sets(
+    run: Run, panel: dict[str, Any] = PANEL, usual: Sequence[int] = SEEDS
+) -> Iterator[tuple[str, list[Dataset]]]:
+    for name in run.sets or (["digits"] if run.quick else panel):
+        seeds = run.seeds or (usual[:1] if name == DEAREST else usual)
+        yield name, [panel[name](seed) for seed in seeds]
 
 
 def _fit(data: Dataset, **options: Any) -> tuple[float, Any]:
@@ -33,30 +47,27 @@ def _fit(data: Dataset, **options: Any) -> tuple[float, Any]:
 
 
 def rule(run: Run) -> Report:
-    """Compare the default rule with Replacement Greedy on the panel."""
-    yield f"An error here is that of ORMP on held-out rows. {ONE_SEED}"
-    times = []
-    for (name, sets), positive in product(_sets(run), (False, True)):
-        figures = []
-        for data, options in product(sets, ({}, GREEDY)):
-            seconds, fitted = _fit(data, positive_code=positive, **options)
-            figures.append((seconds, data.error(fitted.components_, positive=positive)))
-        ours, greedy = np.reshape(figures, (-1, 2, 2)).mean(axis=0)
-        times.append((ours[0], greedy[0]))
-        yield Row(
-            f"{name}{', non-negative' * positive}: error over Greedy's",
-            ours[1] / greedy[1],
-            "x",
-            ("<=", 1.04),
-            f"default {duration(ours[0])}, error {ours[1]:.4g}; "
-            f"Greedy {duration(greedy[0])}, error {greedy[1]:.4g}",
-        )
-    ours, greedy = np.transpose(times)
-    yield Row(
-        "Time over Greedy's, all sets", ours.sum() / greedy.sum(), "x", ("<=", 0.5)
+    """Compare the default's error with Replacement Greedy's on the panel."""
+    yield (
+        "An error here is that of ORMP on held-out rows. Figures are means over five seeds, "
+        f"but {DEAREST} has one. The goal is 1. Only the smaller sets have non-negative codes."
     )
-    mean = float(np.exp(np.mean(np.log(ours / greedy))))
-    yield Row("The same, as a geometric mean of the sets' ratios", mean, "x")
+    for name, sets in _sets(run, RULE_PANEL, FIVE_SEEDS):
+        for positive in (False, True)[: 1 + (len(sets[0].X) <= MOST_POSITIVE_ROWS)]:
+            errors = [
+                data._replace(positive=positive).error(
+                    _fit(data, positive_code=positive, **options)[1].components_,
+                )
+                for data, options in product(sets, ({}, GREEDY))
+            ]
+            ours, greedy = np.reshape(errors, (-1, 2)).mean(axis=0)
+            yield Row(
+                f"{name}{', non-negative' * positive}: error over Greedy's",
+                ours / greedy,
+                "x",
+                ("<=", 1.03),
+                f"default {ours:.4g}; Greedy {greedy:.4g}",
+            )
 
 
 def planted(run: Run) -> Report:

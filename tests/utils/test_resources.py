@@ -194,7 +194,7 @@ def test_a_selection_stores_no_more_correlations_than_there_is_room_for(
     monkeypatch, seed
 ):
     rng = np.random.default_rng(seed)
-    rows, atoms = rng.standard_normal((10_000, 16)), rng.standard_normal((2000, 16))
+    rows, atoms = rng.standard_normal((20_000, 16)), rng.standard_normal((2000, 16))
     model = ReplacementOMPDictionary(6, n_nonzero_coefs=2, candidates=atoms)
     assert peak_memory(lambda: model.fit(rows)) > 100 * MIB
     expected = model.selected_indices_

@@ -25,6 +25,8 @@ from dictsel._fit import config
 from dictsel._learning import descent, start
 from dictsel._learning.objective import Objective
 from dictsel._learning.settings import SETTINGS
+from dictsel._learning.step import Step, Trainer
+from dictsel._learning.stop import Judge
 
 STREAM_BATCH = 100
 SLOW = ("activations", "activations-1024", "words", "tf-idf", "long")
@@ -40,6 +42,19 @@ def _omp_alone(objective: Objective, n_atoms: int) -> list[int]:
     return [objective.turns[0].method(objective.problem, n_atoms)]
 
 
+def _cold(trainer: Trainer, *arguments: Any, plan: Any = Trainer.plan) -> list[Step]:
+    trainer.heat = 0
+    return plan(trainer, *arguments)
+
+
+def _by_age_alone(trainer: Trainer, *arguments: Any, plan: Any = Trainer.plan) -> list[Step]:
+    return [step._replace(pace=0) for step in plan(trainer, *arguments)]
+
+
+def _never_undoing(judge: Judge, renewed: bool, check: Any = Judge.check) -> None:
+    check(judge, False)
+
+
 SWITCHES: dict[str, Callable[[], Any]] = {
     "(noise)": nullcontext,
     "renewal": partial(changed, spare_share=0),
@@ -49,7 +64,11 @@ SWITCHES: dict[str, Callable[[], Any]] = {
     "stretch": partial(changed, stretch=1),
     "settling": partial(changed, settling=1e9),
     "average": partial(changed, averaged=1e9),
-    "heat": partial(changed, half_life=0.1),
+    "heat": partial(patch.object, Trainer, "plan", _cold),
+    "pace": partial(patch.object, Trainer, "plan", _by_age_alone),
+    "slowing": partial(changed, most_slowing=1),
+    "trust": partial(patch.object, Trainer, "expect", lambda *_: None),
+    "undoing": partial(patch.object, Judge, "check", _never_undoing),
     "lasting": partial(changed, lasting_shrinkage=0),
     "firm": partial(changed, firm_weight=1e9),
     "deflation": partial(

@@ -10,11 +10,11 @@ class Learner:
     average: NDArray[Any]
     ages: NDArray[Any]
     masses: NDArray[Any]
+    losses: NDArray[Any]
     priors: NDArray[Any]
     def __init__(
         self,
-        atoms: NDArray[Any],
-        average: NDArray[Any],
+        places: tuple[NDArray[Any], NDArray[Any], NDArray[Any]],
         statistics: tuple[NDArray[Any], NDArray[Any], NDArray[Any]],
         dtype: DTypeLike,
         team: Team,
@@ -29,6 +29,7 @@ class Learner:
         averaged: float,
         least_news: float,
         firm_weight: float,
+        past_share: float,
         turn: int,
     ) -> None: ...
     def run(self, batches: Any, steps: list[Any], first: int = 0) -> None: ...

@@ -17,7 +17,7 @@ cdef extern from "learning/learner.hpp" nogil:
     cdef struct Step:
         Index level
         Method method
-        double heat, shrinkage, stretch, portion, settling
+        double heat, shrinkage, stretch, portion, settling, pace
         bool grows, prunes
 
     cdef struct Draws:
@@ -27,6 +27,7 @@ cdef extern from "learning/learner.hpp" nogil:
         const Index* bounds
         const double* weights
         const Byte* heads
+        double* losses
 
     cdef struct Learnt:
         void* atoms
@@ -39,7 +40,7 @@ cdef extern from "learning/learner.hpp" nogil:
         double unit
 
     cdef struct Rates:
-        double averaged, least_news, firm_weight
+        double averaged, least_news, firm_weight, past_share
         bool positive_code, positive_dict
 
     cdef struct Totals:
@@ -90,7 +91,8 @@ cdef object array_at(const void* start, Index n_rows, Index n_columns, dtype):
 cdef Step step_of(step) except *:
     cdef int method = step[1]
     return Step(
-        step[0], <Method>method, step[2], step[3], step[4], step[5], step[6], step[7], step[8]
+        step[0], <Method>method, step[2], step[3], step[4], step[5], step[6], step[7],
+        step[8], step[9],
     )
 
 
@@ -105,22 +107,22 @@ cdef class Learner:
     cdef Team team
     cdef object coder, batches, answered, anchors
     cdef Learnt learnt
-    cdef readonly object atoms, average, ages, masses, priors
+    cdef readonly object atoms, average, ages, masses, priors, losses
 
     def __init__(
-        self, atoms, average, statistics, dtype, Team team, coder, *, double unit,
+        self, places, statistics, dtype, Team team, coder, *, double unit,
         Index n_spares, Index n_kept, bint positive_code, bint positive_dict, double gram_bytes,
-        double averaged, double least_news, double firm_weight,
-        Index turn,
+        double averaged, double least_news, double firm_weight, double past_share, Index turn,
     ):
+        atoms, average, anchors = places
         k, d = average.shape
-        if atoms.shape != (k, d) or not 0 <= n_kept <= k:
+        if not atoms.shape == anchors.shape == (k, d) or not 0 <= n_kept <= k:
             raise ValueError("The atoms, their average and the kept ones do not agree.")
         length, size = length_of(d), k + n_spares
         rows, numbers = aligned(3 * size, length, dtype), np.zeros((3, size))
         rows = rows.reshape(3, size, length)
         self.atoms, self.average, self.anchors = rows[:, :k, :d]
-        self.atoms[:], self.average[:], self.anchors[:] = atoms, average, average
+        self.atoms[:], self.average[:], self.anchors[:] = atoms, average, anchors
         self.ages, self.masses, self.priors = numbers[:, :k]
         self.ages[:], self.masses[:], self.priors[:] = statistics
         self.team, self.coder = team, coder
@@ -130,7 +132,7 @@ cdef class Learner:
             <double*>start_of(numbers[2]), k, n_spares, n_kept, d, length, unit,
         )
         cdef Rates rates = Rates(
-            averaged, least_news, firm_weight, positive_code, positive_dict
+            averaged, least_news, firm_weight, past_share, positive_code, positive_dict
         )
         cdef bint single = rows.itemsize == 4
         cdef const Passes** build = build_over(size, single)
@@ -153,8 +155,10 @@ cdef class Learner:
         self.loop.get().turn = turn
 
     def run(self, batches, list steps, Index first=0):
-        """Take a step on each batch from `first` on."""
+        """Take a step on each batch from `first` on. `losses` then has each draw's."""
         cdef Draws draws = self.read(batches, first + len(steps))
+        self.losses = np.zeros(len(batches.indices))
+        draws.losses = <double*>start_of(self.losses)
         cdef vector[Step] plan
         cdef size_t i
         for step in steps:
@@ -183,7 +187,7 @@ cdef class Learner:
         return Draws(
             memory_of(rows), rows.itemsize == 4, <const Index*>memory_of(batches.indices),
             <const Index*>memory_of(batches.bounds), <const double*>memory_of(batches.weights),
-            <const Byte*>memory_of(batches.heads),
+            <const Byte*>memory_of(batches.heads), NULL,
         )
 
     cdef int answer(self, Question* q) except -1:

@@ -90,6 +90,7 @@ def _store_learnt(learnt: Learnt) -> State:
     return {
         "atoms": learnt.atoms,
         "average": learnt.average,
+        "anchors": learnt.anchors,
         "ages": learnt.ages,
         "masses": learnt.masses,
         "pasts": learnt.pasts,
@@ -103,6 +104,7 @@ def _restore_learnt(state: State) -> Learnt:
     return Learnt(
         atoms=state["atoms"],
         average=state["average"],
+        anchors=state["anchors"],
         ages=state["ages"],
         masses=state["masses"],
         pasts=state["pasts"],
@@ -266,6 +268,7 @@ def _learnt_of(refiner: State, stream: State, scale: float) -> State:
     return {
         "atoms": refiner["atoms"][:, :d].copy(),
         "average": refiner["average"][:, :d].copy(),
+        "anchors": refiner["average"][:, :d].copy(),
         "ages": refiner["ages"],
         "masses": masses,
         "pasts": masses * n_fitted,

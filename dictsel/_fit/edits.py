@@ -36,4 +36,4 @@ def going_on_from(atoms: NDArray[np.floating], model: Model, config: Config) -> 
     unit, norms = unit_rows(atoms)
     old = model.learnt
     unit[norms == 0] = old.result[norms == 0]
-    return model.moved_to(replace(old, atoms=unit, average=unit, heat=0.0), config)
+    return model.moved_to(old.placed_at(unit), config)

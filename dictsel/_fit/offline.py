@@ -104,10 +104,10 @@ def _refined(
     learnt = found.learnt.remembering(source.total)
     model = start.moved_to(learnt, config)
     usage, error = model.usage_and_loss(samples, config)
-    if CLEAR_GAIN * found.curve[0] < min(found.curve) < found.curve[0]:
+    if CLEAR_GAIN * found.curve[0] < min(found.curve) and learnt.n_steps:
         start_usage, start_error = start.usage_and_loss(samples, config)
         if start_error < error:
-            learnt = replace(learnt, atoms=first.atoms, average=first.average)
+            learnt = learnt.placed_at(first.atoms)
             model, usage, error = (
                 replace(start, learnt=learnt),
                 start_usage,

@@ -41,21 +41,22 @@ class Batches(NamedTuple):
             self.rows, self.indices[span], self.weights[span], bounds - bounds[0], heads
         )
 
-    def joined(self, other: Batches) -> Batches:
-        """Give each batch the other's draws too, from the same rows. Both count alike."""
+    def joined(self, other: Batches) -> tuple[Batches, NDArray[np.intp]]:
+        """Give each batch the other's draws too, and their places. Both count alike."""
         numbers = np.tile(np.arange(len(self.bounds) - 1), 2)
         sizes = np.append(np.diff(self.bounds), np.diff(other.bounds))
         order = np.argsort(numbers.repeat(sizes), kind="stable")
         heads = None
         if self.heads is not None and other.heads is not None:
             heads = np.append(self.heads, other.heads)[order]
-        return Batches(
+        both = Batches(
             self.rows,
             np.append(self.indices, other.indices)[order],
             np.append(self.weights, other.weights)[order] / 2,
             self.bounds + other.bounds,
             heads,
         )
+        return both, np.flatnonzero(order >= len(self.indices))
 
 
 class Source:

@@ -1,4 +1,9 @@
-"""Rounds of steps on a whole set of rows, until the loss stops falling."""
+"""Annealing on a whole set of rows.
+
+Learning begins with heat, which shortens and shrinks the codes, and at full pace. Both fall to
+nothing in a planned number of steps, but wait while the loss falls fast. Rounds of short moves
+follow, until the loss is flat.
+"""
 
 from __future__ import annotations
 
@@ -12,10 +17,14 @@ from numpy.typing import NDArray
 
 from .batches import Batches
 from .step import Learnt, Step, Trainer
-from .stop import COOL, Judge, Schedule
+from .stop import Judge, Schedule
 
-FEWEST_ROUNDS = 3  # A short run needs these more than it needs large steps.
+# Few rows come in smaller steps, since the noise of the draws leads out of poor minima.
+STEPS_A_PASS = 8
 PLAIN_PASSES = 3  # A fourth gains next to nothing.
+USUAL_TOL = 1e-3  # The default, for which `Settings` gives the steps.
+# The last part of the annealing has no spare atoms, so that the others learn to do without.
+LAST_RENEWAL = 1 / 4
 
 
 class Audience:
@@ -52,8 +61,9 @@ class Descent:
         self.trainer, self.schedule, self.audience = trainer, schedule, audience
         self.source, self.n_rows = trainer.source, trainer.source.n_rows
         step_rows = trainer.settings.step_rows(trainer.shape, schedule.batch_size)
-        self.full = min(step_rows, self.n_rows)
-        self.judge = Judge(trainer, schedule, self.full)
+        few = max(self.n_rows // STEPS_A_PASS, schedule.batch_size, trainer.step_rows // 2)
+        self.full = min(step_rows, few, self.n_rows)
+        self.judge = Judge(trainer, self.full)
         self.budget, self.n_drawn = int(schedule.max_iter * self.n_rows), 0
         self.errors: list[float] = []
         self.stopped = False
@@ -64,7 +74,7 @@ class Descent:
         rounding = float(np.finfo(np.float32).eps) * self.source.size
         exact = trainer.objective.scalable and judge.curve[0] <= rounding**2
         flat = exact or self._take_rounds()
-        if flat and self.schedule.final and not exact:
+        if flat and not exact:
             self._take_plain_passes()
         n_passes = min(
             -(-self.n_drawn // self.n_rows), math.ceil(self.schedule.max_iter)
@@ -76,40 +86,53 @@ class Descent:
         )
 
     def _take_rounds(self) -> bool:
-        """Tell whether the loss became flat. The second half of the budget is for settling."""
-        settings, budget, full = self.trainer.settings, self.budget, self.full
-        length = settings.round_steps
-        size = min(
-            max(budget // (FEWEST_ROUNDS * length), self.schedule.batch_size), full
-        )
-        cooling = max(
-            size / full, -math.log2(COOL) * settings.half_life * 2 * size / budget
-        )
-        haste = max(cooling, 1) ** 1.5 if self.schedule.final else 1
-        rounds = self.source.in_rounds(size, length, self.schedule.shuffle)
-        while self.n_drawn < budget and self._goes_on(self.n_drawn):
-            n_steps = min(length, -(-(budget - self.n_drawn) // size))
-            renews = (
-                self.judge.renews and n_steps == length and 2 * self.n_drawn < budget
-            )
-            steps = self.trainer.plan(n_steps, size / full, cooling, renews, haste)
-            if self._take(next(rounds).part(0, n_steps), size, steps):
+        """Tell whether the loss became flat."""
+        trainer, judge, schedule = self.trainer, self.judge, self.schedule
+        settings, length = trainer.settings, trainer.settings.round_steps
+        size = max(self.budget // settings.fewest_steps, schedule.batch_size)
+        size = min(size, self.full)
+        rounds = self.source.in_rounds(size, length, schedule.shuffle)
+        patience = -(-(schedule.max_no_improvement or 1) // length)
+        endless = schedule.max_no_improvement is None and schedule.tol == 0
+        portion = size / self.full
+        trainer.anneal()
+        while self.n_drawn < self.budget and self._goes_on(self.n_drawn):
+            n_left = -(-(self.budget - self.n_drawn) // size)
+            n_steps, cooling = min(length, n_left), trainer.pace / n_left
+            if not endless:
+                cooling = max(cooling, portion / self._planned_steps())
+            # While the steps gain, spares would take over work that the atoms are about to do.
+            stalled = not (judge.doubt or judge.gained(settings.worthwhile))
+            renews = trainer.pace - length * cooling > LAST_RENEWAL and stalled
+            steps = trainer.plan(n_steps, portion, cooling, renews)
+            self._take(next(rounds).part(0, n_steps), size, steps)
+            settled = trainer.pace < cooling / 2 or not trainer.pace
+            if settled and not (endless or judge.gained(schedule.tol * length, patience)):
                 return True
         return False
+
+    def _planned_steps(self) -> float:
+        """Give the full steps of the annealing. Each digit that ``tol`` asks for costs alike."""
+        settings = self.trainer.settings
+        rounding = float(np.finfo(np.float32).eps)
+        n_steps = settings.fewest_steps + settings.usual_passes * self.n_rows / self.full
+        n_steps *= min(1 + self.judge.change() / settings.worthwhile, settings.most_slowing)
+        digits = math.log(max(self.schedule.tol, rounding), USUAL_TOL)
+        return max(min(n_steps, settings.most_steps) * digits, 1)
 
     def _take_plain_passes(self) -> None:
         """Where all rows cost no more than a round, remove the noise of the draws."""
         trainer, best = self.trainer, self.judge.best
         n_steps = min(PLAIN_PASSES, (self.budget - self.n_drawn) // self.n_rows)
-        few = self.n_rows <= trainer.settings.round_steps * self.full
+        few = self.full < self.n_rows <= trainer.settings.round_steps * self.full
         if few and n_steps > 0 and self._goes_on(self.n_drawn):
             trainer.go_on_from(replace(best, atoms=best.average, ages=0 * best.ages))
             steps = [step._replace(stretch=1) for step in trainer.plan(n_steps, 1, 1)]
             self._take(self.source.draw(self.n_rows, n_steps), self.n_rows, steps)
             self.judge.best = replace(self.judge.best, ages=best.ages)
 
-    def _take(self, batches: Batches, size: int, steps: list[Step]) -> bool:
-        """Take steps on batches of a size, and tell whether the loss is then flat."""
+    def _take(self, batches: Batches, size: int, steps: list[Step]) -> None:
+        """Take steps on batches of a size, and check the loss."""
         n_rows, length = self.n_rows, len(steps) * size
         ends = range(n_rows - self.n_drawn % n_rows, length, n_rows)
         stops = [-(-rows // size) for rows in ends] if self.audience.listens else []
@@ -119,7 +142,7 @@ class Descent:
             self.audience.stepped(n_taken, self.n_drawn // n_rows, self._error())
             if not self._goes_on(min(self.n_drawn, before_last)):
                 break
-        return self.judge.check()
+        self.judge.check(steps[0].grows)
 
     def _goes_on(self, n_drawn: int) -> bool:
         """Report the passes that have ended within so many rows, and tell whether to go on."""

@@ -164,7 +164,7 @@ class LassoObjective(Objective):
                 encoder = encoders[len(atoms)] = coding.encoder(
                     atoms, samples.with_rows(rows)
                 )
-            first = self.settings.first_penalty * question.heat**2
+            first = self.settings.first_penalty * question.heat**4
             penalties = np.maximum(alpha, first * row_norms(rows))
             codes = encoder.code(rows, penalties, with_gradients=self.problem.missing)
             if (raised := np.flatnonzero(penalties > alpha)).size:

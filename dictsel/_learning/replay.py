@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 from .._samples import Held, Samples
 from .._utils.rows import SLAB_ENTRIES, row_norms
 from .batches import Source
-from .descent import descend
 from .objective import Objective
 from .step import Learnt, Trainer
-from .stop import Schedule
+from .stop import Judge
+
+CALL_WORK = 4e6  # The multiply-adds that take as long as a call's own checks.
 
 
 class Shelf:
@@ -152,24 +153,30 @@ def learn(
         ages = np.minimum(learnt.ages, settings.averaged * n_remembered)
         learnt = replace(learnt, ages=ages, pasts=learnt.pasts * forgetting**new.n_rows)
 
-    trainer = Trainer(learnt, source, objective)
-    added = np.array([trainer.measure(fresh.sample(full)), 1]) * fresh.total
-    # However few its rows, a call earns about the work that its own checks take.
-    earned = settings.review_rows * (
-        new.n_rows + settings.usual_work / learnt.atoms.size
-    )
-    replay = replace(replay, fresh=replay.fresh + added, credit=replay.credit + earned)
-    due = replay.fresh[0] > settings.growth * replay.reviewed[0]
-    if due and replay.credit >= settings.round_steps * full:
-        learnt, replay = _review(trainer.learnt(), replay, source, objective, full)
-        trainer = Trainer(learnt, source, objective)
-
     n_steps = -(-2 * new.n_rows // full)
     size = -(-new.n_rows // n_steps)
     drawn = fresh.draw(size, n_steps)
     drawn = drawn._replace(indices=drawn.indices + n_old)
-    trainer.take(source.draw(size, n_steps).joined(drawn), min(1, 2 * size / full))
-    return trainer.learnt(), replay
+    batches, places = source.draw(size, n_steps).joined(drawn)
+
+    def stepped(learnt: Learnt, replay: Replay) -> tuple[Learnt, NDArray[np.float64]]:
+        trainer = Trainer(learnt, source, objective)
+        if replay.reviewed[1]:
+            trainer.expect(replay.reviewed[0] / replay.reviewed[1], full)
+        losses = trainer.take(batches, min(1, 2 * size / full))
+        return trainer.learnt(), losses[places]
+
+    moved, losses = stepped(learnt, replay)
+    added = np.array([losses @ drawn.weights / n_steps, 1]) * fresh.total
+    # However few its rows, a call earns about the work that its own checks take.
+    earned = settings.review_rows * (new.n_rows + CALL_WORK / learnt.atoms.size)
+    replay = replace(replay, fresh=replay.fresh + added, credit=replay.credit + earned)
+    due = replay.fresh[0] > settings.growth * replay.reviewed[0]
+    if due and replay.credit >= settings.round_steps * full:
+        # From before those steps, in which new kinds of rows may have dragged atoms away.
+        learnt, replay = _review(learnt, replay, source, objective, full)
+        moved = stepped(learnt, replay)[0]
+    return moved, replay
 
 
 def _review(
@@ -185,16 +192,16 @@ def _review(
         expected = old_loss * new_weight / (new_loss * old_weight)
         heat = max(learnt.heat, 1 - expected)
         learnt = replace(learnt, ages=learnt.ages * expected, heat=heat)
-    n_steps = objective.settings.round_steps
-    n_passes = replay.credit // (n_steps * size) * n_steps * size / source.n_rows
-    schedule = Schedule(
-        n_passes, objective.settings.worthwhile / n_steps, 1, True, size, final=False
-    )
-    found = descend(Trainer(learnt, source, objective), schedule)
-    weight = old_weight + new_weight
-    return found.learnt, replace(
-        replay,
-        reviewed=np.array([min(found.curve), 1]) * weight,
-        fresh=np.zeros(2),
-        credit=replay.credit - (found.learnt.n_steps - learnt.n_steps) * size,
+    settings, trainer = objective.settings, Trainer(learnt, source, objective)
+    judge, credit, length = Judge(trainer, size), replay.credit, settings.round_steps
+    while credit >= length * size:
+        renews = not judge.doubt
+        trainer.take(source.draw(size, length), 1, renews)
+        judge.check(renews)
+        credit -= length * size
+        if not (trainer.heat or judge.gained(settings.worthwhile, 2)):
+            break
+    reviewed = np.array([min(judge.curve), 1]) * (old_weight + new_weight)
+    return judge.result(), replace(
+        replay, reviewed=reviewed, fresh=np.zeros(2), credit=credit
     )

@@ -63,7 +63,7 @@ class Restarts:
         n_rows = self.settings.step_rows(found.learnt.atoms.shape)
         self.rows, self.sample = (
             drawn_rows(source, n_rows, objective),
-            source.sample(2 * n_rows),
+            source.sample(4 * n_rows),
         )
         self.least = self.losses(found.learnt.result)
 

@@ -26,22 +26,28 @@ class Settings:
     stretch: float = 1.8
     # Moves shorten as one over an atom's age, from this age on for each use of it in a step.
     # Long moves on few uses are mostly noise.
-    settling: float = 0.5
+    settling: float = 0.25
     # The result averages an atom over about one in so many steps of its life.
     averaged: float = 6
 
+    # Annealing takes so many steps, and so many passes.
+    fewest_steps: int = 30
+    usual_passes: float = 9
+    # While a round changes the loss by more than is worthwhile, it slows by up to this factor.
+    most_slowing: float = 3
+    # More steps than these would gain under 1%.
+    most_steps: int = 400
+    # A gain of this share of the loss is worth another round, or another start.
+    worthwhile: float = 0.03
+
     # The noise on a drawn start. It parts rows that are alike, and leaves no row as an atom.
     noise: float = 0.25
-    # Learning starts at a heat of 1, and halves it in this time. Heat leads out of poor local
-    # minima. It shortens the codes, and at full heat:
-    half_life: float = 12
-    # a lasso's penalty is so much of a row's norm,
+    # At full heat, a lasso's penalty is so much of a row's norm,
     first_penalty: float = 0.3
-    # and so much of a row's residual norm comes off each of its weights.
-    shrinkage: float = 0.5
-    # Against overfitting, so many times the residual's typical entry come off for good, for
-    # each atom to a training row.
-    lasting_shrinkage: float = 12
+    # and a pursuit's weights lose so many times what noise could give them.
+    shrinkage: float = 1.6
+    # Against overfitting, they lose so many for good, for each atom to a training row.
+    lasting_shrinkage: float = 10
     # A weight of so many residual norms is no noise, and shrinking it would bias the others.
     firm_weight: float = 8
 
@@ -51,14 +57,6 @@ class Settings:
     spare_share: float = 0.08
     # The least share of a spare atom's energy that is new. Closer copies mislead a pursuit.
     least_news: float = 0.03
-    # The multiply-adds of a step for which `tol` holds as it is. Dearer steps must gain more,
-    usual_work: float = 4e6
-    # and cheaper ones are tried for longer than these rounds without a gain.
-    patience: float = 2
-
-    # Restarts, and the rounds of a stream's review, go on while they gain this share of the
-    # loss.
-    worthwhile: float = 0.03
 
     # Other starts are tried where the atoms leave less than this share of the energy.
     low_rank: float = 0.01
@@ -80,7 +78,7 @@ class Settings:
     # Reviews may draw so many rows for each new one, which bounds the cost of a young stream.
     review_rows: float = 2
     # Rows that are gone hold an atom by this share of its mass: their codes would give way.
-    past_share: float = 0.3
+    past_share: float = 0.25
 
     def step_rows(self, shape: tuple[int, ...], batch_size: int = 1) -> int:
         """Give the rows of a full step for (k, d) atoms. Very wide rows come in fewer."""

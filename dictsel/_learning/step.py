@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -15,10 +16,10 @@ from .._utils.memory import working_bytes
 from .batches import Batches, Source
 from .objective import Answer, Objective, Question
 from .remote import remote_coder
-from .settings import SETTINGS
 
 # The atoms, or the features, that cost as much as a row does without any.
 OVERHEAD = 32
+LEAST_TRUST = 0.1  # Atoms that explain nothing yet must still move.
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,13 @@ class Learnt:
 
     For each atom, `ages` counts its full steps, and `masses` is the running mean of its squared
     weight in a row. `pasts` is the sum of those squares over rows that are no longer held,
-    which keep the atom from moving far or leaving. Steps are in float32 unless `precise`.
+    which keep the atom from leaving, and draw it to its place in `anchors`. Steps are in
+    float32 unless `precise`.
     """
 
     atoms: NDArray[np.floating]
     average: NDArray[np.floating]
+    anchors: NDArray[np.floating]
     ages: NDArray[np.float64]
     masses: NDArray[np.float64]
     pasts: NDArray[np.float64]
@@ -43,13 +46,16 @@ class Learnt:
     def at(cls, atoms: NDArray[np.floating], heat: float) -> Learnt:
         """Begin at some atoms. Any `heat` unsettles them."""
         unit, zeros = unit_rows(atoms)[0], np.zeros(len(atoms))
-        return cls(unit, unit, zeros, zeros, zeros, heat)
+        return cls(unit, unit, unit, zeros, zeros, zeros, heat)
+
+    def placed_at(self, unit: NDArray[np.floating]) -> Learnt:
+        """Give other unit atoms these statistics."""
+        return replace(self, atoms=unit, average=unit, anchors=unit, heat=0.0)
 
     def remembering(self, weight: float) -> Learnt:
         """Let the masses stand for rows of this total weight, which are no longer held."""
-        return replace(
-            self, pasts=self.pasts + SETTINGS.past_share * weight * self.masses
-        )
+        pasts = self.pasts + weight * self.masses
+        return replace(self, anchors=self.average, pasts=pasts)
 
     @property
     def result(self) -> NDArray[np.float64]:
@@ -67,6 +73,7 @@ class Step(NamedTuple):
     stretch: float = 0.0
     portion: float = 0.0
     settling: float = 1.0
+    pace: float = 0.0
     grows: bool = False
     prunes: bool = False
 
@@ -88,16 +95,16 @@ class Trainer:
         # About a row's multiply-adds. Each stage of coding costs something at any size.
         self.row_work = (k + OVERHEAD) * (d + self.level**2 + OVERHEAD)
         self.heat, self.n_steps, self.is_new = learnt.heat, learnt.n_steps, True
+        self.pace, self.trust, self.settling = 0.0, 1.0, self.settings.settling
         self.precise = learnt.precise or not objective.scalable
         self.go_on_from(learnt)
 
     def go_on_from(self, learnt: Learnt) -> None:
         """Take the atoms and their statistics from a state."""
         objective, settings, source = self.objective, self.settings, self.source
-        square = self.unit**2
+        square, self.anchors = self.unit**2, learnt.anchors
         self.core = Learner(
-            learnt.atoms,
-            learnt.average,
+            (learnt.atoms, learnt.average, learnt.anchors),
             (
                 learnt.ages,
                 learnt.masses / square,
@@ -115,6 +122,7 @@ class Trainer:
             averaged=settings.averaged,
             least_news=settings.least_news,
             firm_weight=settings.firm_weight,
+            past_share=settings.past_share,
             turn=self.n_steps,
         )
 
@@ -135,6 +143,7 @@ class Trainer:
         return Learnt(
             core.atoms.copy(),
             core.average.copy(),
+            self.anchors,
             core.ages.copy(),
             core.masses * square,
             core.priors * (square * self.source.total),
@@ -144,47 +153,57 @@ class Trainer:
         )
 
     def plan(
-        self,
-        n_steps: int,
-        portion: float,
-        cooling: float,
-        renews: bool = False,
-        haste: float = 1,
+        self, n_steps: int, portion: float, cooling: float, renews: bool = False
     ) -> list[Step]:
         """Give the next steps, each on a `portion` of a full one's rows.
 
-        Each cools as `cooling` full steps would, and moves shorten `haste` times as soon. A
+        With each, the pace and the root of the heat fall by `cooling`. A
         renewal begins with the last pursuit, whose residuals say most, and ends with the first,
         which judges. If it is the first thing to happen, its spares join before any move, so
         that a huge new row drags no atom away.
         """
-        settings, steps, shrinks = self.settings, [], self.objective.shrinks
+        settings, (k, d), steps = self.settings, self.shape, []
         n_rows = max(self.source.n_rows, settings.rows_an_atom * self.step_rows)
-        lasting = (
-            settings.lasting_shrinkage * self.shape[0] / (n_rows * self.shape[1] ** 0.5)
-        )
-        n_uses = self.step_rows * self.level / self.shape[0]
-        if self.source.n_rows <= self.step_rows:  # No draw adds to the noise.
-            n_uses *= settings.round_steps
+        lasting = settings.lasting_shrinkage * k / n_rows
+        n_uses = self.step_rows * self.level / k
+        # The weight that the best of k / s atoms takes from noise of unit norm.
+        chance = math.sqrt(2 * math.log(k / self.level) / d)
+        shortest = min(2, self.level)  # Codes of one atom would learn clusters.
         first = -1 if renews else self.n_steps
         for i in range(n_steps):
             heat, grows = self.heat, renews and i == 0
+            shrinkage = max(settings.shrinkage * heat, lasting) * chance
             steps.append(
                 Step(
-                    level=max(1, round((1 - heat**4 / 2) * self.level)),
+                    level=max(round((1 - heat**2 / 2) * self.level), shortest),
                     method=self.pursuits[(first + i) % len(self.pursuits)],
                     heat=heat,
-                    shrinkage=max(settings.shrinkage * heat, lasting) * shrinks,
-                    stretch=0.0 if grows and self.is_new else settings.stretch,
+                    shrinkage=shrinkage * self.objective.shrinks,
+                    stretch=0 if grows and self.is_new else settings.stretch * self.trust,
                     portion=portion,
-                    settling=settings.settling * n_uses / haste,
+                    settling=self.settling * self.trust * n_uses,
+                    pace=self.pace,
                     grows=grows,
                     prunes=i == n_steps - 1,
                 )
             )
-            self.heat *= 0.5 ** (cooling / settings.half_life)
+            self.heat = max(heat**0.5 - cooling, 0) ** 2
+            self.pace = max(self.pace - cooling, 0)
         self.is_new = False
         return steps
+
+    def anneal(self) -> None:
+        """Begin at full pace. Moves may stay long for longer, since an end is planned."""
+        self.pace, self.settling = 1.0, 2 * self.settings.settling
+
+    def expect(self, loss: float, n_rows: int) -> None:
+        """Shorten moves by their noise, which comes of what is unexplained in a step's rows."""
+        if not self.objective.scalable:
+            return
+        explained = self.source.size**2 / 2 - loss
+        usual = self.settings.rows_an_atom * self.shape[0]
+        noise = loss * usual * max(1 / n_rows - 1 / self.source.n_rows, 0)
+        self.trust = max(explained / (explained + noise), LEAST_TRUST) if explained > 0 else 1
 
     def run(
         self, batches: Batches, steps: list[Step], stops: Iterable[int] = ()
@@ -199,9 +218,14 @@ class Trainer:
                 yield stop - done
                 done = stop
 
-    def take(self, batches: Batches, portion: float) -> None:
-        """Take a plain step on each batch."""
-        list(self.run(batches, self.plan(len(batches.bounds) - 1, portion, portion)))
+    def take(
+        self, batches: Batches, portion: float, renews: bool = False
+    ) -> NDArray[np.float64]:
+        """Take a step on each batch, and give each draw's loss before its step."""
+        cooling = portion / self.settings.fewest_steps
+        steps = self.plan(len(batches.bounds) - 1, portion, cooling, renews)
+        losses = [self.core.losses for _ in self.run(batches, steps)]
+        return np.concatenate(losses) * self.unit**2
 
     def measure(self, sample: Batches, turn: int = 0) -> float:
         """Give the loss of the averaged atoms, by the pursuit of this `turn`.

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import statistics
-import sys
+import math
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 from .step import Learnt, Trainer
 
-COOL = 1 / 16  # Less heat than this changes little.
 
 
 class Schedule(NamedTuple):
@@ -21,62 +18,53 @@ class Schedule(NamedTuple):
     max_no_improvement: int | None
     shuffle: bool
     batch_size: int
-    # False if more steps will follow, so that the atoms need not settle.
-    final: bool = True
 
 
 class Judge:
     """Checks the loss of a fixed sample after each round, and keeps the best state."""
 
-    def __init__(self, trainer: Trainer, schedule: Schedule, step_rows: int) -> None:
-        settings, self.trainer = trainer.settings, trainer
-        self.sample = trainer.source.sample(min(2 * step_rows, 4 * settings.least_rows))
+    def __init__(self, trainer: Trainer, step_rows: int) -> None:
+        self.trainer, self.step_rows = trainer, step_rows
+        self.sample = trainer.source.sample(max(step_rows, trainer.step_rows))
         self.best, self.curve = trainer.learnt(), [trainer.measure(self.sample)]
-        cost = (trainer.step_rows * trainer.row_work / settings.usual_work) ** 0.25
-        length, n_steps = settings.round_steps, schedule.max_no_improvement
-        self.least_gain = schedule.tol * length * cost * trainer.objective.strictness
-        self.patience = max(
-            -(-(n_steps or 1) // length), round(settings.patience / cost**2)
-        )
-        if n_steps is None and schedule.tol == 0:
-            self.patience = sys.maxsize
-        self.n_cool_rounds, self.renews, self.settling = 0, True, False
+        self.last = self.best
+        self.doubt: tuple[Learnt, float] | None = None
+        trainer.expect(self.curve[0], step_rows)
 
-    def check(self) -> bool:
-        """Judge the last round, and tell whether the loss is flat.
+    def check(self, renewed: bool) -> None:
+        """Judge the last round. A sample misleads a little, so near ties go to the later state.
 
-        Prices are estimates. So once the heat is gone, a renewal that did no good is followed
-        by a plain round.
+        Prices are estimates. So a renewal that has raised the loss gets a plain round to make
+        up for it, and is otherwise undone.
         """
-        trainer, curve = self.trainer, self.curve
-        loss, least = trainer.measure(self.sample), min(curve)
-        if loss < least:
-            self.best = trainer.learnt()
-        if trainer.heat < COOL:
-            self.n_cool_rounds += 1
-            self.renews = not self.settling and (not self.renews or loss < curve[-1])
-        curve.append(loss)
-        if self.n_cool_rounds < self.patience:
-            return False
-        # The loss falls ever more slowly, so a fixed window would soon see only its noise. This
-        # one is the last third of the rounds.
-        n_earlier = min((2 * len(curve) + 1) // 3, len(curve) - self.patience)
-        noise = statistics.median(
-            abs(b - a) for a, b in pairwise(curve[n_earlier - 1 :])
-        )
-        gain = min(curve[:n_earlier]) - min(curve)
-        flat = gain <= self.least_gain * self._scale(min(curve)) or gain < noise
-        if flat and not self.settling:
-            # Beside spares, the atoms never learn to do without them.
-            self.settling, self.renews, self.n_cool_rounds = True, False, 0
-            return False
-        return flat
+        trainer, doubt = self.trainer, self.doubt
+        loss, self.doubt = trainer.measure(self.sample), None
+        slack = trainer.settings.worthwhile / 2 * abs(loss)
+        if renewed and loss > self.curve[-1] + slack:
+            self.doubt = self.last, self.curve[-1]
+        elif doubt and loss > doubt[1] + slack:
+            trainer.go_on_from(doubt[0])
+            loss = doubt[1]
+        self.last = trainer.learnt()
+        if loss < min(self.curve) + slack:
+            self.best = self.last
+        self.curve.append(loss)
+        trainer.expect(min(self.curve), self.step_rows)
 
-    def _scale(self, loss: float) -> float:
-        """Give what gains are measured against: the loss, or if less what is explained."""
-        if not self.trainer.objective.scalable:
-            return abs(loss)
-        return max(min(loss, self.trainer.source.size**2 / 2 - loss), 0)
+    def gained(self, share: float, n_rounds: int = 1) -> bool:
+        """Tell whether the last rounds took more than a share off the least loss."""
+        return self._share(min(self.curve[:-n_rounds], default=math.inf) - min(self.curve)) > share
+
+    def change(self) -> float:
+        """Give the share by which the last round changed the loss, either way."""
+        return self._share(max(self.curve[-2:]) - min(self.curve[-2:]))
+
+    def _share(self, amount: float) -> float:
+        """Divide by the loss, or if that is less by what the atoms explain."""
+        scale = abs(loss := min(self.curve))
+        if self.trainer.objective.scalable:
+            scale = min(loss, self.trainer.source.size**2 / 2 - loss)
+        return amount / scale if scale > 0 else 0
 
     def result(self) -> Learnt:
         """Give the best state, as one to go on from."""

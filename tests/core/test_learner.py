@@ -14,7 +14,7 @@ from dictsel._learning.step import Step
 from dictsel._utils.atoms import unit_rows
 
 OMP = method_of(False, False, 1)
-RATES = {"averaged": 4.0, "least_news": 0.0, "firm_weight": 2.0}
+RATES = {"averaged": 4.0, "least_news": 0.0, "firm_weight": 2.0, "past_share": 0.5}
 
 
 def learner(atoms, statistics=None, dtype=np.float64, coder=None, **options):
@@ -22,7 +22,7 @@ def learner(atoms, statistics=None, dtype=np.float64, coder=None, **options):
     signs = {"positive_code": False, "positive_dict": False}
     statistics = np.zeros((3, len(atoms))) if statistics is None else statistics
     options = defaults | signs | RATES | options
-    return Learner(atoms, atoms, statistics, dtype, Team(), coder, **options)
+    return Learner((atoms,) * 3, statistics, dtype, Team(), coder, **options)
 
 
 def repeated(X, weights, n_batches=1):
@@ -37,13 +37,13 @@ def reference_step(atoms, X, weights, statistics, step, n_kept, positive):
     left = np.linalg.norm(X - W @ atoms, axis=1, keepdims=True)
     cuts = step.shrinkage * left * (abs(W) < RATES["firm_weight"] * left)
     W = np.sign(W) * np.maximum(abs(W) - cuts, 0)
-    shares = step.portion / np.maximum(1, ages / step.settling)
+    shares = step.portion * np.clip(step.settling / ages, step.pace, 1)
     masses = masses + shares * (weights @ W**2 - masses)
     radial, moved = weights @ (abs(W) * cuts), atoms.copy()
     for j in np.flatnonzero(W.any(axis=0)):
         if j >= n_kept:
             slope = (weights * W[:, j]) @ (X - W @ moved) - radial[j] * moved[j]
-            mass = masses[j] + shares[j] * radial[j] + priors[j]
+            mass = masses[j] + shares[j] * (radial[j] + RATES["past_share"] * priors[j])
             moved[j] += step.stretch * shares[j] * slope / mass
             moved[j] = np.maximum(moved[j], 0) if positive else moved[j]
     moved /= np.linalg.norm(moved, axis=1, keepdims=True)
@@ -63,7 +63,7 @@ def test_a_step_is_the_reference(k, d, s, dtype, positive, instruction_set, seed
         atoms = abs(atoms)
     X, weights = mixtures(atoms, 40, s, 0.1, seed), rng.random(40) / 20
     statistics = rng.random((3, k)) * [[9], [1], [1]]
-    step = Step(s, OMP, shrinkage=0.3, stretch=1.5, portion=0.7, settling=3)
+    step = Step(s, OMP, shrinkage=0.3, stretch=1.5, portion=0.7, settling=3, pace=0.5)
     core = learner(atoms, statistics, dtype, n_kept=1, positive_dict=positive, unit=7.0)
     loss, _ = core.measure(repeated(7 * X, weights), step)
     core.run(repeated(7 * X, weights), [step])
@@ -72,11 +72,12 @@ def test_a_step_is_the_reference(k, d, s, dtype, positive, instruction_set, seed
         (core.atoms, core.average, core.masses, loss), expected, strict=True
     ):
         assert_allclose(found, wanted, atol=1e-4 if dtype == np.float32 else 1e-11)
+    assert weights @ core.losses == pytest.approx(loss)
     assert_allclose(core.ages[1:], statistics[0, 1:] + 0.7)
 
 
 def test_past_rows_hold_an_atom_where_the_two_parabolas_balance():
-    core = learner(np.array([[1.0, 0]]), np.array([[0.0], [0], [3]]))
+    core = learner(np.array([[1.0, 0]]), np.array([[0.0], [0], [6]]))
     X = np.array([[1.0, 1]])
     core.run(
         repeated(X, np.ones(1), 60),

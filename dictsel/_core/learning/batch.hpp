@@ -11,6 +11,7 @@ struct Step {
     double stretch;    // multiplies each move
     double portion;    // the batch's rows, as a share of a full step's
     double settling;   // the age from which moves shorten
+    double pace;       // the least share of the way that a full step moves, at any age
     bool grows;        // whether spare atoms join after it
     bool prunes;       // whether as many atoms as have joined then leave
 };
@@ -22,6 +23,7 @@ struct Draws {
     const Index *indices, *bounds;
     const double* weights;       // make a batch's sum an estimate of the mean over all rows
     const unsigned char* heads;  // mark the first row of each block; or null
+    double* losses;              // out: each draw's loss before its step
 };
 
 // Numbers that start on a cache line.

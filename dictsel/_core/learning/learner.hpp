@@ -20,7 +20,7 @@ struct Learnt {
 
 // The settings that the loop reads. Python's `Settings` describes them.
 struct Rates {
-    double averaged, least_news, firm_weight;
+    double averaged, least_news, firm_weight, past_share;
     bool positive_code, positive_dict;
 };
 
@@ -54,6 +54,7 @@ public:
 
     void step(const Draws& draws, Index b, const Step& step, Crew& crew) override {
         if (!code(atoms, draws, b, step, crew)) return;
+        std::copy_n(batch.codes.losses, batch.n_rows, draws.losses + batch.first_draw);
         const bool has_spares = atoms.count > state.n_atoms;
         if (step.prunes && has_spares)
             appraisal.add(atoms, batch, rates.positive_code, prices.data(), crew);
@@ -130,12 +131,14 @@ private:
         tally(step.shrinkage);
         speeds.assign(k, 0), holds.assign(k, 0);
         for (Index j = 0; j < k; j++) {
-            const double share = step.portion / std::max(1.0, state.ages[j] / step.settling);
+            const double by_age = 1 / std::max(1.0, state.ages[j] / step.settling);
+            const double share = step.portion * std::max(by_age, step.pace);
             state.masses[j] += share * (masses[j] - state.masses[j]);
-            const double mass = state.masses[j] + share * decays[j] + state.priors[j];
+            const double prior = rates.past_share * state.priors[j];
+            const double mass = state.masses[j] + share * (decays[j] + prior);
             if (j >= state.n_kept && masses[j] > 0 && Precision<R>::in_range(mass))
                 speeds[j] = step.stretch * share / mass;
-            holds[j] = speeds[j] * state.priors[j];
+            holds[j] = speeds[j] * prior;
             decays[j] = speeds[j] * decays[j] + holds[j];
             starts[j + 1] = starts[j] + (speeds[j] ? starts[j + 1] : 0);
         }

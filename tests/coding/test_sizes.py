@@ -299,3 +299,14 @@ def test_ties_go_to_the_lowest_index(dtype, algorithm, n_rows, instruction_set):
     atoms, X = np.tile(np.eye(50, dtype=dtype), (3, 1)), np.ones((n_rows, 50), dtype)
     codes = sparse_encode(X, atoms, algorithm=algorithm, n_nonzero_coefs=20)
     assert_array_equal(codes, np.tile(np.arange(150) < 20, (n_rows, 1)))
+
+
+@pytest.mark.parametrize("d", [2, 3, 7])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_short_row_has_one_code_wherever_it_stands(dtype, d, instruction_set, seed):
+    """Threads take rows as they come, so a row's place must change no bit."""
+    X, atoms = (each.astype(dtype) for each in clustered(seed, 1, d, 70))
+    options = {"algorithm": "omp", "n_nonzero_coefs": 1}
+    for rows in np.split(X, 10):
+        alone = [sparse_encode(row[None], atoms, **options)[0] for row in rows]
+        assert_array_equal(sparse_encode(rows, atoms, **options), alone)

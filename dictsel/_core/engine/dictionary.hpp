@@ -52,6 +52,10 @@ void cross(Locate atom, const double* scales, Index start, Index stop, const R* 
         const char* ahead = (const char*)atom(smaller(at + 4, stop - 1));
         const Index share = 4 * n_features * sizeof(R) / n_tiles;
         Index v = 0;
+        // Short atoms take a scalar sum, which the compiler may fuse differently in each tile.
+        for (; n_features < LANES<R> && v < n_vectors; v++)
+            cross_tile<R, 1>(four, vectors + v, n_features, scales + at, out + v, at, ahead,
+                             pace);
         for (; v + 3 <= n_vectors; v += 3, ahead += share)
             cross_tile<R, 3>(four, vectors + v, n_features, scales + at, out + v, at, ahead,
                              pace);

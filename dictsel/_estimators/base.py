@@ -26,7 +26,7 @@ from .._selection.methods import METHODS
 from .._utils.arrays import check_atoms, check_columns, check_samples
 from .callbacks import CallbackSupportMixin, listening, with_callbacks
 from .fitted import FittedSelection
-from .labels import labels_of, read_keep
+from .labels import coupling_by_label, labels_of, read_keep
 from .parameters import check_parameters
 from .state import transaction
 
@@ -100,7 +100,9 @@ class BaseSelection(CallbackSupportMixin, FittedSelection):
             else ()
         )
         kept = read_keep(self.keep, labels, config.n_components, *given[:1])
-        return replace(config, labels=labels, kept=kept)
+        coupling = coupling_by_label(self.constraint, labels)
+        problem = replace(config.problem, coupling=coupling)
+        return replace(config, problem=problem, labels=labels, kept=kept)
 
     def _level_to_fall_back_on(self) -> int | None:
         return self.transform_n_nonzero_coefs

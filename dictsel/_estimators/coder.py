@@ -21,7 +21,7 @@ from .._utils.checks import check, one_of
 from ..constraints import Constraint
 from ..losses import SquaredError
 from .direct import transform_directly
-from .labels import by_label, labels_of
+from .labels import by_label, coupling_by_label, labels_of
 from .mixin import CodingMixin
 from .parameters import check_parameters
 from .state import VersionedMixin, public, transaction
@@ -129,7 +129,7 @@ def sparse_encode(
     check_columns(dictionary, "dictionary", X)
     problem = Problem(
         sparsity_level(atoms.shape, fractions=sum_to_one),
-        coupling_of(constraint),
+        coupling_by_label(constraint, labels_of(dictionary)),
         missing=allow_missing,
         positive=positive,
         fractions=sum_to_one,
@@ -267,10 +267,9 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         return dense(check_rows(self.dictionary, "dictionary"))
 
     def _coding(self, shape: tuple[int, ...]) -> Coding:
-        alpha = by_label(
-            self.transform_alpha, "transform_alpha", labels_of(self.dictionary)
-        )
-        coding = self._read_coding(shape, SquaredError(), alpha)
+        labels = labels_of(self.dictionary)
+        alpha = by_label(self.transform_alpha, "transform_alpha", labels)
+        coding = self._read_coding(shape, SquaredError(), alpha, labels=labels)
         coding.problem.check_candidates(shape[0])
         return coding
 

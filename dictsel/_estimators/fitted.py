@@ -161,7 +161,10 @@ class FittedSelection(
                     f"MatroidSparsity knows them, has {len(ids)}. Set both."
                 )
             ids = None
-        coding = self._read_coding(shape, self.loss_, alpha, self.n_nonzero_coefs, ids)
+        labels = getattr(self, "_labels", None)
+        coding = self._read_coding(
+            shape, self.loss_, alpha, self.n_nonzero_coefs, ids, labels
+        )
         coding.problem.check_candidates(self._count_candidates(shape[0]))
         return coding
 

@@ -1,11 +1,15 @@
 """The row labels of data frames, and the arguments that may use them."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._couplings import coupling_of
+from .._problem import Coupling
 from .._utils.checks import FLAG, at_least
+from ..constraints import MatroidSparsity
 
 
 def labels_of(candidates: Any) -> NDArray[Any] | None:
@@ -53,6 +57,14 @@ def by_label(values: Any, name: str, labels: NDArray[Any] | None) -> Any:
         f"{name} is a Series, and is matched by label, but its index repeats a label or lacks "
         f"one. Give it those of the data frame, or pass {name}.to_numpy() to match by position."
     )
+
+
+def coupling_by_label(constraint: Any, labels: NDArray[Any] | None) -> Coupling:
+    """Give a constraint's coupling, with any groups in the order of the candidates' labels."""
+    if isinstance(constraint, MatroidSparsity) and labels is not None:
+        constraint = copy(constraint)
+        constraint.groups = by_label(constraint.groups, "groups", labels)
+    return coupling_of(constraint)
 
 
 def read_keep(

@@ -17,7 +17,7 @@ from .._samples import Samples, check_weights
 from .._utils.arrays import check_samples
 from ..losses import Loss
 from .columns import as_columns, check_room_for_columns, from_columns
-from .labels import by_label
+from .labels import by_label, coupling_by_label
 from .parameters import check_parameters
 from .prepared import PreparedCoder, prepared
 from .state import transaction
@@ -114,11 +114,15 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         alpha: Any,
         n_nonzero: int | None = None,
         atom_ids: NDArray[np.intp] | None = None,
+        labels: NDArray[Any] | None = None,
     ) -> Coding:
-        """Do that, with `n_nonzero` for the sparsity level to fall back on."""
+        """Do that, with `n_nonzero` for the sparsity level to fall back on.
+
+        `labels` are those of the candidates, to which a constraint refers.
+        """
         problem = Problem(
             sparsity_level(shape, n_nonzero, fractions=self.sum_to_one),
-            coupling_of(self.constraint),
+            coupling_by_label(self.constraint, labels),
             loss,
             self.allow_missing,
             self.positive_code,

@@ -1,12 +1,14 @@
 """A Series is matched by label to the data frame that it goes with."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dictsel import ReplacementOMPDictionary, SparseCoder, sparse_encode
-from dictsel.constraints import BlockSparsity
+from dictsel.constraints import BlockSparsity, MatroidSparsity
 
 ATOMS = pd.DataFrame(np.eye(3), index=list("abc"))
 X = pd.DataFrame(np.diag([3.0, 2, 1]), index=[7, 5, 6])
@@ -52,3 +54,23 @@ def test_weights_and_blocks_follow_the_rows_labels():
     expected = fitted.transform(X, blocks=[1, 1, 100])
     assert_array_equal(fitted.transform(X, blocks=weights), expected)
     assert_array_equal(fitted.prepare().encode(X, blocks=weights), expected)
+
+
+def test_groups_follow_their_labels():
+    groups = pd.Series(["y", "x", "x"], index=list("cab"))
+    row, expected = np.array([[3.0, 2, 1]]), [[3, 0, 1]]
+    options = {"constraint": MatroidSparsity(groups, 1), "n_nonzero_coefs": 2}
+    assert_allclose(sparse_encode(row, ATOMS, algorithm="omp", **options), expected)
+    coder = SparseCoder(
+        ATOMS, transform_n_nonzero_coefs=2, constraint=options["constraint"]
+    )
+    assert_allclose(coder.transform(row), expected)
+    for method in "fit", "partial_fit":
+        fitted = getattr(model(2).set_params(**options), method)(row)
+        assert list(fitted.selected_labels_) == ["a", "c"]
+        stored = pickle.loads(pickle.dumps(fitted))
+        for codes in stored.transform(row), fitted.prepare().encode(row):
+            assert_allclose(codes, [[3, 1]])
+    fitted.set_params(constraint=MatroidSparsity(groups.set_axis(list("xab")), 1))
+    with pytest.raises(ValueError, match="groups is a Series"):
+        fitted.fit(row)

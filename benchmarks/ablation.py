@@ -47,7 +47,9 @@ def _cold(trainer: Trainer, *arguments: Any, plan: Any = Trainer.plan) -> list[S
     return plan(trainer, *arguments)
 
 
-def _by_age_alone(trainer: Trainer, *arguments: Any, plan: Any = Trainer.plan) -> list[Step]:
+def _by_age_alone(
+    trainer: Trainer, *arguments: Any, plan: Any = Trainer.plan
+) -> list[Step]:
     return [step._replace(pace=0) for step in plan(trainer, *arguments)]
 
 

@@ -76,15 +76,15 @@ _PARAMETERS = """n_components : int, default=None
     max_iter : int, default=1000
         The most refinement passes over the data in `fit`. No effect without refinement.
     tol : float, default=1e-3
-        Refinement stops once the last third of its steps lowers the loss of a fixed sample by
-        less than about ten times this share; costly steps must gain more. No effect without
+        Refinement stops once annealing is over, and a step lowers the loss of a fixed sample by
+        less than this share. Annealing takes longer for each digit. No effect without
         refinement, or in `partial_fit`.
     max_no_improvement : int, default=10
         The fewest steps over which that fall is measured. None means 10, and with ``tol=0``
         runs all `max_iter` passes.
     batch_size : int, default=256
         The rows in a refinement step, held between ``max(4 * n_components, 512)`` and
-        twice that. Steps are smaller, down to this size, where `max_iter` would leave fewer
+        twice that. Few rows come in smaller steps, as do all if `max_iter` would leave fewer
         than 30. Beyond 4,096 features the 512 falls in proportion, to 64 at least, to save
         memory. No effect with named candidates that are not refined.
     shuffle : bool, default=True

@@ -19,12 +19,13 @@ from .batches import Batches
 from .step import Learnt, Step, Trainer
 from .stop import Judge, Schedule
 
-# Few rows come in smaller steps, since the noise of the draws leads out of poor minima.
+# Few rows or passes come in smaller steps. The noise of the draws leads out of poor minima.
 STEPS_A_PASS = 8
 PLAIN_PASSES = 3  # A fourth gains next to nothing.
 USUAL_TOL = 1e-3  # The default, for which `Settings` gives the steps.
 # The last part of the annealing has no spare atoms, so that the others learn to do without.
 LAST_RENEWAL = 1 / 4
+VAIN_RENEWALS = 2  # That part waits until so many in a row have gained nothing.
 
 
 class Audience:
@@ -61,10 +62,14 @@ class Descent:
         self.trainer, self.schedule, self.audience = trainer, schedule, audience
         self.source, self.n_rows = trainer.source, trainer.source.n_rows
         step_rows = trainer.settings.step_rows(trainer.shape, schedule.batch_size)
-        few = max(self.n_rows // STEPS_A_PASS, schedule.batch_size, trainer.step_rows // 2)
-        self.full = min(step_rows, few, self.n_rows)
-        self.judge = Judge(trainer, self.full)
+        few = max(
+            self.n_rows // STEPS_A_PASS, schedule.batch_size, trainer.step_rows // 2
+        )
         self.budget, self.n_drawn = int(schedule.max_iter * self.n_rows), 0
+        self.full = min(
+            step_rows, few, self.n_rows, max(self.budget // STEPS_A_PASS, 1)
+        )
+        self.judge = Judge(trainer, self.full)
         self.errors: list[float] = []
         self.stopped = False
 
@@ -94,29 +99,38 @@ class Descent:
         rounds = self.source.in_rounds(size, length, schedule.shuffle)
         patience = -(-(schedule.max_no_improvement or 1) // length)
         endless = schedule.max_no_improvement is None and schedule.tol == 0
-        portion = size / self.full
-        trainer.anneal()
+        trainer.pace, portion, n_vain, renews = 1.0, size / self.full, 0, False
         while self.n_drawn < self.budget and self._goes_on(self.n_drawn):
             n_left = -(-(self.budget - self.n_drawn) // size)
-            n_steps, cooling = min(length, n_left), trainer.pace / n_left
-            if not endless:
-                cooling = max(cooling, portion / self._planned_steps())
+            n_steps, forced = min(length, n_left), trainer.pace / n_left
             # While the steps gain, spares would take over work that the atoms are about to do.
-            stalled = not (judge.doubt or judge.gained(settings.worthwhile))
-            renews = trainer.pace - length * cooling > LAST_RENEWAL and stalled
+            gained = judge.gained(max(settings.worthwhile, schedule.tol * length))
+            n_vain = 0 if gained else n_vain + renews
+            cooling = 0 if endless else portion / self._planned_steps()
+            spare_time = max(trainer.pace - LAST_RENEWAL, 0) / length
+            if n_vain < VAIN_RENEWALS and spare_time:
+                cooling = min(cooling, spare_time / 2)
+            cooling = max(cooling, forced)
+            renews = cooling < spare_time and not (gained or judge.doubt)
             steps = trainer.plan(n_steps, portion, cooling, renews)
             self._take(next(rounds).part(0, n_steps), size, steps)
             settled = trainer.pace < cooling / 2 or not trainer.pace
-            if settled and not (endless or judge.gained(schedule.tol * length, patience)):
+            if settled and not (
+                endless or judge.gained(schedule.tol * length, patience)
+            ):
                 return True
         return False
 
     def _planned_steps(self) -> float:
-        """Give the full steps of the annealing. Each digit that ``tol`` asks for costs alike."""
+        """Give the full steps of the annealing. Each digit of ``tol`` costs alike."""
         settings = self.trainer.settings
         rounding = float(np.finfo(np.float32).eps)
-        n_steps = settings.fewest_steps + settings.usual_passes * self.n_rows / self.full
-        n_steps *= min(1 + self.judge.change() / settings.worthwhile, settings.most_slowing)
+        n_steps = (
+            settings.fewest_steps + settings.usual_passes * self.n_rows / self.full
+        )
+        n_steps *= min(
+            1 + self.judge.change() / settings.worthwhile, settings.most_slowing
+        )
         digits = math.log(max(self.schedule.tol, rounding), USUAL_TOL)
         return max(min(n_steps, settings.most_steps) * digits, 1)
 

@@ -24,11 +24,13 @@ class Settings:
 
     # Moves overshoot by this factor, since the codes will follow. At 2 they would not settle.
     stretch: float = 1.8
-    # Moves shorten as one over an atom's age, from this age on for each use of it in a step.
-    # Long moves on few uses are mostly noise.
+    # Moves shorten as one over an atom's age. In a stream they do so from this age on, for each
+    # use of it in a step: long moves on few uses are mostly noise.
     settling: float = 0.25
+    # Annealing ends with the oldest atoms at this share of a whole move.
+    last_pace: float = 0.3
     # The result averages an atom over about one in so many steps of its life.
-    averaged: float = 6
+    averaged: float = 4
 
     # Annealing takes so many steps, and so many passes.
     fewest_steps: int = 30
@@ -45,7 +47,7 @@ class Settings:
     # At full heat, a lasso's penalty is so much of a row's norm,
     first_penalty: float = 0.3
     # and a pursuit's weights lose so many times what noise could give them.
-    shrinkage: float = 1.6
+    shrinkage: float = 2
     # Against overfitting, they lose so many for good, for each atom to a training row.
     lasting_shrinkage: float = 10
     # A weight of so many residual norms is no noise, and shrinking it would bias the others.

@@ -95,7 +95,8 @@ class Trainer:
         # About a row's multiply-adds. Each stage of coding costs something at any size.
         self.row_work = (k + OVERHEAD) * (d + self.level**2 + OVERHEAD)
         self.heat, self.n_steps, self.is_new = learnt.heat, learnt.n_steps, True
-        self.pace, self.trust, self.settling = 0.0, 1.0, self.settings.settling
+        self.pace, self.trust = 0.0, 1.0
+        self.settling = self.settings.settling * self.step_rows * self.level / k
         self.precise = learnt.precise or not objective.scalable
         self.go_on_from(learnt)
 
@@ -165,7 +166,7 @@ class Trainer:
         settings, (k, d), steps = self.settings, self.shape, []
         n_rows = max(self.source.n_rows, settings.rows_an_atom * self.step_rows)
         lasting = settings.lasting_shrinkage * k / n_rows
-        n_uses = self.step_rows * self.level / k
+        oldest = float(self.core.ages.max())
         # The weight that the best of k / s atoms takes from noise of unit norm.
         chance = math.sqrt(2 * math.log(k / self.level) / d)
         shortest = min(2, self.level)  # Codes of one atom would learn clusters.
@@ -173,15 +174,20 @@ class Trainer:
         for i in range(n_steps):
             heat, grows = self.heat, renews and i == 0
             shrinkage = max(settings.shrinkage * heat, lasting) * chance
+            if self.pace:
+                oldest += portion * (1 - heat)
+                self.settling = settings.last_pace * max(oldest, 1)
             steps.append(
                 Step(
                     level=max(round((1 - heat**2 / 2) * self.level), shortest),
                     method=self.pursuits[(first + i) % len(self.pursuits)],
                     heat=heat,
                     shrinkage=shrinkage * self.objective.shrinks,
-                    stretch=0 if grows and self.is_new else settings.stretch * self.trust,
+                    stretch=0
+                    if grows and self.is_new
+                    else settings.stretch * self.trust,
                     portion=portion,
-                    settling=self.settling * self.trust * n_uses,
+                    settling=self.settling * self.trust,
                     pace=self.pace,
                     grows=grows,
                     prunes=i == n_steps - 1,
@@ -192,10 +198,6 @@ class Trainer:
         self.is_new = False
         return steps
 
-    def anneal(self) -> None:
-        """Begin at full pace. Moves may stay long for longer, since an end is planned."""
-        self.pace, self.settling = 1.0, 2 * self.settings.settling
-
     def expect(self, loss: float, n_rows: int) -> None:
         """Shorten moves by their noise, which comes of what is unexplained in a step's rows."""
         if not self.objective.scalable:
@@ -203,7 +205,9 @@ class Trainer:
         explained = self.source.size**2 / 2 - loss
         usual = self.settings.rows_an_atom * self.shape[0]
         noise = loss * usual * max(1 / n_rows - 1 / self.source.n_rows, 0)
-        self.trust = max(explained / (explained + noise), LEAST_TRUST) if explained > 0 else 1
+        self.trust = (
+            max(explained / (explained + noise), LEAST_TRUST) if explained > 0 else 1
+        )
 
     def run(
         self, batches: Batches, steps: list[Step], stops: Iterable[int] = ()

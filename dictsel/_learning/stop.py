@@ -9,7 +9,6 @@ from typing import NamedTuple
 from .step import Learnt, Trainer
 
 
-
 class Schedule(NamedTuple):
     """When to stop, and how to make batches."""
 
@@ -53,7 +52,10 @@ class Judge:
 
     def gained(self, share: float, n_rounds: int = 1) -> bool:
         """Tell whether the last rounds took more than a share off the least loss."""
-        return self._share(min(self.curve[:-n_rounds], default=math.inf) - min(self.curve)) > share
+        return (
+            self._share(min(self.curve[:-n_rounds], default=math.inf) - min(self.curve))
+            > share
+        )
 
     def change(self) -> float:
         """Give the share by which the last round changed the loss, either way."""

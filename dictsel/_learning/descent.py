@@ -1,9 +1,4 @@
-"""Annealing on a whole set of rows.
-
-Learning begins with heat, which shortens and shrinks the codes, and at full pace. Both fall to
-nothing in a planned number of steps, but wait while the loss falls fast. Rounds of short moves
-follow, until the loss is flat.
-"""
+"""Rounds of steps on a whole set of rows, until the loss stops falling."""
 
 from __future__ import annotations
 
@@ -15,17 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .annealing import Annealing
 from .batches import Batches
 from .step import Learnt, Step, Trainer
 from .stop import Judge, Schedule
-
-# Few rows or passes come in smaller steps. The noise of the draws leads out of poor minima.
-STEPS_A_PASS = 8
-PLAIN_PASSES = 3  # A fourth gains next to nothing.
-USUAL_TOL = 1e-3  # The default, for which `Settings` gives the steps.
-# The last part of the annealing has no spare atoms, so that the others learn to do without.
-LAST_RENEWAL = 1 / 4
-VAIN_RENEWALS = 2  # That part waits until so many in a row have gained nothing.
 
 
 class Audience:
@@ -61,14 +49,11 @@ class Descent:
     ) -> None:
         self.trainer, self.schedule, self.audience = trainer, schedule, audience
         self.source, self.n_rows = trainer.source, trainer.source.n_rows
-        step_rows = trainer.settings.step_rows(trainer.shape, schedule.batch_size)
-        few = max(
-            self.n_rows // STEPS_A_PASS, schedule.batch_size, trainer.step_rows // 2
-        )
         self.budget, self.n_drawn = int(schedule.max_iter * self.n_rows), 0
-        self.full = min(
-            step_rows, few, self.n_rows, max(self.budget // STEPS_A_PASS, 1)
-        )
+        settings, parts = trainer.settings, trainer.settings.steps_a_pass
+        step_rows = settings.step_rows(trainer.shape, schedule.batch_size)
+        few = max(self.n_rows // parts, schedule.batch_size, trainer.step_rows // 2)
+        self.full = min(step_rows, few, self.n_rows, max(self.budget // parts, 1))
         self.judge = Judge(trainer, self.full)
         self.errors: list[float] = []
         self.stopped = False
@@ -92,52 +77,25 @@ class Descent:
 
     def _take_rounds(self) -> bool:
         """Tell whether the loss became flat."""
-        trainer, judge, schedule = self.trainer, self.judge, self.schedule
-        settings, length = trainer.settings, trainer.settings.round_steps
-        size = max(self.budget // settings.fewest_steps, schedule.batch_size)
-        size = min(size, self.full)
-        rounds = self.source.in_rounds(size, length, schedule.shuffle)
-        patience = -(-(schedule.max_no_improvement or 1) // length)
-        endless = schedule.max_no_improvement is None and schedule.tol == 0
-        trainer.pace, portion, n_vain, renews = 1.0, size / self.full, 0, False
+        settings, schedule = self.trainer.settings, self.schedule
+        size = min(
+            max(self.budget // settings.fewest_steps, schedule.batch_size), self.full
+        )
+        rounds = self.source.in_rounds(size, settings.round_steps, schedule.shuffle)
+        annealing = Annealing(self.judge, schedule, self.full, size / self.full)
         while self.n_drawn < self.budget and self._goes_on(self.n_drawn):
-            n_left = -(-(self.budget - self.n_drawn) // size)
-            n_steps, forced = min(length, n_left), trainer.pace / n_left
-            # While the steps gain, spares would take over work that the atoms are about to do.
-            gained = judge.gained(max(settings.worthwhile, schedule.tol * length))
-            n_vain = 0 if gained else n_vain + renews
-            cooling = 0 if endless else portion / self._planned_steps()
-            spare_time = max(trainer.pace - LAST_RENEWAL, 0) / length
-            if n_vain < VAIN_RENEWALS and spare_time:
-                cooling = min(cooling, spare_time / 2)
-            cooling = max(cooling, forced)
-            renews = cooling < spare_time and not (gained or judge.doubt)
-            steps = trainer.plan(n_steps, portion, cooling, renews)
-            self._take(next(rounds).part(0, n_steps), size, steps)
-            settled = trainer.pace < cooling / 2 or not trainer.pace
-            if settled and not (
-                endless or judge.gained(schedule.tol * length, patience)
-            ):
+            steps = annealing.next_round(-(-(self.budget - self.n_drawn) // size))
+            self._take(next(rounds).part(0, len(steps)), size, steps)
+            if annealing.is_flat():
                 return True
         return False
-
-    def _planned_steps(self) -> float:
-        """Give the full steps of the annealing. Each digit of ``tol`` costs alike."""
-        settings = self.trainer.settings
-        rounding = float(np.finfo(np.float32).eps)
-        n_steps = (
-            settings.fewest_steps + settings.usual_passes * self.n_rows / self.full
-        )
-        n_steps *= min(
-            1 + self.judge.change() / settings.worthwhile, settings.most_slowing
-        )
-        digits = math.log(max(self.schedule.tol, rounding), USUAL_TOL)
-        return max(min(n_steps, settings.most_steps) * digits, 1)
 
     def _take_plain_passes(self) -> None:
         """Where all rows cost no more than a round, remove the noise of the draws."""
         trainer, best = self.trainer, self.judge.best
-        n_steps = min(PLAIN_PASSES, (self.budget - self.n_drawn) // self.n_rows)
+        n_steps = min(
+            trainer.settings.plain_passes, (self.budget - self.n_drawn) // self.n_rows
+        )
         few = self.full < self.n_rows <= trainer.settings.round_steps * self.full
         if few and n_steps > 0 and self._goes_on(self.n_drawn):
             trainer.go_on_from(replace(best, atoms=best.average, ages=0 * best.ages))

@@ -15,6 +15,8 @@ class Settings:
     # place the atoms, or repay their Gram matrix.
     rows_an_atom: int = 4
     least_rows: int = 512
+    # Few rows come in smaller steps, so many to a pass: their noise leads out of poor minima.
+    steps_a_pass: int = 8
     # The share of the draws that ignores the norms, so that huge rows cannot take them all.
     even_share: float = 1 / 16
     # From so many atoms in a code on, ORMP trains better alone than in turns with OMP.
@@ -28,9 +30,9 @@ class Settings:
     # use of it in a step: long moves on few uses are mostly noise.
     settling: float = 0.25
     # Annealing ends with the oldest atoms at this share of a whole move.
-    last_pace: float = 0.3
+    last_pace: float = 0.12
     # The result averages an atom over about one in so many steps of its life.
-    averaged: float = 4
+    averaged: float = 5
 
     # Annealing takes so many steps, and so many passes.
     fewest_steps: int = 30
@@ -39,6 +41,8 @@ class Settings:
     most_slowing: float = 3
     # More steps than these would gain under 1%.
     most_steps: int = 400
+    # Few rows end with passes over all of them. A fourth gains next to nothing.
+    plain_passes: int = 3
     # A gain of this share of the loss is worth another round, or another start.
     worthwhile: float = 0.03
 
@@ -47,7 +51,7 @@ class Settings:
     # At full heat, a lasso's penalty is so much of a row's norm,
     first_penalty: float = 0.3
     # and a pursuit's weights lose so many times what noise could give them.
-    shrinkage: float = 2
+    shrinkage: float = 1.6
     # Against overfitting, they lose so many for good, for each atom to a training row.
     lasting_shrinkage: float = 10
     # A weight of so many residual norms is no noise, and shrinking it would bias the others.
@@ -57,6 +61,10 @@ class Settings:
     round_steps: int = 10
     # The spare atoms of a renewal, as a share of all. More find nothing more, and cost time.
     spare_share: float = 0.08
+    # The last part of the annealing has no spares, so that the atoms learn to do without.
+    last_renewal: float = 0.25
+    # That part waits until so many renewals in a row have gained nothing.
+    vain_renewals: int = 2
     # The least share of a spare atom's energy that is new. Closer copies mislead a pursuit.
     least_news: float = 0.03
 

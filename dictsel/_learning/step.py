@@ -95,7 +95,7 @@ class Trainer:
         # About a row's multiply-adds. Each stage of coding costs something at any size.
         self.row_work = (k + OVERHEAD) * (d + self.level**2 + OVERHEAD)
         self.heat, self.n_steps, self.is_new = learnt.heat, learnt.n_steps, True
-        self.pace, self.trust = 0.0, 1.0
+        self.pace, self.last_pace, self.trust = 0.0, self.settings.last_pace, 1.0
         self.settling = self.settings.settling * self.step_rows * self.level / k
         self.precise = learnt.precise or not objective.scalable
         self.go_on_from(learnt)
@@ -176,7 +176,7 @@ class Trainer:
             shrinkage = max(settings.shrinkage * heat, lasting) * chance
             if self.pace:
                 oldest += portion * (1 - heat)
-                self.settling = settings.last_pace * max(oldest, 1)
+                self.settling = self.last_pace * max(oldest, 1)
             steps.append(
                 Step(
                     level=max(round((1 - heat**2 / 2) * self.level), shortest),

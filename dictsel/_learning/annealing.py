@@ -1,0 +1,65 @@
+"""The course of a fit: how fast its heat and pace fall, and which rounds renew atoms."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .step import Step
+from .stop import Judge, Schedule
+
+USUAL_TOL = 1e-3  # The default, for which `Settings` gives the steps.
+
+
+class Annealing:
+    """Plans rounds of steps, each on a `portion` of the rows of a `full` one."""
+
+    def __init__(
+        self, judge: Judge, schedule: Schedule, full: int, portion: float
+    ) -> None:
+        self.judge, self.trainer, self.schedule = judge, judge.trainer, schedule
+        self.settings, self.portion = self.trainer.settings, portion
+        self.steps_a_pass = self.trainer.source.n_rows / full
+        self.least_gain = schedule.tol * self.settings.round_steps
+        self.endless = schedule.max_no_improvement is None and schedule.tol == 0
+        self.trainer.pace, self.n_vain, self.renews = 1.0, 0, False
+
+    def next_round(self, n_left: int) -> list[Step]:
+        """Give a round, so that annealing is over within the steps that are left."""
+        trainer, settings, length = (
+            self.trainer,
+            self.settings,
+            self.settings.round_steps,
+        )
+        # While the steps gain, spares would take over work that the atoms are about to do.
+        gained = self.judge.gained(max(settings.worthwhile, self.least_gain))
+        self.n_vain = 0 if gained else self.n_vain + self.renews
+        cooling = 0 if self.endless else self.portion / self._planned_steps()
+        to_last_renewal = max(trainer.pace - settings.last_renewal, 0) / length
+        if to_last_renewal and self.n_vain < settings.vain_renewals:
+            cooling = min(cooling, to_last_renewal / 2)
+        # Unless the passes run out, plain ones will remove the noise of long moves on few rows.
+        unhurried = cooling > trainer.pace / n_left
+        polished = unhurried * settings.plain_passes / self.steps_a_pass
+        trainer.last_pace = max(settings.last_pace, polished)
+        cooling = max(cooling, trainer.pace / n_left)
+        self.renews = cooling < to_last_renewal and not (gained or self.judge.doubt)
+        return trainer.plan(min(length, n_left), self.portion, cooling, self.renews)
+
+    def is_flat(self) -> bool:
+        """Tell whether annealing is over, and the last rounds have gained too little."""
+        n_steps = self.schedule.max_no_improvement or 1
+        n_rounds = -(-n_steps // self.settings.round_steps)
+        over = math.isclose(self.trainer.pace, 0, abs_tol=1e-9) and not self.endless
+        return over and not self.judge.gained(self.least_gain, n_rounds)
+
+    def _planned_steps(self) -> float:
+        """Give the full steps of the annealing. Each digit of ``tol`` costs alike."""
+        settings, rounding = self.settings, float(np.finfo(np.float32).eps)
+        n_steps = settings.fewest_steps + settings.usual_passes * self.steps_a_pass
+        slowing = 1 + self.judge.change() / settings.worthwhile
+        n_steps = min(
+            n_steps * min(slowing, settings.most_slowing), settings.most_steps
+        )
+        return max(n_steps * math.log(max(self.schedule.tol, rounding), USUAL_TOL), 1)

@@ -174,6 +174,12 @@ def _over_release(run: Run, sets: Sequence[Dataset]) -> Report:
         yield from with_goal(_speed(name, "release 0.2", ours, seconds, error, 3), 6)
 
 
+def _interrupted(model: Any, X: Any) -> Any:
+    half = len(X) // 512 * 256
+    _one_pass(lambda: model, X[:half])()
+    return _one_pass(partial(pickle.loads, pickle.dumps(model)), X[half:])()
+
+
 def learning_streams(run: Run) -> Report:
     """Measure streams of patches, and threads."""
     yield "Batches of 256 patches. Errors are held out, by ORMP, and means over five seeds."
@@ -188,17 +194,16 @@ def learning_streams(run: Run) -> Report:
             take_turn(_one_pass(make, X)).best,
             once(_one_pass(minibatch(X), X)),
         )
-        resumed, half = make(), len(X) // 512 * 256
-        _one_pass(lambda model=resumed: model, X[:half])()
         atoms = [
             ours.result,
             peer.result,
-            _one_pass(partial(pickle.loads, pickle.dumps(resumed)), X[half:])(),
+            _interrupted(make(), X),
             _one_pass(make, long)(),
+            _interrupted(make(), long),
             fit(long, k, s, random_state=seed)(),
         ]
         trials.append([ours.seconds, peer.seconds, *map(data.error, atoms)])
-    seconds, peer_seconds, whole, peer, resumed, stream, fitted = np.mean(
+    seconds, peer_seconds, whole, peer, resumed, stream, resumed_long, fitted = np.mean(
         trials, axis=0
     )
     name = "``partial_fit`` on 20,000 patches against scikit-learn"
@@ -217,6 +222,8 @@ def learning_streams(run: Run) -> Report:
         "x",
         ("<=", 1.01),
     )
+    name = "That stream, pickled halfway without rows: error"
+    yield Row(name, resumed_long / stream, "x", ("<=", 1.01))
 
     two, one = run.race(fit(X, k, s), fit(X, k, s, n_jobs=1))
     detail = f"{duration(two.seconds)}; one thread {duration(one.seconds)}"

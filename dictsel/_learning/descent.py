@@ -86,7 +86,7 @@ class Descent:
         while self.n_drawn < self.budget and self._goes_on(self.n_drawn):
             steps = annealing.next_round(-(-(self.budget - self.n_drawn) // size))
             self._take(next(rounds).part(0, len(steps)), size, steps)
-            if annealing.is_flat():
+            if annealing.is_flat() and self.n_drawn < self.budget:
                 return True
         return False
 

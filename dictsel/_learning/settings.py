@@ -84,7 +84,7 @@ class Settings:
     # A stream thins its rows to those of so many full steps, when it has twice as many.
     steps_held: int = 16
     # It is reviewed when new rows have added this share to the loss that it remembers.
-    growth: float = 0.5
+    growth: float = 0.25
     # Reviews may draw so many rows for each new one, which bounds the cost of a young stream.
     review_rows: float = 2
     # Rows that are gone hold an atom by this share of its mass: their codes would give way.

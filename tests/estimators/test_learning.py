@@ -18,7 +18,11 @@ from dictsel import DictionaryLearning, MiniBatchDictionaryLearning, sparse_enco
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 CLASSES = ["DictionaryLearning", "MiniBatchDictionaryLearning"]
-X = np.random.default_rng(0).standard_normal((30, 8))
+
+
+@pytest.fixture
+def X(seed):
+    return np.random.default_rng(seed).standard_normal((30, 8))
 
 
 def both(name):
@@ -61,7 +65,7 @@ def test_estimator_checks(estimator):
 
 @pytest.mark.parametrize("name", CLASSES)
 @pytest.mark.parametrize("max_iter", [0, 3])
-def test_attributes_are_the_same(name, max_iter):
+def test_attributes_are_the_same(name, max_iter, X):
     ours, theirs = (cls(5, max_iter=max_iter, tol=0).fit(X) for cls in both(name))
     public = [n for n in dir(theirs) if n[0] != "_" and hasattr(theirs, n)]
     assert [n for n in public if not hasattr(ours, n)] == []
@@ -74,7 +78,7 @@ def test_attributes_are_the_same(name, max_iter):
 
 
 @pytest.mark.parametrize("return_n_iter", [False, True])
-def test_dict_learning_gives_codes_atoms_and_objectives(return_n_iter):
+def test_dict_learning_gives_codes_atoms_and_objectives(return_n_iter, X):
     ours, theirs = (
         f(X, 5, alpha=0.4, max_iter=4, tol=0, return_n_iter=return_n_iter)
         for f in both("dict_learning")
@@ -86,31 +90,38 @@ def test_dict_learning_gives_codes_atoms_and_objectives(return_n_iter):
     assert_allclose(errors[-1], left + 0.4 * abs(codes).sum())
 
 
-def test_dict_learning_online_gives_codes_and_atoms():
-    options = {"alpha": 0.4, "random_state": 0, "positive_code": True, "method": "cd"}
+def test_dict_learning_online_gives_codes_and_atoms(X, seed):
+    options = {
+        "alpha": 0.4,
+        "random_state": seed,
+        "positive_code": True,
+        "method": "cd",
+    }
     codes, atoms = dictsel.dict_learning_online(X, 5, **options)
     assert_array_equal(codes, sparse_encode(X, atoms, alpha=0.4, positive=True))
     alone = dictsel.dict_learning_online(X, 5, return_code=False, **options)
     assert_array_equal(alone, atoms)
 
 
-def test_the_names_are_the_l1_fit():
-    ours = MiniBatchDictionaryLearning(5, alpha=0.5, random_state=0).fit(X)
-    same = dictsel.ReplacementOMPDictionary(5, alpha=0.5, random_state=0).fit(X)
+def test_the_names_are_the_l1_fit(X, seed):
+    ours = MiniBatchDictionaryLearning(5, alpha=0.5, random_state=seed).fit(X)
+    same = dictsel.ReplacementOMPDictionary(5, alpha=0.5, random_state=seed).fit(X)
     assert_array_equal(ours.components_, same.components_)
 
 
-def test_a_longer_dict_init_is_cut():
+def test_a_longer_dict_init_is_cut(X):
     model = MiniBatchDictionaryLearning(3, dict_init=np.eye(8), max_iter=0).fit(X)
     assert_array_equal(model.components_, np.eye(8)[:3])
 
 
-def test_stain_vectors_are_scikit_learns():
+def test_stain_vectors_are_scikit_learns(seed):
     pixels = skimage.data.immunohistochemistry()[::24, ::24].reshape(-1, 3)
     densities = -np.log(np.maximum(pixels, 1) / 255)
     options = {"alpha": 0.1, "positive_code": True, "positive_dict": True}
     ours, theirs = (
-        cls(2, fit_algorithm="cd", random_state=0, **options).fit(densities).components_
+        cls(2, fit_algorithm="cd", random_state=seed, **options)
+        .fit(densities)
+        .components_
         for cls in both("DictionaryLearning")
     )
     assert_allclose(*(a[np.argsort(a[:, 0])] for a in (ours, theirs)), atol=0.01)
@@ -118,13 +129,13 @@ def test_stain_vectors_are_scikit_learns():
 
 @pytest.mark.parametrize("positive_dict", [False, True])
 @pytest.mark.parametrize("positive_code", [False, True])
-def test_faces_with_sign_rules(positive_dict, positive_code):
+def test_faces_with_sign_rules(positive_dict, positive_code, seed):
     faces = skimage.data.lfw_subset()[:100].reshape(100, -1)
     faces = faces - faces.mean(axis=0)
     options = {"alpha": 0.1, "max_iter": 50, "batch_size": 20, "fit_algorithm": "cd"}
     options |= {"positive_dict": positive_dict, "positive_code": positive_code}
     ours, theirs = (
-        cls(6, random_state=0, **options).fit(faces) for cls in both(CLASSES[1])
+        cls(6, random_state=seed, **options).fit(faces) for cls in both(CLASSES[1])
     )
     assert (ours.components_.min() >= 0) == positive_dict
     assert objective(faces, ours) < 1.01 * objective(faces, theirs)
@@ -142,21 +153,28 @@ def test_one_pass_in_tiny_batches_is_as_good_as_scikit_learns(seed):
     assert objective(digits, ours) < 1.01 * objective(digits, theirs)
 
 
-def test_the_objective_falls_to_its_last_value():
-    errors = DictionaryLearning(5, alpha=0.2, max_iter=60, random_state=0).fit(X).error_
+def test_the_objective_falls_to_its_last_value(X, seed):
+    errors = (
+        DictionaryLearning(5, alpha=0.2, max_iter=60, random_state=seed).fit(X).error_
+    )
     assert errors[0] > 1.05 * errors[-1]
     assert errors.min() > 0.995 * errors[-1]
     assert_allclose(errors[-2], errors[-1], rtol=0.005)
 
 
-def test_denoising():
+def test_denoising(seed):
     image = skimage.data.camera()[100:228:2, 180:308:2] / 255
     clean = extract_patches_2d(image, (7, 7)).reshape(-1, 49)
     clean -= clean.mean(axis=1, keepdims=True)
-    noisy = clean[1::4] + 0.075 * np.random.default_rng(0).normal(
+    noisy = clean[1::4] + 0.075 * np.random.default_rng(seed).normal(
         size=clean[1::4].shape
     )
-    options = {"alpha": 0.2, "max_iter": 10, "fit_algorithm": "cd", "random_state": 0}
+    options = {
+        "alpha": 0.2,
+        "max_iter": 10,
+        "fit_algorithm": "cd",
+        "random_state": seed,
+    }
     ours, theirs = (
         np.linalg.norm(model.transform(noisy) @ model.components_ - clean[1::4])
         for model in (
@@ -167,12 +185,12 @@ def test_denoising():
     assert ours < 1.02 * theirs
 
 
-def test_a_stream_of_patches():
+def test_a_stream_of_patches(seed):
     image = skimage.data.camera() / 255
-    patches = extract_patches_2d(image, (6, 6), max_patches=5000, random_state=0)
+    patches = extract_patches_2d(image, (6, 6), max_patches=5000, random_state=seed)
     patches = patches.reshape(-1, 36) - patches.mean(axis=(1, 2))[:, None]
     ours, theirs = (
-        cls(20, alpha=0.2, fit_algorithm="cd", random_state=0)
+        cls(20, alpha=0.2, fit_algorithm="cd", random_state=seed)
         for cls in both(CLASSES[1])
     )
     for batch in np.split(patches[:3000], 15):
@@ -181,12 +199,12 @@ def test_a_stream_of_patches():
     assert objective(patches[3000:], ours) < 1.01 * objective(patches[3000:], theirs)
 
 
-def test_a_fit_on_dask_is_the_local_one():
+def test_a_fit_on_dask_is_the_local_one(seed):
     distributed = pytest.importorskip("distributed")
     import dask.array as da
 
-    rows = np.random.default_rng(0).standard_normal((1500, 8))
-    options = {"alpha": 0.5, "transform_algorithm": "lasso_cd", "random_state": 0}
+    rows = np.random.default_rng(seed).standard_normal((1500, 8))
+    options = {"alpha": 0.5, "transform_algorithm": "lasso_cd", "random_state": seed}
     array, local = da.from_array(rows, chunks=(400, 8)), {"host": "127.0.0.1"}
     with distributed.Client(
         n_workers=2, processes=False, protocol="tcp://", dashboard_address=None, **local

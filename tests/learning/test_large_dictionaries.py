@@ -1,6 +1,7 @@
 """Many atoms: the start that is drawn, the pursuits, and the size of the state."""
 
 import numpy as np
+import pytest
 from measures import energy_left, feed, leaves, recovered
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import mixtures, random_atoms
@@ -14,14 +15,23 @@ from dictsel._learning.objective import Objective
 from dictsel._learning.step import Trainer
 
 K = 240
-X = mixtures(random_atoms(60, 16), 1500, 2)
 
 
-def model(k=K, s=2, **options):
-    return ReplacementOMPDictionary(k, n_nonzero_coefs=s, random_state=0, **options)
+@pytest.fixture
+def X(seed):
+    return mixtures(random_atoms(60, 16, seed), 1500, 2, seed=seed)
 
 
-def test_atoms_start_near_distinct_rows_and_are_none_of_them():
+@pytest.fixture
+def model(seed):
+    def make(k=K, s=2, **options):
+        options = {"random_state": seed} | options
+        return ReplacementOMPDictionary(k, n_nonzero_coefs=s, **options)
+
+    return make
+
+
+def test_atoms_start_near_distinct_rows_and_are_none_of_them(model, X):
     start = model(max_iter=0).fit(X)
     assert_array_equal(start.components_, start.candidates_)
     unit = X / np.linalg.norm(X, axis=1, keepdims=True)
@@ -30,8 +40,10 @@ def test_atoms_start_near_distinct_rows_and_are_none_of_them():
     assert len(set((start.components_ @ unit.T).argmax(axis=1))) > 0.9 * K
 
 
-def test_a_drawn_start_keeps_atoms_and_signs_on_any_threads(eager_threads):
-    given = abs(random_atoms(3, 16, seed=1))
+def test_a_drawn_start_keeps_atoms_and_signs_on_any_threads(
+    eager_threads, model, X, seed
+):
+    given = abs(random_atoms(3, 16, seed + 1))
     options = {"dict_init": given, "keep": [2], "positive_dict": True, "max_iter": 4}
     one, two = (model(n_jobs=n, **options).fit(abs(X)) for n in (1, 2))
     assert_array_equal(one.components_, two.components_)
@@ -40,27 +52,27 @@ def test_a_drawn_start_keeps_atoms_and_signs_on_any_threads(eager_threads):
     assert one.error_[-1] < one.error_[0]
 
 
-def test_a_drawn_start_needs_no_more_than_a_row():
+def test_a_drawn_start_needs_no_more_than_a_row(model, X):
     fitted = model().partial_fit(X[:1])
     assert_allclose(np.linalg.norm(fitted.components_, axis=1), 1)
     assert energy_left(fitted, X[:1], 2) < 1e-10
 
 
-def test_the_state_is_linear_in_the_atoms():
+def test_the_state_is_linear_in_the_atoms(model, X):
     state = leaves(model(max_iter=1).fit(X).__getstate__())
     assert max(np.size(leaf) for leaf in state) == K * 16
 
 
-def test_the_rows_that_a_stream_holds_are_bounded_in_bytes(monkeypatch):
+def test_the_rows_that_a_stream_holds_are_bounded_in_bytes(monkeypatch, model, X):
     monkeypatch.setattr(replay, "SLAB_ENTRIES", 1000)
     assert 16_000 < feed(model(12), X, 100)._stream.replay.held.rows.nbytes <= 64_000
 
 
-def test_two_pursuits_train_better_than_one(monkeypatch):
+def test_two_pursuits_train_better_than_one(monkeypatch, model, seed):
     digits = load_digits().data
 
     def left():
-        fits = (model(36, 4).set_params(random_state=seed) for seed in range(6))
+        fits = (model(36, 4).set_params(random_state=6 * seed + i) for i in range(6))
         return sum(energy_left(each.fit(digits[::2]), digits[1::2], 4) for each in fits)
 
     both = left()
@@ -70,7 +82,7 @@ def test_two_pursuits_train_better_than_one(monkeypatch):
     assert both < left()
 
 
-def test_thousands_of_atoms_learn_through_the_screened_coder(seed, monkeypatch):
+def test_thousands_of_atoms_learn_through_the_screened_coder(seed, monkeypatch, model):
     methods, run = set(), Trainer.run
 
     def noting(self, batches, steps, stops=()):

@@ -12,20 +12,25 @@ from sklearn.feature_extraction.image import extract_patches_2d
 from dictsel import ReplacementOMPDictionary, sparse_encode
 from dictsel._samples import Samples
 
-ATOMS = random_atoms(24, 16)
-X = mixtures(ATOMS, 1500, 2)
+
+@pytest.fixture
+def X(seed):
+    return mixtures(random_atoms(24, 16, seed), 1500, 2, seed=seed)
 
 
-def model(k=24, s=2, **options):
-    return ReplacementOMPDictionary(
-        k, n_nonzero_coefs=s, **{"random_state": 0, **options}
-    )
+@pytest.fixture
+def model(seed):
+    def make(k=24, s=2, **options):
+        options = {"random_state": seed} | options
+        return ReplacementOMPDictionary(k, n_nonzero_coefs=s, **options)
+
+    return make
 
 
 @pytest.mark.parametrize(
     "k, d, s, n", [(12, 20, 2, 400), (50, 20, 3, 1500), (96, 48, 4, 4000)]
 )
-def test_planted_atoms_are_recovered(k, d, s, n, seed):
+def test_planted_atoms_are_recovered(k, d, s, n, seed, model):
     shares, n_steps = [], []
     for trial in range(5 * seed, 5 * seed + 5):
         atoms = random_atoms(k, d, trial)
@@ -35,7 +40,7 @@ def test_planted_atoms_are_recovered(k, d, s, n, seed):
     assert np.median(n_steps) < 200
 
 
-def test_rare_atoms_are_found(seed):
+def test_rare_atoms_are_found(seed, model):
     rng, atoms = np.random.default_rng(seed), random_atoms(128, 64, seed)
     bids = rng.gumbel(size=(10_000, 128)) - np.log(np.arange(1, 129))
     used = bids >= np.sort(bids, axis=1)[:, [-6]]
@@ -45,7 +50,7 @@ def test_rare_atoms_are_found(seed):
     assert np.mean([recovered(fitted, atoms, 0.95) for fitted in fits]) >= 0.95
 
 
-def test_more_work_is_never_worse(seed):
+def test_more_work_is_never_worse(seed, model):
     patches = extract_patches_2d(
         camera() / 255, (8, 8), max_patches=8000, random_state=seed
     )
@@ -56,7 +61,7 @@ def test_more_work_is_never_worse(seed):
     assert long.error_[-1] < min(short.error_[-1], 1.01 * default.error_[-1])
 
 
-def test_plain_updates_gain_little_on_sparse_counts(seed):
+def test_plain_updates_gain_little_on_sparse_counts(seed, model):
     rng = np.random.default_rng(seed)
     topics = rng.dirichlet(np.full(300, 0.05), 30)
     rows = rng.poisson(20 * rng.dirichlet(np.full(30, 0.1), 1500) @ topics).astype(
@@ -79,8 +84,8 @@ def test_plain_updates_gain_little_on_sparse_counts(seed):
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_refinement_obeys_each_rule_and_gains_under_it(name):
-    case = variant(name, 800)
+def test_refinement_obeys_each_rule_and_gains_under_it(name, seed):
+    case = variant(name, 800, seed=seed)
     losses = [
         case.measure(
             case.estimator(candidates=case.pool(0.5), refine=refine).fit(
@@ -93,14 +98,14 @@ def test_refinement_obeys_each_rule_and_gains_under_it(name):
 
 
 @pytest.mark.parametrize("name", [name for name in VARIANTS if name != "groups"])
-def test_automatic_candidates_find_the_atoms_under_each_rule(name):
-    case = variant(name, 800)
+def test_automatic_candidates_find_the_atoms_under_each_rule(name, seed):
+    case = variant(name, 800, seed=seed)
     fitted = case.estimator().fit(case.X, blocks=case.blocks)
     case.measure(fitted)
     assert recovered(fitted, case.atoms, 0.95) == 1
 
 
-def test_any_batch_size_is_as_good():
+def test_any_batch_size_is_as_good(model):
     digits = load_digits().data
     errors = [
         energy_left(model(32, 3, batch_size=size).fit(digits[::2]), digits[1::2], 3)
@@ -114,8 +119,8 @@ def test_any_batch_size_is_as_good():
 
 @pytest.mark.parametrize("scale", [1e-9, 1e9])
 @pytest.mark.parametrize("name", ["plain", "blocks", "average", "missing", "huber"])
-def test_scale_does_not_change_the_atoms(name, scale):
-    case = variant(name, 600)
+def test_scale_does_not_change_the_atoms(name, scale, seed):
+    case = variant(name, 600, seed=seed)
     a, b = (
         case.estimator(max_iter=15).fit(case.X * c, blocks=case.blocks)
         for c in (1, scale)
@@ -125,8 +130,8 @@ def test_scale_does_not_change_the_atoms(name, scale):
 
 
 @pytest.mark.parametrize("name", ["plain", "blocks", "average", "huber"])
-def test_threads_do_not_change_the_atoms(name, eager_threads):
-    case = variant(name, 600)
+def test_threads_do_not_change_the_atoms(name, eager_threads, seed):
+    case = variant(name, 600, seed=seed)
     a, b = (
         case.estimator(max_iter=9, n_jobs=n).fit(case.X, blocks=case.blocks)
         for n in (1, 2)
@@ -135,10 +140,10 @@ def test_threads_do_not_change_the_atoms(name, eager_threads):
     assert_array_equal(a.error_, b.error_)
 
 
-def test_attributes_describe_the_result():
+def test_attributes_describe_the_result(model, X, seed):
     calls = []
-    fitted = model(callback=calls.append).fit(X + mixtures(ATOMS, 1500, 1, 0.1, seed=1))
-    rows = X + mixtures(ATOMS, 1500, 1, 0.1, seed=1)
+    rows = X + mixtures(random_atoms(24, 16, seed), 1500, 1, 0.1, seed + 1)
+    fitted = model(callback=calls.append).fit(rows)
     codes = fitted.transform(rows)
     error = np.sum((rows - fitted.inverse_transform(codes)) ** 2) / 2
     assert fitted.error_[-1] == pytest.approx(error)
@@ -149,7 +154,7 @@ def test_attributes_describe_the_result():
     assert_allclose(calls[-1]["dictionary"], fitted.components_)
 
 
-def test_the_schedule_is_followed():
+def test_the_schedule_is_followed(model, X):
     endless = model(max_iter=30, tol=0, max_no_improvement=None).fit(X)
     assert (endless.n_iter_, endless.n_steps_) == (30, -(-30 * 1500 // 256))
     assert model(max_no_improvement=None).fit(X).converged_
@@ -162,15 +167,17 @@ def test_the_schedule_is_followed():
     assert_array_equal(none.components_, none.candidates_[none.selected_indices_])
 
 
-def test_atoms_that_fit_exactly_stay():
-    atoms = np.linalg.qr(random_atoms(8, 8))[0]
-    fitted = model(8, candidates=atoms, refine=True).fit(mixtures(atoms, 100, 2, 0))
+def test_atoms_that_fit_exactly_stay(model, seed):
+    atoms = np.linalg.qr(random_atoms(8, 8, seed))[0]
+    fitted = model(8, candidates=atoms, refine=True).fit(
+        mixtures(atoms, 100, 2, 0, seed)
+    )
     assert fitted.n_steps_ == 0
     assert_allclose(fitted.components_, atoms[fitted.selected_indices_])
 
 
 @pytest.mark.parametrize("options", [{}, {"candidates": random_atoms(40, 16)}])
-def test_a_fit_holds_no_rows(options):
+def test_a_fit_holds_no_rows(options, model, X):
     def size(rows):
         state = leaves(model(**options).fit(rows).__getstate__())
         return sum(leaf.size for leaf in state if getattr(leaf, "ndim", 0) == 2)
@@ -178,7 +185,7 @@ def test_a_fit_holds_no_rows(options):
     assert size(X[:200]) == size(X)
 
 
-def test_rows_are_fetched_in_few_calls(monkeypatch):
+def test_rows_are_fetched_in_few_calls(monkeypatch, model, X):
     calls, take = [], Samples.take
     monkeypatch.setattr(Samples, "take", lambda *args: calls.append(1) or take(*args))
     fitted = model(max_iter=30, tol=0, max_no_improvement=None).fit(

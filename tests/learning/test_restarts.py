@@ -41,7 +41,6 @@ def worst_angle(fitted, sources):
     return np.degrees(np.arccos(cosines.max(axis=0).clip(max=1))).max()
 
 
-@pytest.mark.parametrize("seed", range(3))
 def test_rows_of_low_rank_are_fitted_as_well_as_by_their_axes(seed, monkeypatch):
     X, held_out = decays(seed), decays(seed + 10)
     axes = np.linalg.svd(X, full_matrices=False)[2][:16]
@@ -53,7 +52,6 @@ def test_rows_of_low_rank_are_fitted_as_well_as_by_their_axes(seed, monkeypatch)
 
 
 @pytest.mark.parametrize("positive", [False, True])
-@pytest.mark.parametrize("seed", range(3))
 def test_the_sources_of_mixtures_are_found(seed, positive):
     X = fractions_of(sources := similar_sources(seed), 600, 3, 0.002, seed)
     signs = {"positive_code": positive, "positive_dict": positive}
@@ -62,35 +60,35 @@ def test_the_sources_of_mixtures_are_found(seed, positive):
     assert not positive or fitted.components_.min() >= 0
 
 
-def test_the_attributes_and_a_stream_follow_the_restart():
-    X, calls = decays(0), []
-    fitted = model(16, 8, callback=calls.append).fit(X)
+def test_the_attributes_and_a_stream_follow_the_restart(seed):
+    X, calls = decays(seed), []
+    fitted = model(16, 8, seed, callback=calls.append).fit(X)
     atoms, codes = fitted.components_, fitted.transform(X)
     assert fitted.loss_curve_[-1] < fitted.loss_curve_[1:-1].min()
     assert fitted.error_[-1] == pytest.approx(np.sum((X - codes @ atoms) ** 2) / 2)
     assert_array_equal(fitted.atom_usage_, np.count_nonzero(codes, axis=0))
     assert len(calls) == len(fitted.error_)
     assert_allclose(calls[-1]["dictionary"], atoms)
-    after = fitted.partial_fit(decays(1)[:300]).components_
+    after = fitted.partial_fit(decays(seed + 1)[:300]).components_
     assert np.einsum("ij,ij->i", after, atoms)[:5].min() > 0.99
 
 
 @pytest.mark.parametrize(
     "options",
     [
-        {"dict_init": decays(5)[:3]},
-        {"dict_init": decays(5)[:16]},
-        {"candidates": decays(5)[:40], "refine": True},
+        {"dict_init": decays(99)[:3]},
+        {"dict_init": decays(99)[:16]},
+        {"candidates": decays(99)[:40], "refine": True},
         {"max_iter": 3},
         {"positive_dict": True},
     ],
 )
-def test_axes_replace_no_atoms_that_the_user_has_given_or_limited(options):
-    atoms = model(16, 8, **options).fit(decays(0)).components_
+def test_axes_replace_no_atoms_that_the_user_has_given_or_limited(options, seed):
+    atoms = model(16, 8, seed, **options).fit(decays(seed)).components_
     assert abs(atoms @ atoms.T - np.eye(16)).max() > 0.1
 
 
-def test_the_purest_rows_are_the_corners_and_no_more_than_the_rank():
-    sources = similar_sources(0)
-    rows = np.vstack([fractions_of(sources, 100, 3, 0, 0), sources])
+def test_the_purest_rows_are_the_corners_and_no_more_than_the_rank(seed):
+    sources = similar_sources(seed)
+    rows = np.vstack([fractions_of(sources, 100, 3, 0, seed), sources])
     assert sorted(restarts.purest(rows, 12)) == list(range(100, 108))

@@ -29,7 +29,7 @@ from dictsel._learning.step import Step, Trainer
 from dictsel._learning.stop import Judge
 
 STREAM_BATCH = 100
-SLOW = ("activations", "activations-1024", "words", "tf-idf", "long")
+SLOW = ("activations", "activations-1024", "words", "more words", "tf-idf", "long")
 
 
 def changed(**changes: float) -> Any:

@@ -146,8 +146,8 @@ def unequal(seed: int, n_rows: int = 10_000) -> Dataset:
     return Dataset(rows[:n_rows], rows[n_rows:], atoms, k, s)
 
 
-def _word_vectors(seed: int) -> Dataset:
-    held_out, X = token_vectors(2000, 8000, seed=seed)
+def _word_vectors(seed: int, n_rows: int = 8000) -> Dataset:
+    held_out, X = token_vectors(2000, n_rows, seed=seed)
     mean = X.mean(axis=0)
     return Dataset(X - mean, held_out - mean, X - mean, 256, 8)
 
@@ -240,6 +240,7 @@ LEARNING_PANEL = PANEL | {
     "offset": _offset,
     "classes": partial(_offset, n_classes=6),
     "words": _word_vectors,
+    "more words": partial(_word_vectors, n_rows=40_000),
     "tf-idf": _tf_idf,
     "stain": _stain,
     "faces": _faces,

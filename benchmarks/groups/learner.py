@@ -61,7 +61,7 @@ def convergence(run: Run) -> Report:
         seconds, omp, ormp = ours / theirs
         error, most = (
             (omp * ormp) ** 0.5,
-            0.97 if name in ("standard", "words") else 1.01,
+            0.97 if name in ("standard", "words", "more words") else 1.01,
         )
         detail = f"by OMP {omp:.3f}x, by ORMP {ormp:.3f}x, which leaves {ours[2]:.4g}"
         yield Row(f"{name}: error", error, "x", ("<=", most), detail)
@@ -137,7 +137,7 @@ def time_to_error(run: Run) -> Report:
         "the fine level are 10% and 1% above SPAMS's least error. On the three small sets the "
         "level is 1% above our default fit's error, or SPAMS's least if that is higher."
     )
-    slow = ("activations-1024", "long")
+    slow = ("activations-1024", "long", "more words")
     for name in run.sets or (
         ["digits"] if run.quick else [n for n in LEARNING_PANEL if n not in slow]
     ):

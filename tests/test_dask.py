@@ -763,7 +763,7 @@ def test_weights_and_library_controls_hold(client, options, atoms, rows, seed):
     ).set_params(random_state=seed)
     weights, array = np.arange(len(rows)) % 4, da.from_array(rows, chunks=(130, 12))
     remote = dictsel.dask.fit(clone(local), array, client, sample_weight=weights)
-    local.set_params(exchange=False).fit(rows, sample_weight=weights)
+    local.fit(rows, sample_weight=weights)
     assert_array_equal(remote.selected_indices_, local.selected_indices_)
     assert_allclose(remote.error_, local.error_)
     assert_array_equal(remote.atom_usage_, local.atom_usage_)

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.passes import tolerance_of
+from .._core.passes import aligned, length_of, tolerance_of
+from .._core.selection.projection import project_out
 from .plan import Plan
 from .shards.base import Report
 
@@ -25,17 +26,20 @@ class Opening:
     def __init__(self, scatter: NDArray[np.float64], plan: Plan) -> None:
         self.plan = plan
         self.scale = plan.smoothness(0)
-        self.outside = plan.candidates.copy()  # Rows P a.
-        self.scattered = self.outside @ scatter  # Rows (X' X) P a.
+        n, d = plan.candidates.shape
+        self.outside = aligned(n, length_of(d), np.float64)  # Rows P a.
+        self.scattered = aligned(n, length_of(d), np.float64)  # Rows (X' X) P a.
+        self.outside[:, :d] = plan.candidates
+        np.matmul(plan.candidates, scatter, out=self.scattered[:, :d])
         self.energy = float(np.trace(scatter))
         self.loss = self.energy / 2
         self.support: list[int] = []
         self.tolerance = tolerance_of(plan.dtype)
-        self.report = self._report()
+        self.report = self._report_without(-1)
 
-    def _report(self) -> Report:
-        totals = np.einsum("ij,ij->i", self.scattered, self.outside)
-        norms = np.einsum("ij,ij->i", self.outside, self.outside)
+    def _report_without(self, atom: int) -> Report:
+        norms, totals = np.empty((2, len(self.outside)))
+        project_out(self.outside, self.scattered, atom, norms, totals)
         totals = self.plan.method.opening_gains(
             totals, np.maximum(norms, self.tolerance)
         )
@@ -52,16 +56,9 @@ class Opening:
         """
         norm = self.outside[atom] @ self.outside[atom]
         if norm > self.tolerance:
-            direction, scattered = (
-                self.outside[atom].copy(),
-                self.scattered[atom].copy(),
-            )
-            along = (self.outside @ direction / norm)[:, None]
-            self.outside -= along * direction
-            self.scattered -= along * scattered
-            self.loss -= direction @ scattered / norm / 2
+            self.loss -= self.outside[atom] @ self.scattered[atom] / norm / 2
             self.support.append(atom)
-            self.report = self._report()
+            self.report = self._report_without(atom)
         atoms = self.plan.candidates[self.support]
         easy = (np.linalg.eigvalsh(atoms @ atoms.T) > LEAST_EIGENVALUE).all()
         room = len(self.support) < self.plan.capacity

@@ -98,6 +98,25 @@ class Model:
             return self
         return replace(self, errors=np.append(self.errors[:-1], loss), usage=usage)
 
+    def without_idle_end(
+        self, samples: Samples, config: Config, least_gain: float
+    ) -> Model:
+        """Drop the last atoms while they gain less than `least_gain` in fresh codes.
+
+        In the rounds, an atom is also credited with mending supports that lagged behind.
+        """
+        model, loss = self, self.usage_and_loss(samples, config)[1]
+        while len(model.indices) > max(len(config.kept), 1):
+            fewer = replace(
+                model, components=model.components[:-1], indices=model.indices[:-1]
+            )
+            usage, higher = fewer.usage_and_loss(samples, config)
+            if higher - loss >= least_gain or higher > model.errors[-2]:
+                break
+            errors = np.append(model.errors[:-2], higher)
+            model, loss = replace(fewer, errors=errors, usage=usage), higher
+        return model
+
     def usage_and_loss(
         self, samples: Samples, config: Config
     ) -> tuple[NDArray[np.intp], float]:

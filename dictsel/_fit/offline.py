@@ -156,6 +156,10 @@ def _selected(
             errors,
             lambda at, loss: progress.exchanged(pool[at], loss),
         )
+    elif least_gain and plan.method.skips_swaps(plan.problem) and len(indices) > 1:
+        model = Model(pool[indices], pool, indices, errors, usage, scale)
+        model = model.without_idle_end(samples, config, least_gain)
+        indices, errors, usage = model.indices, model.errors, model.usage
     if not np.array_equal(indices, greedy):
         # A stream carries on from these atoms, and not from those of the rounds.
         slots = np.arange(min(len(scores), len(indices)))

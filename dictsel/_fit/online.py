@@ -191,5 +191,10 @@ def _follow(
         usage = shards.usage()[indices]
         model = Model(
             pool[indices], pool, indices, errors, usage, scale, experts, rows=rows
-        ).caught_up(samples, config, plan)
+        )
+        if config.online_policy == "leader":
+            model = model.caught_up(samples, config, plan)
+        else:  # The supports hold the atoms that were played, and not these.
+            usage, loss = model.usage_and_loss(samples, config)
+            model = replace(model, errors=np.append(errors[:-1], loss), usage=usage)
     return model, replace(stream, n_learnt=n_learnt if experts.scores.any() else 0.0)

@@ -152,6 +152,15 @@ def test_a_selection_reflects_a_few_loud_rows_at_once(kind, pickled, seed):
     assert energy_left(fitted, old, 1) < 0.01 and energy_left(fitted, new, 1) < 0.01
 
 
+def test_under_hedge_the_attributes_describe_the_components(seed):
+    rows = planted(seed)[2][:60]
+    fitted = feed(model("hedge", seed), rows, 20)
+    codes = fitted.set_params(transform_algorithm="omp").transform(rows[40:])
+    left = rows[40:] - codes @ fitted.components_
+    assert fitted.atom_usage_.tolist() == (codes != 0).sum(axis=0).tolist()
+    assert fitted.error_[-1] == pytest.approx((left**2).sum() / 2)
+
+
 @pytest.mark.parametrize("kind", SELECTING)
 def test_a_selection_counts_each_row_at_once(kind):
     fitted = feed(model(kind), X[:5000], 1000)

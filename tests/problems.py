@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
+from unittest.mock import patch
 
 import numpy as np
 import reference
@@ -9,6 +10,7 @@ from scipy.special import expit
 
 from dictsel import SparseDictionarySelection
 from dictsel._core.coding.codes import Codes
+from dictsel._selection.methods.default import DefaultRule
 from dictsel.constraints import (
     AverageSparsity,
     BlockSparsity,
@@ -290,7 +292,9 @@ def textbook(case):
 
 def assert_textbook(case, dtype=np.float64):
     """Fit, and compare the atoms, the errors and the atoms' use with the textbook's."""
-    model, expected = case.fit(dtype), textbook(case)
+    # The reference has the rounds alone. test_stalls.py has what follows a stall.
+    with patch.object(DefaultRule, "checks_stalls", False):
+        model, expected = case.fit(dtype), textbook(case)
     assert model.selected_indices_.tolist() == expected.indices
     iterated = case.loss != "squared"
     rtol = 1e-4 if dtype == np.float32 else 1e-6 if iterated else 1e-10

@@ -5,6 +5,7 @@ are twice a fall in the loss. Every weight comes from a fresh fit, and every tot
 fresh sum. Selections give their `indices`, the loss after each atom, and the supports.
 """
 
+import math
 from itertools import combinations
 from typing import NamedTuple
 
@@ -368,7 +369,10 @@ def sds_ma(X, atoms, k, s, *, blocks=None, average=False, max_nonzero=None):
     chosen, errors, supports = [], [], [None] * len(X)
     for _ in range(k):
         new = [atom for atom in range(len(atoms)) if atom not in chosen]
-        chosen.append(max(new, key=lambda atom: counted(chosen + [atom]).sum()))
+        # Summed exactly, so that loud rows do not round the quiet ones away.
+        old = (-counted(chosen)).ravel().tolist()
+        gains = [math.fsum([*counted(chosen + [a]).ravel(), *old]) for a in new]
+        chosen.append(new[np.argmax(gains)])
         errors.append(0.0)
         for rows, values in zip(units, counted(chosen), strict=True):
             support = sorted(np.array(chosen)[values > 0].tolist())

@@ -118,6 +118,10 @@ class ClusterShards:
         """Count the totals for Replacement OMP's M, and from now on keep them."""
         return self._change("recount", smoothness)
 
+    def use_exact_gains(self, exact: bool) -> Report:
+        """Change to Replacement Greedy's gains, or back."""
+        return self._change("use_exact_gains", exact)
+
     def sharpen(self) -> Report:
         """Count the totals again, if that would bring them closer to the gains."""
         return self._change("sharpen")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .opening import Opening
 from .plan import Plan, Selection
 from .shards.base import Report, Shards
+from .stalls import remedy_for
 
 # The candidates within rounding of the best that are worth telling apart.
 MAX_NEAR_TIES = 4
@@ -39,15 +40,21 @@ def select(
     new = plan.distinct.copy()
     chosen: list[int] = []
     errors: list[float] = []
+    remedy = remedy_for(rounds, errors)
     scores = np.zeros((plan.n_rounds, len(new)))
     for index in range(plan.n_rounds):
         rounds.begin(index)
         optional = least_gain > 0 and index >= max(len(plan.kept), 1)
         usage = shards.usage() if optional else None
-        atom = plan.kept[index] if index < len(plan.kept) else rounds.best_new(new)
+        if free := index >= len(plan.kept):
+            atom = remedy.reconsider(rounds.best_new(new), new)
+        else:
+            atom = plan.kept[index]
         before = rounds.report.loss
         rounds.credit(atom, scores[index])
         rounds.commit(atom)
+        if free:
+            remedy.insist(atom)
         if usage is not None and before - rounds.report.loss < least_gain:
             return Selection(np.array(chosen, np.intp), np.array(errors), scores), usage
         new[atom] = False
@@ -68,9 +75,10 @@ class Rounds:
         self.gains: dict[int, float] = {}  # Those evaluated since the last commit.
         self.opening: Opening | None = None
         self.counted_slack = 0.0  # The slack when the totals were last counted.
+        self.committed: dict[int, None] = {}  # In their order.
+        self.steady = plan.smoothness(0) == plan.smoothness(1)
         n_features = plan.candidates.shape[1]
-        steady = plan.smoothness(0) == plan.smoothness(1)
-        if steady and plan.method.shares_opening(plan.problem):
+        if self.steady and plan.method.shares_opening(plan.problem):
             if n_features**2 <= SCATTER_ENTRIES_A_ROW * shards.n_rows:
                 self.opening = Opening(shards.scatter(), plan)
         self.report: Report
@@ -79,7 +87,7 @@ class Rounds:
         """Bring the totals up to date for a round, counted from 0."""
         if self.opening is not None:
             self.report = self.opening.report
-        elif self.smoothness != self.plan.smoothness(index):
+        elif self.smoothness is None or not self.steady:
             self.smoothness = self.plan.smoothness(index)
             self.report = self.shards.recount(self.smoothness)
 
@@ -87,11 +95,27 @@ class Rounds:
         """Let the samples take an atom."""
         mean_error = 2 * self.report.loss / self.shards.n_blocks
         self.report = self.shards.commit(atom, mean_error)
+        self.committed[atom] = None
         self.gains.clear()
         if self.opening is not None:
             if not self.opening.extend(atom):
                 self.opening = None
             self.begin(0)
+
+    def scale_smoothness(self, share: float) -> None:
+        """Count and commit with this share of M from now on."""
+        self.smoothness = share * self.plan.initial_smoothness
+        self.report = self.shards.recount(self.smoothness)
+        self.gains.clear()
+
+    def use_exact_gains(self, exact: bool) -> None:
+        """Count and commit by Replacement Greedy's gains from now on, or by the method's."""
+        self.report = self.shards.use_exact_gains(exact)
+        self.gains.clear()
+
+    def promise(self, atom: int) -> float:
+        """Give what is known of a candidate's gain."""
+        return self.gains.get(atom, self.report.totals[atom])
 
     def evaluate(self, atom: int) -> float:
         """Compute a candidate's gain afresh."""
@@ -175,6 +199,6 @@ class Rounds:
 
     def credit(self, winner: int, out: NDArray[np.float64]) -> None:
         """Write the totals, so that none but a tie stands above the winner's."""
-        gain = self.gains.get(winner, self.report.totals[winner])
+        gain = self.promise(winner)
         np.minimum(self.report.totals, gain * (1 - TIE), out=out)
         out[winner] = gain

@@ -48,6 +48,7 @@ class Method(ABC):
     distributable = True  # Whether its shards can run side by side.
     guarded = False  # Whether a change that would raise the loss is refused.
     repeats = False  # Whether a round may apply a chosen atom again, as the proofs do.
+    checks_stalls = False  # Whether to look by other means, once its gains are small.
     # Where totals are only bounds, the most candidates to evaluate in a round.
     max_evaluations: int | None = None
 

@@ -92,7 +92,10 @@ def test_tiny_problems_end_at_or_near_the_optimum(rule, missing, seed):
             losses[tuple(sorted(fitted.selected_indices_))]
         )
         ratios.append(fitted.error_[-1] / min(losses.values()))
-    # A local search misses now and then.
+        found = set(fitted.selected_indices_)
+        nearby = [loss for D, loss in losses.items() if len(found - set(D)) == 1]
+        assert fitted.error_[-1] < 1.1 * min(nearby)
+    # The optimum is now and then several swaps away.
     assert np.median(ratios) == pytest.approx(1) and sorted(ratios)[-2] < 1.1
 
 

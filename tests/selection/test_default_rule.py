@@ -34,7 +34,7 @@ def totals(monkeypatch):
 
 
 def test_tiny_problems_end_near_the_best_of_all_dictionaries(seed):
-    shares = []
+    shares, greedy = [], []
     for draw in range(10):
         case = Case(T=12, d=8, n=9, k=4, s=2, seed=10 * seed + draw)
         X, pool = case.X, case.atoms
@@ -51,7 +51,10 @@ def test_tiny_problems_end_near_the_best_of_all_dictionaries(seed):
         ours = explained[tuple(sorted(model.selected_indices_))]
         assert np.sum(X**2) - 2 * model.error_[-1] <= ours * (1 + 1e-9)
         shares.append(ours / max(explained.values()))
-    assert np.mean(shares) > 0.92 and min(shares) > 1 - 1 / np.e
+        theirs = replace(case, method="replacement_greedy").fit().selected_indices_
+        greedy.append(explained[tuple(sorted(theirs))] / max(explained.values()))
+    # Greedy itself falls to 0.82 on one such problem in a hundred.
+    assert np.mean(shares) > max(0.94, 0.96 * np.mean(greedy)) and min(shares) > 0.75
 
 
 @pytest.mark.parametrize("n_rows", [200, 1000])

@@ -14,6 +14,7 @@ from dictsel import (
     ReplacementOMPDictionary,
 )
 from dictsel._selection import greedy as selection
+from dictsel._selection.methods.default import DefaultRule
 from dictsel._selection.shards.replacement import Shard
 from dictsel._utils import threads as _threads
 
@@ -43,7 +44,12 @@ def test_methods_equal_the_textbook(case, dtype, instruction_set, seed):
     ids=["three-vectors", "large-supports", "every-candidate", "one-row"],
 )
 @pytest.mark.parametrize("case", STORING, ids=str)
-def test_shapes_that_do_not_fill_the_vectors(case, shape, instruction_set, seed):
+def test_shapes_that_do_not_fill_the_vectors(
+    case, shape, instruction_set, monkeypatch, seed
+):
+    # The default rule's own kernel, also where it would hand over to Greedy's.
+    monkeypatch.setattr(DefaultRule, "checks_stalls", False)
+    monkeypatch.setattr(DefaultRule, "with_exact_gains", lambda self, problem: self)
     case = replace(case, seed=seed)
     for dtype in FLOATS:
         assert_textbook(replace(case, **shape), dtype)

@@ -26,7 +26,7 @@ class DefaultRule(Method):
 
     name = ReplacementOMP.name
     theorem = "the default rule has no theorem"
-    guarded = True
+    guarded = checks_stalls = True
     literal = False
 
     def with_exact_gains(self, problem: Problem) -> Method:

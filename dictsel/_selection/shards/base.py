@@ -32,6 +32,9 @@ class Shards(Protocol):
     def recount(self, smoothness: float) -> Report:
         """Count the totals for Replacement OMP's M, and from now on keep them."""
 
+    def use_exact_gains(self, exact: bool) -> Report:
+        """Change to Replacement Greedy's gains. It may be undone before the next commit."""
+
     def sharpen(self) -> Report:
         """Count the totals again, if that would bring them closer to the gains."""
 

@@ -10,6 +10,7 @@ from sklearn import get_config
 
 from ..._core.atoms import Chosen
 from ..._core.passes import BATCH_ROWS, byte_rows, length_of, pitch_of, stride_of
+from ..._core.selection.exact import ExactGain
 from ..._core.selection.fitters import LeastSquaresFitter
 from ..._core.selection.gains import Gain
 from ..._core.selection.refitter import Refitter
@@ -36,6 +37,7 @@ ROUGH_LOSS = 1e-3
 ROUGH_ROWS = 4
 # Its `ROUNDING`, over the most that was seen on the panel. Each near tie costs several rounds.
 ROUGH_ROUNDING = 2e-6
+LIGHT_ROWS = 256  # The rows whose work outweighs a chunk's sums under any method.
 
 
 class Shard:
@@ -58,7 +60,8 @@ class Shard:
         fitter = method.fitter(problem)
         refits = fitter is Refitter
         inverses = fitter is LeastSquaresFitter or self.gain.needs_inverses
-        chunks = blocks.chunks(_chunk_rows(self.n_rows))
+        light = not (refits or self.gain.is_stored)
+        chunks = blocks.chunks(_chunk_rows(self.n_rows, light))
         rough = plan.ranks_roughly and self.n_rows >= ROUGH_ROWS * self.n_features
         self.stored_bytes = self._plan_memory(
             len(chunks), team.size, refits, inverses, rough
@@ -94,6 +97,7 @@ class Shard:
         if rough and self._fits_float32():
             self.ranked = self._chosen(np.dtype(np.float32))
             self.steps.gains = self._gains()
+        self.rounding = ROUNDING[plan.dtype.name]
         self.counting = False
         self.behind = False  # Whether atoms of the opening wait to be handed out.
 
@@ -158,22 +162,31 @@ class Shard:
     def recount(self, smoothness: float) -> Report:
         """Count the totals for Replacement OMP's M, and from now on keep them."""
         self._catch_up()
-        first = not self.counting
         if self._outgrows_rough():
-            self.ranked, first = self.atoms, True
-            self.atoms.choose([])
-            self.steps.gains = self._gains()
-        if first:
+            self._renew_gains()
+        if first := not self.counting:
             stride, dtype = self.ranked.stride, self.ranked.dtype
             # The old ones go first, so that the two are never held at once.
             self.fit.stored_correlations = byte_rows(0, stride, dtype)
+            self.fit.stored_gains = byte_rows(0, stride, dtype)
             self.fit.stored_correlations = byte_rows(self.n_stored, stride, dtype)
-            if self.gain.is_stored:
-                n_blocks = min(self.n_stored, len(self.blocks))
-                self.fit.stored_gains = byte_rows(n_blocks, stride, dtype)
+            n_blocks = min(self.n_stored, len(self.blocks)) * self.gain.is_stored
+            self.fit.stored_gains = byte_rows(n_blocks, stride, dtype)
         self.counting = True
         self.rule.smoothness = smoothness
         return self._count(afresh=first)
+
+    def use_exact_gains(self, exact: bool) -> Report:
+        """Change to Replacement Greedy's gains. It may be undone before the next commit."""
+        self.gain = ExactGain if exact else self.plan.method.gain(self.plan.problem)
+        self._renew_gains()
+        return self.recount(self.rule.smoothness)
+
+    def _renew_gains(self) -> None:
+        """Have the next count start from nothing, in the plan's own float type."""
+        self.ranked, self.counting = self.atoms, False
+        self.atoms.choose([])
+        self.steps.gains = self._gains()
 
     def _outgrows_rough(self) -> bool:
         return self.ranked is not self.atoms and self.steps.loss < self.least_rough_loss
@@ -183,13 +196,10 @@ class Shard:
         return self._report()
 
     def _report(self) -> Report:
-        rough = self.ranked is not self.atoms
-        rounding = ROUGH_ROUNDING if rough else ROUNDING[self.plan.dtype.name]
-        return Report(
-            self.steps.totals(self.atoms.count, 1 / self.rule.smoothness),
-            rounding * self.steps.drift / self.rule.smoothness,
-            self.steps.loss,
-        )
+        steps, scale = self.steps, 1 / self.rule.smoothness
+        rounding = self.rounding if self.ranked is self.atoms else ROUGH_ROUNDING
+        totals = steps.totals(self.atoms.count, scale)
+        return Report(totals, rounding * steps.drift * scale, steps.loss)
 
     def sharpen(self) -> Report:
         """Count the totals again, if they have gathered rounding errors."""
@@ -254,9 +264,13 @@ class Shard:
         return count_usage(self.supports(), self.atoms.count, self.weights)
 
 
-def _chunk_rows(n_rows: int) -> int:
-    """Give the rows of a chunk. Threads want many chunks, but each costs a sum a round."""
-    return min(max(n_rows // 16, min(n_rows // 8, 256), 32), 4096)
+def _chunk_rows(n_rows: int, light: bool) -> int:
+    """Give the rows of a chunk. Threads want many chunks, but each costs a sum a round.
+
+    If a row's work is `light`, that sum costs as much as dozens of rows.
+    """
+    least = LIGHT_ROWS if light else max(min(n_rows // 8, LIGHT_ROWS), 32)
+    return min(max(n_rows // 16, least), 4096)
 
 
 def count_usage(

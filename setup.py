@@ -1,29 +1,88 @@
 """Builds the compiled core. The package's metadata is in pyproject.toml.
 
 DICTSEL_CHECKED=1 turns on bounds checks and AddressSanitizer, and DICTSEL_CHECKED=thread
-turns on ThreadSanitizer.
+turns on ThreadSanitizer. With Visual Studio, CXX=cl keeps clang-cl out of the build.
 """
 
 import os
-import sys
+import shutil
+import subprocess
 from pathlib import Path
+from typing import Any
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 CORE = Path("dictsel/_core")
 CHECKED = os.environ.get("DICTSEL_CHECKED") == "1"
 RACES = os.environ.get("DICTSEL_CHECKED") == "thread"
 MEMORYVIEWS = "dictsel._core.memoryviews"
 
-if sys.platform == "win32":
-    compile_flags, link_flags = ["/O2", "/std:c++17"], []
-elif CHECKED or RACES:
-    link_flags = ["-fsanitize=address" if CHECKED else "-fsanitize=thread"]
-    compile_flags = ["-O1", "-std=c++17", "-fno-omit-frame-pointer", *link_flags]
-else:
-    compile_flags, link_flags = ["-O3", "-g0", "-std=c++17", "-ffp-contract=fast"], []
-    compile_flags.append("-fno-math-errno")  # So that square roots vectorise.
+Flags = tuple[list[str], list[str]]  # For compiling, and for linking.
+
+# Without errno, square roots vectorise.
+FAST = ["-O3", "-ffp-contract=fast", "-fno-math-errno"]
+# Otherwise a mutex crashes where another package has loaded an older msvcp140.dll.
+MSVC = ["/std:c++17", "/D_DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR"]
+# By default it parses templates late, outside the range of their instruction set.
+CLANG_CL = [*MSVC, "/Zc:twoPhase", *(f"/clang:{flag}" for flag in FAST)]
+
+
+class BuildCore(build_ext):
+    """Takes the flags from the compiler, since a system may have several kinds."""
+
+    def build_extensions(self) -> None:
+        if self.compiler.compiler_type == "msvc":
+            flags = visual_studio_flags(self.compiler, self.plat_name)
+        elif self.plat_name.startswith(("win", "mingw")):
+            flags = mingw_flags(self.compiler)
+        else:
+            flags = gnu_flags()
+        for module in self.extensions:
+            module.extra_compile_args, module.extra_link_args = flags
+        super().build_extensions()
+
+
+def gnu_flags() -> Flags:
+    if CHECKED or RACES:
+        sanitizer = "-fsanitize=address" if CHECKED else "-fsanitize=thread"
+        return ["-std=c++17", "-O1", "-fno-omit-frame-pointer", sanitizer], [sanitizer]
+    return ["-std=c++17", "-g0", *FAST], []
+
+
+def mingw_flags(compiler: Any) -> Flags:
+    compiling, linking = gnu_flags()
+    compiling.append("-DMS_WIN64=")  # Python's headers may define it only for MSVC.
+    if b"clang" not in subprocess.check_output([*compiler.compiler_cxx, "--version"]):
+        # GCC spills wide vectors as if the stack were aligned for them (its bug 54412).
+        compiling.append("-Wa,-muse-unaligned-vector-move")
+    # Python does not search PATH for the compiler's own libraries.
+    return compiling, [*linking, "-static"]
+
+
+def visual_studio_flags(compiler: Any, platform: str) -> Flags:
+    """Put clang-cl in the place of MSVC if it can build the vector kernels."""
+    if not compiler.initialized:
+        compiler.initialize(platform)
+    # Visual Studio keeps its own in VC/Tools/Llvm, beside VC/Tools/MSVC.
+    bundled = [
+        folder / "Llvm/x64/bin/clang-cl.exe" for folder in Path(compiler.cc).parents
+    ]
+    names = [os.environ["CXX"]] if "CXX" in os.environ else [*bundled, "clang-cl"]
+    for path in filter(None, (shutil.which(str(name)) for name in names)):
+        if platform == "win-amd64" and builds_vectors(path, compiler.include_dirs):
+            compiler.cc = path
+            return CLANG_CL, []
+    print("warning: without clang-cl 19 or later, dictsel gets slow, scalar kernels")
+    return MSVC, []
+
+
+def builds_vectors(clang_cl: str, include_dirs: list[str]) -> bool:
+    """Try a compiler, which may be too old for the kernels or for Microsoft's headers."""
+    folders = [f"/imsvc{folder}" for folder in include_dirs]
+    trial = [clang_cl, "/Zs", "/EHsc", *CLANG_CL, *folders, CORE / "vector/avx2.cpp"]
+    return "clang" in Path(clang_cl).name and not subprocess.run(trial).returncode
 
 
 def extension(name: str, sources: list[Path], **options: str) -> Extension:
@@ -44,8 +103,6 @@ def extension(name: str, sources: list[Path], **options: str) -> Extension:
         [source.as_posix() for source in sources],
         include_dirs=[CORE.as_posix()],
         depends=[header.as_posix() for header in headers],
-        extra_compile_args=compile_flags,
-        extra_link_args=link_flags,
         **options,
     )
 
@@ -65,6 +122,7 @@ extensions = [
 extensions.append(extension(MEMORYVIEWS, [CORE / "memoryviews.cpp"]))
 
 setup(
+    cmdclass={"build_ext": BuildCore},
     ext_modules=cythonize(
         extensions,
         build_dir=BUILD.as_posix(),

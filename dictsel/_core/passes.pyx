@@ -10,6 +10,7 @@ cdef extern from "vector/passes.hpp" nogil:
     const Passes* baseline_passes(bint)
     const Passes* avx2_passes(bint)
     const Passes* avx512_passes(bint)
+    const bint HAS_VECTORS
 
 BATCH_ROWS = PRODUCT_ROWS
 
@@ -42,6 +43,11 @@ cdef const Passes* lookup(str name, bint single) except? NULL:
     if name == "avx2":
         return avx2_passes(single)
     return baseline_passes(single)
+
+
+def has_vectors():
+    """Tell whether the compiler made vector kernels, as all but MSVC do."""
+    return HAS_VECTORS
 
 
 def instruction_sets():

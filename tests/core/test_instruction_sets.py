@@ -1,10 +1,12 @@
 """Which build of the vector passes an import chooses."""
 
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from dictsel._core import passes
@@ -19,6 +21,20 @@ def imported_with(setting: str, folder: Path) -> subprocess.CompletedProcess[str
         capture_output=True,
         text=True,
     )
+
+
+@pytest.mark.skipif(not passes.has_vectors(), reason="This build is scalar.")
+def test_the_processor_is_read_as_numpy_reads_it() -> None:
+    core = np._core if np.__version__ >= "2" else np.core
+    has = core._multiarray_umath.__cpu_features__
+    expected = ["baseline"]
+    if has["AVX2"] and has["FMA3"]:
+        expected.append("avx2")
+    macos = tuple(map(int, filter(None, platform.mac_ver()[0].split("."))))
+    loses_masks = () < macos < (12, 2)
+    if all(has[f"AVX512{x}"] for x in ("F", "BW", "DQ", "VL")) and not loses_masks:
+        expected.append("avx512")
+    assert passes.instruction_sets() == expected
 
 
 def test_import_takes_the_widest_build(tmp_path: Path) -> None:

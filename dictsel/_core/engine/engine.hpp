@@ -8,14 +8,15 @@
 #include <cstdlib>
 #include <limits>
 #include <memory>
+#include <type_traits>
 #include <vector>
-
-#if defined(__x86_64__) && defined(__GNUC__)
-#include <immintrin.h>
-#endif
 
 #include "../team.hpp"
 #include "../vector/passes.hpp"
+
+#ifdef DICTSEL_X86
+#include <immintrin.h>
+#endif
 
 // Atoms of any norm, where their owner has them, and the tables that may be made of them.
 struct Tables {

@@ -1,7 +1,9 @@
 #include "../engine/engine.hpp"
 
 #ifdef DICTSEL_X86
-BEGIN_TARGET("avx2,fma")
+#include "processor.hpp"
+
+BEGIN_TARGET(AVX2_FEATURES)
 #define VECTOR_BYTES 32
 #include "table.hpp"
 END_TARGET
@@ -9,8 +11,7 @@ END_TARGET
 
 const Passes* avx2_passes(bool single) {
 #ifdef DICTSEL_X86
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        return single ? &TABLE<float> : &TABLE<double>;
+    if (processor::runs_avx2()) return single ? &TABLE<float> : &TABLE<double>;
 #endif
     return nullptr;
 }

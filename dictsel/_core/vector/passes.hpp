@@ -9,6 +9,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "../compiler.hpp"
+
 typedef std::ptrdiff_t Index;
 typedef const void* const* RowList;
 
@@ -153,7 +155,7 @@ struct Passes {
 
 // Asks for memory that will be needed soon.
 inline void fetch(const void* start, Index n_bytes) {
-#if defined(__GNUC__)
+#if HAS_VECTORS
     for (Index byte = 0; byte < n_bytes; byte += CACHE_LINE) {
         __builtin_prefetch((const char*)start + byte);
         asm volatile("");  // Or GCC finds that the function has no effect, and drops its calls.
@@ -165,16 +167,3 @@ inline void fetch(const void* start, Index n_bytes) {
 const Passes* baseline_passes(bool single);
 const Passes* avx2_passes(bool single);
 const Passes* avx512_passes(bool single);
-
-#if defined(__x86_64__) && defined(__GNUC__)
-#define DICTSEL_X86
-#define PRAGMA(text) _Pragma(#text)
-#ifdef __clang__
-#define BEGIN_TARGET(features) \
-    PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
-#define END_TARGET PRAGMA(clang attribute pop)
-#else
-#define BEGIN_TARGET(features) PRAGMA(GCC push_options) PRAGMA(GCC target(features))
-#define END_TARGET PRAGMA(GCC pop_options)
-#endif
-#endif

@@ -1,8 +1,7 @@
 // Vectors of VECTOR_BYTES bytes, through the vector extensions of GCC and Clang.
 // Other compilers get vectors of one lane.
 
-#if defined(__GNUC__)
-#define HAS_VECTORS 1
+#if HAS_VECTORS
 #define INLINE inline __attribute__((always_inline))
 #define NOT_INLINE __attribute__((noinline))
 #define UNROLLED_FOR _Pragma("GCC unroll 16") for
@@ -52,11 +51,12 @@ INLINE void fold_four(const typename VectorOf<R, Bytes>::Type* v, R* out) {
         UNROLLED_FOR (int i = 0; i < 4; i++) out[i] = Op::apply(R(v[i][0]), R(v[i][1]));
     }
 }
-INLINE void prefetch(const void* p) { __builtin_prefetch(p, 1, 2); }
+// For reading, into the second cache: other threads may share the row.
+INLINE void prefetch(const void* p) { __builtin_prefetch(p, 0, 2); }
 INLINE void copy_bytes(void* to, const void* from, Index n) { __builtin_memcpy(to, from, n); }
 #else
-#define HAS_VECTORS 0
 #define INLINE inline
+#define NOT_INLINE
 #define UNROLLED_FOR for
 
 template <class R>
@@ -93,7 +93,7 @@ INLINE void keep_in_register(V& v) {
 // Stops it from keeping a register for each offset from a pointer.
 template <class T>
 INLINE void keep_in_pointer(T*& p) {
-#if defined(__GNUC__)
+#if HAS_VECTORS
     asm("" : "+r"(p));
 #endif
 }

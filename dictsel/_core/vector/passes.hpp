@@ -105,10 +105,38 @@ struct LassoProblem {
     const void **atom_rows, **gram_rows;
 };
 
+// Rows of an image are followed by this many finite values, which the pass over its patches
+// may read and add zeros to.
+constexpr Index ROW_MARGIN = 16;
+
+// A pass over groups of similar patches. It knows no axes: a place is an offset into a plane.
+struct SimilarPatches {
+    // Images of n_planes planes, one for each channel. Patches are matched in the first
+    // n_guides planes of `guide`.
+    Index n_planes, n_guides, plane;
+    const void *guide, *pilot, *noisy;
+    void* total;   // The weighted estimates are added to it,
+    void* weight;  // and each patch's weight to this, where the patch starts.
+
+    // A patch's noise is its plane's variance, times the share where it starts, if given.
+    const double* variances;
+    const void* shares;
+
+    // A patch is some runs of consecutive values, and a window some rows of consecutive starts.
+    const Index *runs, *rows;
+    Index n_runs, run_length, n_rows, row_length;
+    Index group_size;  // at most the starts in a window
+
+    // Each group has a patch to match and a window. Tile i has the groups from bounds[i] on.
+    const Index *references, *corners, *bounds;
+    Index n_tiles;  // No two of them may touch the same value.
+};
+
 typedef double (*LossPass)(const double* y, const double* mask, const double* z,
                            double threshold, double damping, double* gradient,
                            double* curvature, Index length);
 
+class Crew;
 struct Engine;
 
 struct Passes {
@@ -151,6 +179,9 @@ struct Passes {
     LossPass squared_error;
     LossPass huber;
     LossPass logistic;
+
+    // mixing.hpp
+    void (*mix_groups)(const SimilarPatches& job, Crew& crew);
 };
 
 // Asks for memory that will be needed soon.

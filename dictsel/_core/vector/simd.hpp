@@ -160,6 +160,30 @@ INLINE void fold_each(const Vec<R>* v, R* out) {
     UNROLLED_FOR (int i = 0; LANES<R> < 4 && i < LANES<R>; i++) out[i] = fold<R, Op>(v[i]);
 }
 
+// out[j][i] = in[i][j], for a square of side four.
+template <class R>
+INLINE void transpose_four(const R* in, Index in_step, R* out, Index out_step) {
+#if HAS_VECTORS
+    if constexpr (sizeof(R) == 4) {
+        typedef typename VectorOf<R, 16>::Type Four;
+        Four v[4], t[4];
+        UNROLLED_FOR (int i = 0; i < 4; i++) copy_bytes(v + i, in + i * in_step, 16);
+        UNROLLED_FOR (int i = 0; i < 4; i += 2) {
+            t[i] = Four{v[i][0], v[i + 1][0], v[i][1], v[i + 1][1]};
+            t[i + 1] = Four{v[i][2], v[i + 1][2], v[i][3], v[i + 1][3]};
+        }
+        UNROLLED_FOR (int i = 0; i < 2; i++) {
+            v[2 * i] = Four{t[i][0], t[i][1], t[i + 2][0], t[i + 2][1]};
+            v[2 * i + 1] = Four{t[i][2], t[i][3], t[i + 2][2], t[i + 2][3]};
+        }
+        UNROLLED_FOR (int i = 0; i < 4; i++) copy_bytes(out + i * out_step, v + i, 16);
+        return;
+    }
+#endif
+    UNROLLED_FOR (int i = 0; i < 16; i++)
+        out[i / 4 * out_step + i % 4] = in[i % 4 * in_step + i / 4];
+}
+
 struct Sum {
     template <class V>
     static INLINE V apply(V a, V b) {

@@ -9,6 +9,9 @@ namespace {
 #include "lasso.hpp"
 #include "losses.hpp"
 #include "../engine/all.hpp"
+#include "matrices.hpp"
+#include "matching.hpp"
+#include "mixing.hpp"
 
 // clang-format off
 template <class R>
@@ -20,6 +23,7 @@ constexpr Passes TABLE = {
     argmax<R>,
     lasso,
     squared_error, huber, logistic,
+    mix_groups<R>,
 };
 // clang-format on
 

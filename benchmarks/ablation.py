@@ -15,9 +15,9 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-from harness import rst_table
 from joblib import Parallel, delayed
 from machine import N_THREADS
+from pages import rst_table
 from panel import FIVE_SEEDS, LEARNING_PANEL, STREAMS, Dataset
 
 from dictsel import ReplacementOMPDictionary

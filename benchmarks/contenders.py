@@ -4,28 +4,29 @@ Each function prepares its arguments, such as the column-major arrays that SPAMS
 needs, and gives a call that does only the work.
 """
 
+import itertools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import spams
-from harness import Row, Timed, duration, once
+from harness import PASS, PRODUCT, Elsewhere, Run, Side, duration, fastest, once
 from machine import N_THREADS
 from sklearn.decomposition import MiniBatchDictionaryLearning
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController
 from workload import N_COMPONENTS, N_NONZERO_COEFS, Array, patches, standard_candidates
 
-from dictsel import SparseDictionarySelection, sparse_encode
+from dictsel import PreparedCoder, SparseCoder, SparseDictionarySelection, sparse_encode
 
 Call = Callable[[], Any]
 
 BLAS = ThreadpoolController().select(user_api="blas")
 TUNED_PENALTY = 0.1  # the best lasso penalty on the standard patches, for both peers
 SAME_ERROR = 1.001  # a ratio of errors that rounding and near-ties stay within
-THREADS = (N_THREADS, 1)  # One too, since a second core is sometimes busy.
+BATCH_SIZE = 256  # Of a stream. It is scikit-learn's default.
 
 # scikit-learn warns of each flat patch, and of each lasso that it cuts short.
 warnings.filterwarnings("ignore", "Orthogonal matching pursuit ended prematurely")
@@ -49,16 +50,48 @@ def beside_error(name: str, seconds: float, left: float, per: str = "") -> str:
     return f"{name} {duration(seconds)}{per}, error {left:#.4g}"
 
 
-def for_threads(n_threads: int, *rows: Row) -> Iterator[Row]:
-    """Give rows as they are, or for one thread their figures alone, without limits."""
-    if n_threads == N_THREADS:
-        yield from rows
-    else:
-        for row in rows:
-            if not row.name.endswith(", goal"):
-                yield Row(
-                    f"{row.name}, one thread", row.figure, row.unit, None, row.detail
-                )
+def compare(
+    run: Run,
+    calls: Mapping[str, Call | Elsewhere | list[Call]],
+    judge: Callable[[Any], float],
+    count: Callable[[Any], int] = lambda result: 1,
+    **options: Any,
+) -> dict[str, Side]:
+    """Race the sides of a job, and judge what they return.
+
+    A side that has a list of calls keeps its quickest. Its time is divided by the `count` of
+    its result, such as the rows that it coded.
+    """
+    lists = {who: own if isinstance(own, list) else [own] for who, own in calls.items()}
+    timings = iter(
+        run.race(*(call for own in lists.values() for call in own), **options)
+    )
+    best = {who: fastest(*(next(timings) for _ in own)) for who, own in lists.items()}
+    return {
+        who: Side(
+            seconds / count(result), None if who in (PRODUCT, PASS) else judge(result)
+        )
+        for who, (seconds, result) in best.items()
+    }
+
+
+def by_row(codes: Any) -> Any:
+    """Turn the codes of SPAMS, which are CSC with one in each column. Others are left alone."""
+    return codes.T if getattr(codes, "format", "") == "csc" else codes
+
+
+def left_by(X: Array, atoms: Array, codes: Any) -> float:
+    """Give the share of the energy of X that the first of some codes miss, in float64."""
+    return share_left(
+        X.astype(np.float64), by_row(codes)[: len(X)] @ atoms.astype(np.float64)
+    )
+
+
+def objective(X: Array, atoms: Array, alpha: float, codes: Any) -> float:
+    """Give the lasso's objective for the first of some codes, as a mean over the rows of X."""
+    codes = by_row(codes)[: len(X)].astype(np.float64)
+    squares = np.sum((X - codes @ atoms.astype(np.float64)) ** 2)
+    return float(squares / 2 + alpha * abs(codes).sum()) / len(X)
 
 
 def row_by_row(calls: list[Call]) -> Call:
@@ -68,15 +101,8 @@ def row_by_row(calls: list[Call]) -> Call:
 
 def error(X: Array, atoms: Array, s: int = N_NONZERO_COEFS) -> float:
     """Give the share of energy that OMP codes leave, whoever made the atoms."""
+    X, atoms = X.astype(np.float64), atoms.astype(np.float64)
     return share_left(X, encode(X, atoms, s)() @ atoms)
-
-
-def outcome(
-    name: str, fitted: Timed, held_out: Array, s: int = N_NONZERO_COEFS
-) -> tuple[float, str]:
-    """Give the error of a timed call that returned atoms, and a line about it."""
-    left = error(held_out, fitted.result, s)
-    return left, f"{name} {duration(fitted.seconds)}, error {left:.4f}"
 
 
 def product(X: Array, candidates: Array) -> Call:
@@ -97,6 +123,18 @@ def fit(X: Array, *sizes: int, **parameters: Any) -> Call:
     return lambda: model(*sizes, **parameters).fit(X).components_
 
 
+def one_pass(make: Call, X: Array) -> Call:
+    """Stream the rows to a new learner, and return its atoms."""
+
+    def call() -> Array:
+        learner = make()
+        for start in range(0, len(X), BATCH_SIZE):
+            learner.partial_fit(X[start : start + BATCH_SIZE])
+        return learner.components_
+
+    return call
+
+
 @cache
 def selected_atoms(n_samples: int) -> Array:
     """Give the standard selection's atoms, in the order in which they were chosen."""
@@ -104,10 +142,29 @@ def selected_atoms(n_samples: int) -> Array:
     return fit(X, candidates=candidates)()
 
 
-def encode(X: Array, atoms: Array, s: int = N_NONZERO_COEFS, **parameters: Any) -> Call:
+def encode(
+    X: Array, atoms: Array, s: int | None = N_NONZERO_COEFS, **parameters: Any
+) -> Call:
     """Code with dictsel, and return CSR codes."""
     defaults = {"algorithm": "omp", "sparse_output": True, "n_jobs": N_THREADS}
     return partial(sparse_encode, X, atoms, n_nonzero_coefs=s, **defaults | parameters)
+
+
+def lasso_encode(X: Array, atoms: Array, alpha: float, positive: bool = False) -> Call:
+    """Code with dictsel's lasso, and return CSR codes."""
+    return encode(X, atoms, None, algorithm="lasso_cd", alpha=alpha, positive=positive)
+
+
+def prepared(atoms: Array, s: int, algorithm: str, **options: Any) -> PreparedCoder:
+    """Prepare a coder that gives CSR codes."""
+    return SparseCoder(
+        atoms,
+        transform_algorithm=algorithm,
+        transform_n_nonzero_coefs=s,
+        sparse_output=True,
+        n_jobs=N_THREADS,
+        **options,
+    ).prepare()
 
 
 def spams_omp(
@@ -120,11 +177,11 @@ def spams_omp(
     )
 
 
-def spams_somp(X: Array, atoms: Array, block_size: int, s: int, n_threads: int) -> Call:
+def spams_somp(X: Array, atoms: Array, block_size: int, s: int) -> Call:
     """Code runs of rows with ``spams.somp``, which is ORMP, and return CSC codes."""
     columns, D = np.asfortranarray(X.T), np.asfortranarray(atoms.T)
     starts = np.arange(0, len(X), block_size, dtype=np.int32)
-    return partial(spams.somp, columns, D, starts, L=s, eps=0.0, numThreads=n_threads)
+    return partial(spams.somp, columns, D, starts, L=s, eps=0.0, numThreads=N_THREADS)
 
 
 def blas_choices(call: Call) -> list[Call]:
@@ -140,29 +197,42 @@ def blas_choices(call: Call) -> list[Call]:
     return [limited, call]
 
 
-def spams_fit(X: Array, k: int = N_COMPONENTS, **parameters: Any) -> Call:
-    """Learn with ``spams.trainDL``, tuned unless told otherwise, and return atoms.
+def spams_fits(X: Array, k: int, **options: Any) -> list[Call]:
+    """Learn with ``spams.trainDL`` and return atoms, under each of the `blas_choices`."""
+    shared = {"K": k, "numThreads": N_THREADS, "verbose": False}
+    train = partial(spams.trainDL, np.asfortranarray(X.T), **shared, **options)
+    return blas_choices(lambda: train().T)
 
-    Its BLAS gets the number of threads that is faster on a twentieth of the batches.
+
+def quicker_blas(X: Array, k: int, **options: Any) -> int:
+    """Tell which of the `spams_fits` is the quicker, on a twentieth of the batches."""
+    probes = spams_fits(X, k, **options | {"iter": max(1, options["iter"] // 20)})
+    seconds = [[once(probe).seconds for probe in probes] for _ in range(2)]
+    return int(np.min(seconds, axis=0).argmin())
+
+
+def spams_fit(X: Array, k: int, **options: Any) -> Call:
+    """Give the quicker of the `spams_fits`."""
+    return spams_fits(X, k, **options)[quicker_blas(X, k, **options)]
+
+
+def sklearn_options(
+    X: Array, atoms: Array, **options: Any
+) -> tuple[Array, dict[str, Any]]:
+    """Give the rows and options with which scikit-learn's learner takes a step soonest.
+
+    It has the choice of float type, lasso solver and number of jobs, and starts at some atoms.
     """
-    options = {"mode": 2, "lambda1": TUNED_PENALTY, "iter": 300} | parameters
-    columns = np.asfortranarray(X.T)
-    train = partial(
-        spams.trainDL, columns, K=k, numThreads=N_THREADS, verbose=False, **options
-    )
-    probes = blas_choices(partial(train, iter=max(2, options["iter"] // 20)))
-    seconds = np.min([[once(probe).seconds for probe in probes] for _ in range(2)], 0)
-    return blas_choices(lambda: train().T)[np.argmin(seconds)]
 
+    def seconds(choice: tuple[str, str, int]) -> float:
+        dtype, solver, n_jobs = choice
+        learner = MiniBatchDictionaryLearning(
+            len(atoms), dict_init=atoms, fit_algorithm=solver, n_jobs=n_jobs, **options
+        )
+        step = partial(learner.partial_fit, X[:BATCH_SIZE].astype(dtype))
+        return min(once(step).seconds for _ in range(2))
 
-def minibatch(
-    X: Array, k: int = N_COMPONENTS, alpha: float = TUNED_PENALTY, **parameters: Any
-) -> Callable[[], MiniBatchDictionaryLearning]:
-    """Make scikit-learn's learner, with the `n_jobs` that is faster on a batch of X."""
-    make = partial(MiniBatchDictionaryLearning, k, alpha=alpha, random_state=0)
-
-    def batch_time(n_jobs: int) -> float:
-        step = partial(make(n_jobs=n_jobs).partial_fit, X[:256])
-        return min(once(step).seconds for _ in range(3))
-
-    return partial(make, n_jobs=min((1, N_THREADS), key=batch_time), **parameters)
+    solvers = ["cd"] if options.get("positive_code") else ["cd", "lars"]
+    choices = itertools.product(("float32", "float64"), solvers, (1, N_THREADS))
+    dtype, solver, n_jobs = min(choices, key=seconds)
+    return X.astype(dtype), options | {"fit_algorithm": solver, "n_jobs": n_jobs}

@@ -1,13 +1,12 @@
-"""Times, judges and reports. It needs only the standard library."""
+"""Times calls, and judges them against targets. It needs only the standard library."""
 
 import math
 import operator
 import os
-import textwrap
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,46 +14,135 @@ from typing import Any, NamedTuple
 RELATIONS = {"<": operator.lt, "<=": operator.le, ">=": operator.ge, ">": operator.gt}
 PAUSE = 0.12  # seconds for which BLAS threads may go on spinning after a call
 LEAST_TURN = 0.1  # seconds for which a quick call is repeated
+BRIEF_TURN = 0.02  # and where a mean over seeds takes out the rest of the noise
+COLUMNS = ("What", "Figure", "Target", "Result", "Measured")
+MISSED = "MISSED"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "dictsel")
+
+
+# The sides of a job that only give it a scale. The manual leaves them out.
+RELEASE, PRODUCT, PASS = YARDSTICKS = "release 0.2", "a product", "a pass"
 
 
 @dataclass(frozen=True)
 class Row:
-    """One figure, with its limit if it has one, such as ``("<=", 12)``."""
+    """One figure. Its target may be such as ``("<=", 12)``, and a `goal` is a harder bound."""
 
     name: str
     figure: float
     unit: str
     limit: tuple[str, float] | None = None
     detail: str = ""
-    verdicts: tuple[str, str] = ("met", "MISSED")
+    goal: float | None = None
 
     @property
     def verdict(self) -> str:
         """Judge the unrounded figure. One that is not finite never passes."""
         if self.limit is None:
             return ""
-        relation, bound = self.limit
-        passed = math.isfinite(self.figure) and RELATIONS[relation](self.figure, bound)
-        return self.verdicts[0 if passed else 1]
+        relation, bound = RELATIONS[self.limit[0]], self.limit[1]
+        if not (math.isfinite(self.figure) and relation(self.figure, bound)):
+            return MISSED
+        return (
+            "goal met"
+            if self.goal is not None and relation(self.figure, self.goal)
+            else "met"
+        )
 
     def cells(self) -> tuple[str, ...]:
         """Give the text under each of the `COLUMNS`."""
-        limit = f"{self.limit[0]} {self.limit[1]:g}{self.unit}" if self.limit else ""
+        limit = f"{self.limit[0]} {self.limit[1]:.7g}{self.unit}" if self.limit else ""
+        limit += "" if self.goal is None else f" (goal {self.goal:g})"
         decimals = sum(abs(self.figure) < bound for bound in (2, 10, 100))
         figure = f"{self.figure:,.{decimals}f}{self.unit}"
         return self.name, figure, limit, self.verdict, self.detail
 
 
-def with_goal(row: Row, goal: float) -> tuple[Row, Row]:
-    """Give a row that has a target, and its figure again under a harder bound."""
-    return row, Row(f"{row.name}, goal", row.figure, row.unit, (row.limit[0], goal))
+def with_goal(row: Row, goal: float) -> tuple[Row]:
+    """Give a row with a goal, to ``yield from``."""
+    return (replace(row, goal=goal),)
 
 
-COLUMNS = ("What", "Figure", "Limit", "Result", "Measured")
+class Side(NamedTuple):
+    """One library's time for a job, or None if it never got there, and its error."""
 
-# A group of benchmarks yields its rows, and notes on how they were measured.
-Report = Iterator[Row | str]
+    seconds: float | None
+    error: float | None = None
+
+
+class Target(NamedTuple):
+    """A bound on our side of a job, relative to an `other` side.
+
+    The `kind` "speed" is the other's time over ours, and "time" is the inverse. "error" is ours
+    over the other's, or for a PSNR ours less the other's.
+    """
+
+    kind: str
+    other: str
+    bound: float | None = None
+    goal: float | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """One task, as measured for each side. Ours is the first.
+
+    The verdicts come from its `targets`, and the manual shows it in a `table`. The README does
+    too, if it has a `headline`. Its errors `measure` a "share" of the energy, an "objective",
+    or a "psnr".
+    """
+
+    table: str
+    name: str
+    sides: Mapping[str, Side]
+    targets: Sequence[Target] = ()
+    measure: str = "share"
+    headline: str = ""
+    note: str = ""
+
+    @property
+    def ours(self) -> Side:
+        """The side that is judged."""
+        return next(iter(self.sides.values()))
+
+    @property
+    def peers(self) -> dict[str, Side]:
+        """The sides of other libraries."""
+        own = ("dictsel", *YARDSTICKS)
+        return {
+            who: side for who, side in self.sides.items() if not who.startswith(own)
+        }
+
+    def rows(self) -> Iterator[Row]:
+        """Give a row for each target, or without any our speed over the second side."""
+        listed = [f"{who} {self._figures(side)}" for who, side in self.sides.items()]
+        detail = "; ".join(filter(None, [*listed, self.note]))
+        name = f"{self.name} ({self.table})" if self.table else self.name
+        for target in self.targets or [Target("speed", list(self.sides)[1])]:
+            label, figure, unit, relation = self._against(target.kind, target.other)
+            limit = None if target.bound is None else (relation, target.bound)
+            yield Row(f"{name}: {label}", figure, unit, limit, detail, target.goal)
+            detail = ""
+
+    def _against(self, kind: str, who: str) -> tuple[str, float, str, str]:
+        ours, other = self.ours, self.sides[who]
+        if kind == "error" and self.measure == "psnr":
+            return f"PSNR above {who}", ours.error - other.error, " dB", ">="
+        if kind == "error":
+            return f"error over {who}", ours.error / other.error, "x", "<="
+        mine, theirs = (side.seconds or math.inf for side in (ours, other))
+        if kind == "time":
+            return f"time over {who}", mine / theirs, "x", "<="
+        return f"speed over {who}", theirs / mine, "x", ">="
+
+    def _figures(self, side: Side) -> str:
+        taken = "never" if side.seconds is None else duration(side.seconds)
+        return taken if side.error is None else f"{taken}, {side.error:#.4g}"
+
+
+# A group of benchmarks yields its jobs, other figures, and notes on how they were measured.
+Entry = Job | Row | str
+Report = Iterator[Entry]
 
 
 class Timed(NamedTuple):
@@ -82,10 +170,18 @@ class Run:
     """The options of a run."""
 
     quick: bool = False
-    output: Path | None = None
-    sets: Sequence[str] = ()  # Of the panel. None means all,
-    seeds: Sequence[int] = ()  # and the usual three.
+    sets: Sequence[str] = ()  # Of the panel. Empty means all,
+    seeds: Sequence[int] = ()  # and the usual five.
     only: str = ""  # Text in the name of each job to run, where a group lists its jobs.
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether each group measures all that it should, at its real sizes."""
+        return not (self.quick or self.sets or self.seeds or self.only)
+
+    def trials(self, n_seeds: int = 5) -> Sequence[int]:
+        """Give the seeds to average over."""
+        return self.seeds or range(self.size(n_seeds, 1))
 
     def size(self, full: int, quick: int) -> int:
         """Choose between the real size and one that only tries the code."""
@@ -112,10 +208,10 @@ class Run:
         return best
 
 
-def take_turn(call: Callable[[], Any]) -> Turn:
-    """Time a call once, or again and again if it is quick."""
+def take_turn(call: Callable[[], Any], least: float = LEAST_TURN) -> Turn:
+    """Time a call once, or again and again if it takes under `least` seconds."""
     best, spent = Timed(math.inf, None), 0.0
-    while spent < LEAST_TURN:
+    while spent < least:
         timed = once(call)
         spent += timed.seconds
         if timed.seconds < best.seconds:
@@ -159,28 +255,3 @@ def duration(seconds: float) -> str:
         if seconds < 999.5 * size:
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds:.3g} s"
-
-
-def as_text(entry: Row | str) -> str:
-    """Lay out a row or a note for a terminal."""
-    if isinstance(entry, str):
-        return textwrap.fill(entry, 110, initial_indent="  ", subsequent_indent="  ")
-    name, figure, limit, verdict, detail = entry.cells()
-    line = f"  {name:<64} {figure:>15} {limit:>16}  {verdict}".rstrip()
-    return f"{line}\n      {detail}" if detail else line
-
-
-def as_rst(entries: Sequence[Row | str]) -> str:
-    """Lay out a group as its notes and one table."""
-    notes = [textwrap.fill(entry, 88) for entry in entries if isinstance(entry, str)]
-    rows = [entry.cells() for entry in entries if isinstance(entry, Row)]
-    return "\n\n".join([*notes, rst_table([COLUMNS, *rows])])
-
-
-def rst_table(rows: Iterable[Sequence[str]], header_rows: int = 1) -> str:
-    """Lay out cells as a reStructuredText list table."""
-    lines = [".. list-table::", f"   :header-rows: {header_rows}", ""]
-    for row in rows:
-        for i, cell in enumerate(row):
-            lines.append(f"   {' ' if i else '*'} - {cell}".rstrip())
-    return "\n".join(lines) + "\n"

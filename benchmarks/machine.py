@@ -10,7 +10,15 @@ from pathlib import Path
 from threadpoolctl import threadpool_info, threadpool_limits
 
 N_THREADS = 2
-PACKAGES = ("numpy", "scipy", "scikit-learn", "spams-bin", "dictlearn")
+PACKAGES = (
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "scikit-image",
+    "spams-bin",
+    "kmedoids",
+    "bm3d",
+)
 
 # OpenBLAS's kernels, best first, with the processor flags that each needs.
 KERNELS = {

@@ -22,7 +22,6 @@ from workload import Array
 from dictsel import sparse_encode
 from dictsel.candidates import exemplars
 
-SEEDS = (0, 1, 2)
 FIVE_SEEDS = (0, 1, 2, 3, 4)  # For learning, whose start is random.
 N_EXEMPLARS = 600
 
@@ -247,6 +246,32 @@ LEARNING_PANEL = PANEL | {
     "few": partial(_photographs, n_rows=100, k=16, s=4),
     "short": partial(_photographs, n_rows=20_000, k=128, s=2),
     "long": partial(_photographs, n_rows=20_000, k=256, s=32),
+}
+# What the tables call them.
+TITLES = {
+    "standard": "20,000 patches",
+    "patches": "3,000 patches",
+    "few": "100 patches",
+    "short": "Patches, s = 2",
+    "long": "Patches, s = 32",
+    "colour": "Colour patches",
+    "digits": "Digits",
+    "faces": "Faces",
+    "stain": "Stained tissue",
+    "spectra": "Spectra",
+    "ecg": "ECG",
+    "activations": "Activations",
+    "activations-1024": "Activations, k = 1,024",
+    "words": "Word vectors",
+    "more words": "40,000 word vectors",
+    "tf-idf": "TF-IDF",
+    "materials": "Mixed spectra",
+    "peaks": "Mixed peaks",
+    "decays": "Mixed decays",
+    "planted": "Planted atoms",
+    "unequal": "Rare atoms",
+    "offset": "An offset",
+    "classes": "Six offsets",
 }
 # Rows that come class by class.
 STREAMS = {"sorted digits": _sorted_digits, "sorted photographs": _sorted_photographs}

@@ -27,8 +27,8 @@ from threadpoolctl import threadpool_limits
 COMMIT = "f3908d5"
 REPOSITORY = Path(__file__).parents[1]
 
-# A job does its set-up and gives the call to time. It travels to the worker as a pickle.
-Job = Callable[[], Callable[[], Any]]
+# It does a job's set-up and gives the call to time. It travels to the worker as a pickle.
+Setup = Callable[[], Callable[[], Any]]
 
 _keys = count()
 _calls: dict[int, Callable[[], Any]] = {}  # In the worker: those that are set up.
@@ -50,7 +50,7 @@ def build() -> Path:
 
 
 @contextmanager
-def in_release(job: Job) -> Iterator[Elsewhere]:
+def in_release(job: Setup) -> Iterator[Elsewhere]:
     """Set a job up in the release, and give its call for `Run.race`.
 
     In each turn, its BLAS has as many threads as this process's.
@@ -91,7 +91,7 @@ def _start(folder: Path) -> None:
         )
 
 
-def _set_up(key: int, job: Job) -> None:
+def _set_up(key: int, job: Setup) -> None:
     _calls[key] = job()
 
 

@@ -10,7 +10,7 @@ copyright = author
 release = dictsel.__version__
 
 extensions = ["sphinx.ext.autodoc", "sphinx.ext.autosummary", "numpydoc"]
-exclude_patterns = ["_build", "_templates", "measured"]
+exclude_patterns = ["_build", "_templates"]
 templates_path = ["_templates"]
 default_role = "literal"
 autodoc_typehints = "none"

@@ -4,7 +4,6 @@ import doctest
 import importlib.util
 import pkgutil
 import re
-import runpy
 import textwrap
 from pathlib import Path
 
@@ -85,12 +84,6 @@ def source_of(page: Path) -> Path:
     """Give the top-level file that a page only includes, or else the page."""
     included = re.fullmatch(r"\.\. include:: \.\./(\S+)\n", page.read_text("utf-8"))
     return ROOT / included[1] if included else page
-
-
-def test_readme_has_the_measured_figures() -> None:
-    tables = runpy.run_path(str(ROOT / "benchmarks" / "tables.py"))
-    text = (ROOT / "README.rst").read_text("utf-8")
-    assert tables["with_headlines"](text) == text
 
 
 def test_each_parameter_has_one_purpose() -> None:

@@ -18,7 +18,7 @@ from harness import (
     reset_peak_memory,
 )
 from panel import PEAKS, materials, mix
-from release import Job, in_release
+from release import Setup, in_release
 from workload import N_NONZERO_COEFS, N_SAMPLES, Array, bases, patches
 
 from dictsel.candidates import gabor
@@ -36,8 +36,6 @@ HIDDEN = 0.3  # The share of entries that a mask hides, as in the group `variant
 SIZES = {
     (64, 256, 8): 20_000,
     (64, 256, 32): 4000,
-    (64, 1024, 8): 5000,
-    (256, 1024, 32): 1000,
     (512, 2048, 64): 250,
     (3, 2, 2): 200_000,
 }
@@ -52,7 +50,7 @@ class Case(NamedTuple):
     """A job, and how to find the error of its result."""
 
     name: str
-    job: Job
+    job: Setup
     error: Callable[[Any], float]
 
 

@@ -1,172 +1,101 @@
-"""Coding among thousands of atoms, and what its options cost."""
+"""Coding a language model's vectors among thousands of atoms, in products and passes."""
 
-import tracemalloc
 from functools import partial
 
 import numpy as np
-from activations import activations
+from activations import MODEL, activations, token_vectors
 from contenders import (
-    BLAS,
     SAME_ERROR,
-    THREADS,
-    beside_error,
+    blas_choices,
+    by_row,
+    compare,
     encode,
-    for_threads,
+    left_by,
+    prepared,
     product,
-    selected_atoms,
-    share_left,
+    row_by_row,
+    spams_omp,
 )
-from harness import Report, Row, Run, duration, with_goal
-from jobs import NO_MEMORY
-from sklearn import config_context
-from workload import N_NONZERO_COEFS, N_SAMPLES, Array, patches
+from harness import PASS, PRODUCT, Job, Report, Row, Run, Side, Target, once
+from scipy import sparse
+from workload import Array
 
-from dictsel import SparseCoder
 from dictsel.candidates import exemplars
 
-ACTIVATIONS = (
-    "Activations have d = 768 and are float32, and their atoms are other activations. "
-    "Codes are sparse. A product is one ``X @ A.T`` into a ready array."
+N_SINGLE_ROWS = (
+    12  # The passes that a row needs vary, so its time is a mean of this many.
 )
+RACE = {"turns": 3, "budget": 2}
 
 
 def large_coding(run: Run) -> Report:
-    """Time exact and screened coding of activations, in products."""
-    yield f"{ACTIVATIONS} Times include all set-up, but for a prepared coder's."
-    X, atoms = _activations(run)
-    for n_threads in THREADS:
-        with BLAS.limit(limits=n_threads):
-            rows = _in_products(run, X, atoms, 32, n_threads)
-        yield from for_threads(n_threads, *rows)
-
-
-def coding_costs(run: Run) -> Report:
-    """Time coding without a Gram matrix, under a sign rule, and as each size grows."""
-    yield f"{ACTIVATIONS} Patches are float64, on selected atoms. Times include set-up."
-    X, atoms = _activations(run)
-    small = selected_atoms(run.size(N_SAMPLES, 1500))
-    rows = patches(run.size(50_000, 2000), seed=1)
-
-    yield from _short_of_memory(run, X, atoms)
-    yield from _signs(run, "patches", rows, small, N_NONZERO_COEFS)
-    yield from _signs(run, "activations", X, atoms[: len(atoms) // 4], 8)
-    yield from _signs(run, "activations", X[: len(X) // 4], atoms, 32)
-    yield from _growth(run)
-
-
-def _activations(run: Run) -> tuple[Array, Array]:
-    train, X = activations(run.size(32_000, 1000), run.size(8000, 100))
-    return X, exemplars(train, run.size(4096, 256), random_state=0).astype(np.float32)
-
-
-def _in_products(run: Run, X: Array, atoms: Array, s: int, n_threads: int) -> list[Row]:
-    rows, errors = [], []
-    for label, algorithm, target, goal in (
-        ("OMP", "omp", 3.5, 2.5),
-        ("Screened ORMP", "ormp_screened", 2, 1.3),
-    ):
-        coder = SparseCoder(
-            atoms,
-            transform_algorithm=algorithm,
-            transform_n_nonzero_coefs=s,
-            sparse_output=True,
-            n_jobs=n_threads,
-        ).prepare()
-        unit, whole, ready = run.race(
-            product(X, atoms),
-            encode(X, atoms, s, algorithm=algorithm, n_jobs=n_threads),
-            partial(coder.encode, X),
-            turns=3,
-            budget=2,
-        )
-        left, left_ready = (share_left(X, t.result @ atoms) for t in (whole, ready))
-        errors.append(left)
-        name = f"{label} at k = {len(atoms):,}, s = {s}"
-        detail = beside_error(f"{len(X):,} rows in", whole.seconds, left)
-        detail += f"; a product {duration(unit.seconds)}"
-        figure = whole.seconds / unit.seconds
-        rows += with_goal(Row(name, figure, " products", ("<=", target), detail), goal)
-        detail = beside_error("In", ready.seconds, left_ready)
-        figure = ready.seconds / unit.seconds
-        rows.append(Row(f"{name}, prepared", figure, " products", None, detail))
-    name = "Screened ORMP: error over OMP's"
-    return [*rows, Row(name, errors[1] / errors[0], "x", ("<=", SAME_ERROR))]
-
-
-def _short_of_memory(run: Run, X: Array, atoms: Array) -> Report:
-    k, few = len(atoms), X[: len(X) // 4]
-
-    def within(n_mebibytes: float, rows: Array, s: int) -> object:
-        with config_context(working_memory=n_mebibytes):
-            return encode(rows, atoms, s)()
-
-    unit, omp, short, *bare = run.race(
-        product(X, atoms),
-        encode(X, atoms, 32),
-        partial(within, (k - 1) * k * X.itemsize / 2**20, X, 32),
-        *(partial(within, NO_MEMORY, few, s) for s in (8, 32)),
-        turns=3,
-        budget=4,
-    )
-    name = f"OMP at k = {k:,}, s = 32, all Gram rows but one over all"
-    yield Row(name, short.seconds / omp.seconds, "x")
-    for s, timed in zip((8, 32), bare, strict=True):
-        yield Row(
-            f"OMP without a Gram matrix, s = {s}, for each atom of a code",
-            timed.seconds / len(few) / (unit.seconds / len(X)) / s,
-            " products",
-            ("<=", 1.3),
-            f"{len(few):,} rows in {duration(timed.seconds)}",
-        )
-
-
-def _signs(run: Run, name: str, X: Array, atoms: Array, s: int) -> Report:
-    for algorithm in "omp", "ormp":
-        signed, positive = run.race(
-            *(
-                encode(X, atoms, s, algorithm=algorithm, positive=p)
-                for p in (False, True)
-            ),
-            turns=3,
-            budget=1,
-        )
-        yield Row(
-            f"Non-negative over signed {algorithm.upper()}: {name}, "
-            f"k = {len(atoms):,}, s = {s}",
-            positive.seconds / signed.seconds,
-            "x",
-            ("<=", 2.5),
-            " against ".join(
-                f"{duration(timed.seconds)}, error {share_left(X, timed.result @ atoms):.4f}"
-                for timed in (positive, signed)
-            ),
-        )
-
-
-def _growth(run: Run) -> Report:
-    base = {"T": run.size(10_000, 200), "d": 128, "k": run.size(512, 128), "s": 8}
+    """Time exact and screened coding of activations."""
     yield (
-        f"OMP on Gaussian float32 rows and atoms grows from {_sizes(base)}. Memory is the "
-        "peak of the call's own arrays, with its codes."
+        "8,000 activations have d = 768 and are float32. Their atoms are 4,096 others, and "
+        "s = 32. Codes are sparse. Times include all set-up, but for a prepared coder's."
     )
-    first = _cost(run, **base)
-    for letter, size in base.items():
-        seconds, n_bytes = _cost(run, **base | {letter: 10 * size})
-        detail = f"{duration(first[0])} to {duration(seconds)}"
-        yield Row(f"Ten times {letter}: time", seconds / first[0], "x", detail=detail)
-        detail = f"{first[1] / 1e6:.1f} MB to {n_bytes / 1e6:.1f} MB"
-        yield Row(f"Ten times {letter}: memory", n_bytes / first[1], "x", detail=detail)
+    train, X = activations(run.size(32_000, 1000), run.size(8000, 100))
+    atoms = exemplars(train, run.size(4096, 256), random_state=0).astype(np.float32)
+    exact = _in_products(run, "OMP", X, atoms, 32, "omp", (3.5, 2.5))
+    screened = _in_products(
+        run, "Screened ORMP", X, atoms, 32, "ormp_screened", (2, 1.3)
+    )
+    yield from (exact, screened, _over_omp(screened, exact.ours, SAME_ERROR))
+
+    calls = {
+        "dictsel": encode(X, atoms, 32, algorithm="ormp"),
+        "SPAMS": blas_choices(spams_omp(X, atoms, 32)),
+    }
+    judge = partial(left_by, X, atoms)
+    sides = compare(run, calls, judge, lambda codes: by_row(codes).shape[0], **RACE)
+    targets = Target("speed", "SPAMS", 1), Target("error", "SPAMS", SAME_ERROR)
+    yield Job("coding", "ORMP, activations, k = 4,096, s = 32", sides, targets)
 
 
-def _sizes(sizes: dict[str, int]) -> str:
-    return ", ".join(f"{letter} = {size:,}" for letter, size in sizes.items())
+def vocabulary(run: Run) -> Report:
+    """Time the exact pursuits on one row, and screened ORMP on many."""
+    s = 25
+    yield (
+        f"The atoms are 50,000 input embeddings of ``{MODEL}``, with d = 768, in float32. The "
+        f"rows are those of other tokens, and s = {s}. Codes are sparse. One row's time is the "
+        f"mean of {N_SINGLE_ROWS}, by a prepared coder."
+    )
+    atoms, X = token_vectors(run.size(50_000, 1000), run.size(256, 16))
+    few = X[:N_SINGLE_ROWS]
+    passes = row_by_row([product(x, atoms) for x in few])
+    for algorithm in "omp", "ormp":
+        for positive in False, True:
+            code = prepared(atoms, s, algorithm, positive_code=positive).encode
+            ours = row_by_row([partial(code, x) for x in np.split(few, len(few))])
+            sides = compare(
+                run,
+                {"dictsel": ours, PASS: passes},
+                lambda codes: left_by(few, atoms, sparse.vstack(codes)),
+                len,
+                **RACE,
+            )
+            name = f"One row, {'non-negative' if positive else 'signed'} {algorithm.upper()}"
+            yield Job("", name, sides, [Target("time", PASS, 7, goal=4)])
+            del code, ours  # Each coder holds a gibibyte.
+
+    job = _in_products(run, "256 rows, screened", X, atoms, s, "ormp_screened", (8, 4))
+    seconds, codes = once(encode(X, atoms, s))
+    yield from (job, _over_omp(job, Side(seconds, left_by(X, atoms, codes)), 1.02))
 
 
-def _cost(run: Run, T: int, d: int, k: int, s: int) -> tuple[float, int]:
-    rng = np.random.default_rng(0)
-    call = encode(*(rng.standard_normal((n, d), np.float32) for n in (T, k)), s)
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return run.race(call, turns=2, budget=1)[0].seconds, peak
+def _in_products(
+    run: Run, name: str, X: Array, atoms: Array, s: int, algorithm: str, limits: tuple
+) -> Job:
+    calls = {
+        "dictsel": encode(X, atoms, s, algorithm=algorithm),
+        "dictsel, prepared": partial(prepared(atoms, s, algorithm).encode, X),
+        PRODUCT: product(X, atoms),
+    }
+    sides = compare(run, calls, partial(left_by, X, atoms), **RACE)
+    return Job("", name, sides, [Target("time", PRODUCT, *limits)])
+
+
+def _over_omp(job: Job, exact: Side, most: float) -> Row:
+    return Row(
+        f"{job.name}: error over OMP's", job.ours.error / exact.error, "x", ("<=", most)
+    )

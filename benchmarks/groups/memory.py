@@ -14,7 +14,7 @@ from dictsel._utils import memory as guard
 LOOSEST = 3.0  # An estimate of more than this many peaks would refuse jobs that fit.
 
 
-class Job(NamedTuple):
+class Fit(NamedTuple):
     """A fit to Gaussian rows, which are sparse if they have a count of non-zeros."""
 
     shape: tuple[int, int]
@@ -26,22 +26,22 @@ class Job(NamedTuple):
 
 
 JOBS = {
-    "Sparse": Job((1000, 50_000), 2, {}, row_nonzeros=20),
-    "Sparse, more atoms": Job((1000, 20_000), 100, {}, row_nonzeros=20),
-    "Wide": Job((2000, 4000), 12, {}),
-    "Wide, not refined": Job((2000, 4000), 12, {"refine": False}),
-    "Tall": Job((1_000_000, 8), 8, {}),
-    "Large k": Job((10_000, 128), 4096, {}),
-    "Large k, wide": Job((3000, 2000), 512, {}),
-    "Huber": Job((2000, 4000), 12, {"loss": "huber"}),
-    "L1": Job((5000, 512), 1024, {"penalty": "l1", "alpha": 3.0}),
-    "Stream": Job((8000, 2000), 32, {}, batch_rows=500),
-    "Stream, sparse": Job((600, 50_000), 4, {}, row_nonzeros=20, batch_rows=100),
-    "Stream, named": Job((6000, 1000), 16, {}, n_candidates=500, batch_rows=500),
-    "Named": Job((20_000, 64), 32, {}, n_candidates=1024),
-    "Named, sparse": Job((1000, 20_000), 8, {}, row_nonzeros=20, n_candidates=200),
-    "Exemplars": Job((3000, 1000), 16, {"candidates": "data"}),
-    "Exchange": Job((1000, 2000), 8, {"exchange": True}, n_candidates=500),
+    "Sparse": Fit((1000, 50_000), 2, {}, row_nonzeros=20),
+    "Sparse, more atoms": Fit((1000, 20_000), 100, {}, row_nonzeros=20),
+    "Wide": Fit((2000, 4000), 12, {}),
+    "Wide, not refined": Fit((2000, 4000), 12, {"refine": False}),
+    "Tall": Fit((1_000_000, 8), 8, {}),
+    "Large k": Fit((10_000, 128), 4096, {}),
+    "Large k, wide": Fit((3000, 2000), 512, {}),
+    "Huber": Fit((2000, 4000), 12, {"loss": "huber"}),
+    "L1": Fit((5000, 512), 1024, {"penalty": "l1", "alpha": 3.0}),
+    "Stream": Fit((8000, 2000), 32, {}, batch_rows=500),
+    "Stream, sparse": Fit((600, 50_000), 4, {}, row_nonzeros=20, batch_rows=100),
+    "Stream, named": Fit((6000, 1000), 16, {}, n_candidates=500, batch_rows=500),
+    "Named": Fit((20_000, 64), 32, {}, n_candidates=1024),
+    "Named, sparse": Fit((1000, 20_000), 8, {}, row_nonzeros=20, n_candidates=200),
+    "Exemplars": Fit((3000, 1000), 16, {"candidates": "data"}),
+    "Exchange": Fit((1000, 2000), 8, {"exchange": True}, n_candidates=500),
 }
 
 
@@ -65,7 +65,7 @@ def memory(run: Run) -> Report:
     yield Row("The loosest estimate", max(ratios), "x", ("<=", LOOSEST))
 
 
-def _measure(job: Job) -> tuple[float, float]:
+def _measure(job: Fit) -> tuple[float, float]:
     """Give the estimate and the peak, in megabytes."""
     fit, asked, check = _prepared(job), [0.0], guard.check_memory
 
@@ -81,7 +81,7 @@ def _measure(job: Job) -> tuple[float, float]:
     return max(asked) / 1e6, peak_memory() - before
 
 
-def _prepared(job: Job) -> Callable[[], None]:
+def _prepared(job: Fit) -> Callable[[], None]:
     rng, (n_rows, d) = np.random.default_rng(0), job.shape
     if size := n_rows * job.row_nonzeros:
         places = np.arange(size) // job.row_nonzeros, rng.integers(d, size=size)

@@ -1,14 +1,14 @@
-"""More threads, shorter floats, more rows, more candidates and more processes."""
+"""How time and memory grow with each size, and what a second thread gains."""
 
-import numpy as np
+from collections.abc import Callable
+from functools import partial
+
 import sklearn
-from cluster import measure
-from contenders import encode, error, fit, outcome, share_left, standard
+from contenders import Call, encode, fit, selected_atoms, standard
 from harness import (
     Report,
     Row,
     Run,
-    Timed,
     duration,
     in_fresh_process,
     once,
@@ -17,87 +17,63 @@ from harness import (
 )
 from workload import N_SAMPLES, Array, patches
 
+SIZES = {"T": 20_000, "d": 64, "k": 100, "s": 4}
 
-def scaling(run: Run) -> Report:
-    """Measure speed-ups, and the time and memory of large fits."""
+
+def growth(run: Run) -> Report:
+    """Grow the default fit and a selection, and take a thread away."""
     yield (
-        "Coding is OMP on 100,000 patches. Extra memory is the peak resident size of a "
-        "fresh process above its size before the fit, and its limit is twice X plus "
-        "scikit-learn's ``working_memory``."
+        "Learning starts from patches with T = 20,000, d = 64, k = 100 and s = 4. Ten times "
+        "d is a patch of 25 x 25. Memory is the peak beyond the data, in a fresh process. A "
+        "selection may take twice X, plus scikit-learn's ``working_memory``."
     )
-    X, candidates, held_out = standard(run.size(N_SAMPLES, 1500))
-    base, alone, short = run.race(
-        fit(X, candidates=candidates),
-        fit(X, candidates=candidates, n_jobs=1),
-        fit(X.astype(np.float32), candidates=candidates.astype(np.float32)),
-    )
-    details = [outcome("", timed, held_out)[1] for timed in (base, alone, short)]
-    yield from _speedups("Fit", [base, alone, short], details)
+    sizes = SIZES | {"T": run.size(SIZES["T"], 100), "k": run.size(SIZES["k"], 5)}
+    base = in_fresh_process(_cost, sizes)
+    for name, size in sizes.items():
+        seconds, megabytes = in_fresh_process(_cost, sizes | {name: 10 * size})
+        detail = (
+            f"{duration(seconds)} and {megabytes:.0f} MB, "
+            f"from {duration(base[0])} and {base[1]:.0f} MB"
+        )
+        yield Row(
+            f"Learning, ten times {name}: time", seconds / base[0], "x", detail=detail
+        )
 
-    rows, atoms = patches(run.size(100_000, 4000), seed=1), base.result
-    coded = run.race(
-        encode(rows, atoms),
-        encode(rows, atoms, n_jobs=1),
-        encode(rows.astype(np.float32), atoms.astype(np.float32)),
-    )
-    details = [
-        f" {duration(seconds)}, error {share_left(rows, codes @ atoms):.4f}"
-        for seconds, codes in coded
-    ]
-    yield from _speedups("Coding", coded, details)
+    n_rows = run.size(N_SAMPLES, 1500)
+    X, candidates, _ = standard(n_rows)
+    for name, T, pool in (
+        ("400,000 rows", run.size(400_000, 2000), candidates),
+        ("20,000 exemplars", n_rows, "data"),
+    ):
+        sizes = {"T": T, "d": 64, "k": 256, "s": 8}
+        seconds, megabytes = in_fresh_process(_cost, sizes, pool)
+        most = round(
+            (2 * 8 * 64 * T + sklearn.get_config()["working_memory"] * 2**20) / 1e6
+        )
+        detail = f"in {duration(seconds)}"
+        yield Row(f"Selection, {name}: memory", megabytes, " MB", ("<=", most), detail)
 
-    T = run.size(1_000_000, 5000)
-    large, extra, allowed = in_fresh_process(_large_fit, T, candidates)
-    yield Row(
-        "T = 1,000,000: time a row over that at 20,000",
-        (large.seconds / T) / (base.seconds / len(X)),
-        "x",
-        ("<=", 2.5),
-        outcome("fit", large, held_out)[1],
-    )
-    yield Row("T = 1,000,000: extra memory", extra, " MB", ("<=", allowed))
-
-    large, extra, allowed = in_fresh_process(_large_fit, len(X), "data")
-    detail = f"fit {duration(large.seconds)}, error {error(held_out, large.result):.4f}"
-    yield Row("T = n = 20,000: extra memory", extra, " MB", ("<=", allowed), detail)
+    rows = patches(run.size(100_000, 2000), seed=1)
+    yield _threads(run, "Learning", partial(fit, X), goal=1.9)
+    yield _threads(run, "Selection", partial(fit, X, candidates=candidates))
+    yield _threads(run, "Coding", partial(encode, rows, selected_atoms(n_rows)))
 
 
-def _speedups(name: str, times: list[Timed], details: list[str]) -> Report:
-    base, alone, short = (timed.seconds for timed in times)
-    detail = f"two{details[0]}; one{details[1]}"
-    yield Row(
-        f"{name}: two threads against one", alone / base, "x", (">=", 1.6), detail
-    )
-    detail = f"float32{details[2]}"
-    yield Row(
-        f"{name}: float32 against float64", base / short, "x", (">=", 1.3), detail
+def _threads(
+    run: Run, name: str, make: Callable[..., Call], goal: float | None = None
+) -> Row:
+    two, one = (timed.seconds for timed in run.race(make(), make(n_jobs=1), turns=3))
+    detail = f"{duration(two)}; one thread {duration(one)}"
+    return Row(
+        f"{name} on two threads: speed", one / two, "x", (">=", 1.6), detail, goal
     )
 
 
-def _large_fit(n_samples: int, candidates: Array | str) -> tuple[Timed, float, int]:
-    """Give a timed fit, the megabytes that it took, and those that it may take."""
-    X = patches(n_samples)
-    allowed = 2 * X.nbytes + sklearn.get_config()["working_memory"] * 2**20
-    baseline = reset_peak_memory()
-    timed = once(fit(X, candidates=candidates))
-    return timed, peak_memory() - baseline, int(allowed / 1e6)
-
-
-def cluster(run: Run) -> Report:
-    """Compare two Dask workers with two local threads."""
-    yield (
-        "Two single-threaded workers on this machine fit 1,000,000 rows that they "
-        "already hold. Each fit runs once. The bytes are all that Dask's connections "
-        "carry, heartbeats included."
-    )
-    found = measure(run.size(1_000_000, 4000))
-    remote, local = found["dask_seconds"], found["local_seconds"]
-    yield Row(
-        "Dask fit over the local fit: time",
-        remote / local,
-        "x",
-        ("<=", 1.5),
-        f"Dask {duration(remote)}; local {duration(local)}; "
-        f"{'the same' if found['atoms_agree'] else 'DIFFERENT'} atoms",
-    )
-    yield Row("Moved in a round", found["bytes_per_round"] / 1e6, " MB", ("<", 1))
+def _cost(
+    sizes: dict[str, int], candidates: Array | str = "auto"
+) -> tuple[float, float]:
+    X = patches(sizes["T"], size=round(sizes["d"] ** 0.5))
+    fit(X[:50], 4, 2)()
+    before = reset_peak_memory()
+    call = fit(X, sizes["k"], sizes["s"], candidates=candidates)
+    return once(call).seconds, peak_memory() - before

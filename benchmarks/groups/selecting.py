@@ -1,64 +1,88 @@
-"""Selection among named candidates: its methods, variants and quality."""
+"""Selection among named candidates: its methods on the panel, and its variants."""
 
-import runpy
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
+import kmedoids
 import numpy as np
-from contenders import fit, model, outcome, product, share_left, standard
-from harness import Report, Row, Run, Timed, duration
-from workload import N_NONZERO_COEFS, N_SAMPLES, Array, bases, patches
+from contenders import fit, model, share_left, standard
+from harness import (
+    BRIEF_TURN,
+    Job,
+    Report,
+    Row,
+    Run,
+    Side,
+    Target,
+    Timed,
+    duration,
+    take_turn,
+)
+from panel import PANEL, TITLES, Dataset
+from workload import N_NONZERO_COEFS, N_SAMPLES, Array
 
-from dictsel.candidates import dct, wavelet
 from dictsel.constraints import AverageSparsity, BlockSparsity, MatroidSparsity
 
-REFERENCE = Path(__file__).parents[2] / "tests" / "reference.py"
+GREEDY, MEDOIDS = "dictsel, Greedy", "k-medoids"
+METHODS = {
+    "dictsel": {},
+    GREEDY: {"method": "replacement_greedy"},
+    "dictsel, paper's rule": {"smoothness": "coherence"},
+    "dictsel, SDS_MA": {"method": "sds_ma"},
+}
+DEAREST = "activations-1024"  # It takes half a minute for each seed.
+NEAR_GREEDY = Target("error", GREEDY, 1.03, goal=1)
 
 
 def selection(run: Run) -> Report:
-    """Time Replacement OMP in products."""
-    yield from _in_products(run, "Replacement OMP", "replacement_omp", 12, goal=6)
-
-
-def methods(run: Run) -> Report:
-    """Time the three other methods."""
-    yield from _in_products(
-        run, "Replacement Greedy", "replacement_greedy", 120, goal=40
+    """Compare the default with the other methods, and with k-medoids."""
+    yield (
+        "Means over five seeds, but one where k is 1,024. Errors are held out, by ORMP. The "
+        "sets of 200 rows select among those alone, with k = 32 and s = 4."
     )
-    yield from _in_products(run, "SDS_MA", "sds_ma", 12)
+    times = []
+    names = ["digits"] if run.quick else [name for name in TITLES if name in PANEL]
+    for name in run.sets or names:
+        sides = _sides(
+            [PANEL[name](seed) for seed in run.trials(1 if name == DEAREST else 5)]
+        )
+        yield Job(
+            "selection", TITLES[name], sides, [NEAR_GREEDY, Target("error", MEDOIDS, 1)]
+        )
+        times.append([sides[who].seconds for who in ("dictsel", GREEDY)])
+    ratio = np.divide(*np.sum(times, axis=0))
+    yield Row("The default's time on all these, over Greedy's", ratio, "x", ("<=", 0.5))
 
-    sds_omp = runpy.run_path(str(REFERENCE))["sds_omp"]
-    X, held_out, k, s = patches(100), patches(1000, seed=1), run.size(20, 6), 5
-    names = ("haar", "db4", "coif1")
-    atoms = np.vstack([dct((8, 8)), *(wavelet((8, 8), name) for name in names)])
-    subset = X[: run.size(5, 1)]
-    ours, textbook = run.race(
-        fit(X, k, s, candidates=atoms, method="sds_omp"),
-        partial(sds_omp, subset, atoms, k, s),
-    )
-    seconds = textbook.seconds * len(X) / len(subset)
-    yield Row(
-        "SDS_OMP against NumPy (T = 100, n = 256, k = 20, s = 5)",
-        seconds / ours.seconds,
-        "x",
-        (">=", 100),
-        f"{outcome('dictsel', ours, held_out, s)[1]}; the tests' loop over rows "
-        f"{duration(seconds)}, scaled from {len(subset)} rows",
-    )
+    for name in () if run.sets else ("patches", "digits"):
+        sets = [PANEL[name](seed) for seed in run.trials()]
+        sets = [d._replace(X=d.X[:200], candidates=d.X[:200], k=32, s=4) for d in sets]
+        yield Job("selection", f"200 {name}", _sides(sets), [NEAR_GREEDY])
+        sets = [data._replace(positive=True) for data in sets]
+        yield Job("", f"200 {name}, non-negative", _sides(sets), [NEAR_GREEDY])
 
 
-def _in_products(
-    run: Run, name: str, method: str, limit: float, goal: float | None = None
-) -> Report:
-    X, atoms, held_out = standard(run.size(N_SAMPLES, 1500))
-    ours, unit = run.race(fit(X, candidates=atoms, method=method), product(X, atoms))
-    figure = ours.seconds / unit.seconds
-    detail = f"{outcome('fit', ours, held_out)[1]}; a product {duration(unit.seconds)}"
-    yield Row(f"{name} fit", figure, " products", ("<=", limit), detail)
-    if goal is not None:
-        yield Row(f"{name} fit, goal", figure, " products", ("<=", goal))
+def _sides(sets: list[Dataset]) -> dict[str, Side]:
+    figures = defaultdict(list)
+    for data in sets:
+        shared = {"candidates": data.candidates, "positive_code": data.positive}
+        calls = {
+            who: fit(data.X, data.k, data.s, **shared, **options)
+            for who, options in METHODS.items()
+        } | {MEDOIDS: partial(_medoids, data)}
+        # Non-negative codes are only a further check of the default.
+        for who in ("dictsel", GREEDY) if data.positive else calls:
+            seconds, atoms = take_turn(calls[who], BRIEF_TURN).best
+            figures[who].append((seconds, data.error(atoms)))
+    return {who: Side(*np.mean(trials, axis=0)) for who, trials in figures.items()}
+
+
+def _medoids(data: Dataset) -> Array:
+    pool = data.candidates[data.candidates.any(axis=1)]
+    pool /= np.linalg.norm(pool, axis=1, keepdims=True)
+    distances = 1 - np.clip(pool @ pool.T, -1, 1) ** 2
+    return pool[kmedoids.fasterpam(distances, data.k, random_state=0, n_cpu=1).medoids]
 
 
 def variants(run: Run) -> Report:
@@ -81,7 +105,7 @@ def variants(run: Run) -> Report:
             model(candidates=atoms, constraint=c) for c in (None, constraint)
         )
         base, timed = run.race(
-            partial(plain.fit, X), partial(variant.fit, X, blocks=blocks), turns=3
+            partial(plain.fit, X), partial(variant.fit, X, blocks=blocks), turns=2
         )
         rebuilt = variant.inverse_transform(variant.transform(X, blocks=blocks))
         yield _over_plain(f"{name}: fit", timed, base, limit, share_left(X, rebuilt))
@@ -89,28 +113,13 @@ def variants(run: Run) -> Report:
     for name, rows, truth, options in _problems(X):
         plain = model(candidates=atoms, sparse_output=True)
         variant = model(candidates=atoms, sparse_output=True, **options)
-        fits = run.race(partial(variant.fit, rows), partial(plain.fit, X), turns=3)
-        codes = run.race(partial(variant.transform, rows), partial(plain.transform, X))
+        fits = run.race(partial(variant.fit, rows), partial(plain.fit, X), turns=2)
+        codes = run.race(
+            partial(variant.transform, rows), partial(plain.transform, X), turns=2
+        )
         left = share_left(truth, variant.inverse_transform(codes[0].result))
         yield _over_plain(f"{name}: fit", *fits, 15, left)
         yield _over_plain(f"{name}: coding", *codes, 15, left)
-
-    for name, rows, truth, options in _problems(X):
-        # With another loss, each gain takes a refit of its own.
-        tiny = "loss" in options
-        T, k, s = (run.size(50, 10), 16, 4) if tiny else (run.size(1000, 100), 64, 8)
-        greedy = partial(model, k, s, candidates=bases(), method="replacement_greedy")
-        variant = greedy(**options)
-        fits = run.race(
-            partial(variant.fit, rows[:T]), partial(greedy().fit, X[:T]), budget=1
-        )
-        rebuilt = variant.inverse_transform(variant.transform(rows[:T]))
-        label = f"{name}: Replacement Greedy (T = {T:,}, k = {k}, s = {s})"
-        yield _over_plain(label, *fits, None, share_left(truth[:T], rebuilt))
-    yield (
-        "The rows for Replacement Greedy have no target. They select among the "
-        f"{len(bases())} atoms of four bases; the other rows are Replacement OMP."
-    )
 
 
 def _problems(X: Array) -> Iterator[tuple[str, Array, Array, dict[str, Any]]]:
@@ -124,12 +133,12 @@ def _problems(X: Array) -> Iterator[tuple[str, Array, Array, dict[str, Any]]]:
 
 
 def _over_plain(
-    name: str, timed: Timed, plain: Timed, limit: float | None, left: float
+    name: str, timed: Timed, plain: Timed, limit: float, left: float
 ) -> Row:
     return Row(
         name,
         timed.seconds / plain.seconds,
         "x",
-        None if limit is None else ("<=", limit),
+        ("<=", limit),
         f"{duration(timed.seconds)}, error {left:.4f}; plain {duration(plain.seconds)}",
     )

@@ -1,37 +1,38 @@
 """One row at a time, as a server or a solver codes it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 from contenders import (
     SAME_ERROR,
-    THREADS,
-    beside_error,
+    by_row,
+    compare,
     encode,
+    left_by,
     model,
+    prepared,
     row_by_row,
-    selected_atoms,
-    share_left,
     spams_omp,
     standard,
 )
 from harness import (
+    Job,
     Report,
     Row,
     Run,
-    fastest,
+    Target,
     in_fresh_process,
     peak_memory,
     reset_peak_memory,
-    with_goal,
 )
 from machine import N_THREADS
+from scipy import sparse
 from sklearn.linear_model import orthogonal_mp
 from workload import N_NONZERO_COEFS, N_SAMPLES, Array, patches
 
-from dictsel import SparseCoder
+from dictsel import SparseCoder, sparse_encode
 
 CALLS = 20  # Short calls are timed in runs of this many, each on other rows.
 NOISE = 0.01  # In each entry of a planted signal: about 0.2% of its energy.
@@ -39,34 +40,48 @@ NO_COPY = 20  # Percent of the atoms' size. Even a copy in 8 bits would take 25.
 
 
 def single_rows(run: Run) -> Report:
-    """Time `transform` and a prepared coder on one row or a few, against SPAMS."""
+    """Time each way to code one row or a few, against SPAMS."""
     yield (
-        f"ORMP codes patches, as ``spams.omp`` does, and a time is the mean of {CALLS} calls "
-        "on different rows. ``transform`` has float32 rows, and a prepared coder float64 "
-        "rows and sparse codes. SPAMS gets the faster of one thread and two, and arrays "
-        "already in its order. A figure is its time over ours."
+        f"ORMP codes float32 patches, and a time is the mean of {CALLS} calls on different "
+        "rows. Codes are sparse unless they are called dense."
     )
     n_samples, s = run.size(N_SAMPLES, 1500), N_NONZERO_COEFS
     train, candidates, _ = (part.astype(np.float32) for part in standard(n_samples))
     fitted = model(candidates=candidates, transform_algorithm="ormp").fit(train)
     atoms = fitted.components_.astype(np.float32)
-    rows = np.split(patches(CALLS, seed=1).astype(np.float32), CALLS)
-    for name, coder in (
-        ("A model", fitted),
-        ("SparseCoder", _coder(atoms, s).fit(train)),
-    ):
-        for kind in "dense", "sparse":
-            code = coder.set_params(sparse_output=kind == "sparse").transform
-            label = f"{name}'s transform of one row, {kind}, against SPAMS"
-            yield from with_goal(_against_spams(run, label, code, rows, atoms, s, 1), 2)
+    coder = SparseCoder(
+        atoms,
+        transform_algorithm="ormp",
+        transform_n_nonzero_coefs=s,
+        sparse_output=True,
+        n_jobs=N_THREADS,
+    ).fit(train)
 
-    for k, s in (256, 8), (16, 4):
-        atoms = selected_atoms(n_samples)[:k]
-        code = _coder(atoms, s).prepare().encode
-        for n_rows in 1, 64:
-            rows = np.split(patches(CALLS * n_rows, seed=1), CALLS)
-            label = f"A prepared coder against SPAMS: T = {n_rows}, k = {k}, s = {s}"
-            yield _against_spams(run, label, code, rows, atoms, s, 2)
+    def function(X: Array) -> Any:
+        return sparse_encode(
+            X, atoms, algorithm="ormp", n_nonzero_coefs=s, sparse_output=True
+        )
+
+    job = partial(_against_spams, run, atoms=atoms, s=s)
+    yield job("1 row, a model's transform, dense", fitted.transform, 1, (1, 2))
+    for n_rows, rows in (1, "1 row"), (64, "64 rows"):
+        limits, headline = (
+            ((1, 2), "Transform one patch by ORMP") if n_rows == 1 else ((), "")
+        )
+        yield job(f"{rows}, sparse_encode", function, n_rows, ())
+        yield job(
+            f"{rows}, transform", coder.transform, n_rows, limits, headline=headline
+        )
+        yield job(f"{rows}, prepared", coder.prepare().encode, n_rows, (2,))
+        code = prepared(atoms[:16], 4, "ormp").encode
+        yield job(
+            f"{rows}, prepared, k = 16, s = 4",
+            code,
+            n_rows,
+            (2,),
+            atoms=atoms[:16],
+            s=4,
+        )
 
 
 def one_signal(run: Run) -> Report:
@@ -77,31 +92,23 @@ def one_signal(run: Run) -> Report:
         f"Gaussian atoms and s = {s}, set-up included. The planted signal mixes s atoms and "
         "a little noise. The other is all noise, where the next atom is hardest to guess. "
         "``orthogonal_mp`` gets the faster order of the atoms, and like ours leaves them "
-        "intact. A speed is its time over ours. Memory is the rise in the resident peak."
+        "intact. Memory is the rise in the resident peak."
     )
     atoms, planted = _sensing(d, k, s, "C")
     layouts = {"C": atoms, "Fortran": np.asfortranarray(atoms)}
     noise = np.random.default_rng(1).standard_normal((1, d), np.float32)
     for kind, x in ("Planted", planted), ("Noise", noise):
-        timings = run.race(
-            *(encode(x, A, s) for A in layouts.values()),
-            *(
-                partial(orthogonal_mp, A.T, x[0], n_nonzero_coefs=s)
-                for A in layouts.values()
-            ),
-            turns=3,
+        solve = partial(orthogonal_mp, y=x[0], n_nonzero_coefs=s)
+        calls = {order: encode(x, A, s) for order, A in layouts.items()}
+        calls["peer"] = [lambda A=A, f=solve: f(A.T)[None] for A in layouts.values()]
+        found = compare(run, calls, partial(left_by, x, atoms), turns=3, budget=1)
+        targets = (
+            Target("speed", "scikit-learn", 3, 8),
+            Target("error", "scikit-learn", SAME_ERROR),
         )
-        ours, peer = timings[: len(layouts)], fastest(*timings[len(layouts) :])
-        least = share_left(x, peer.result @ atoms)
-        errors = [share_left(x, timed.result @ atoms) for timed in ours]
-        for order, timed, left in zip(layouts, ours, errors, strict=True):
-            name = f"{kind}, {order} order, against orthogonal_mp"
-            speed = peer.seconds / timed.seconds
-            detail = f"{beside_error('dictsel', timed.seconds, left)}; "
-            detail += beside_error("scikit-learn", peer.seconds, least)
-            yield from with_goal(Row(name, speed, "x", (">=", 3), detail), 8)
-        name = f"{kind}: error over orthogonal_mp's"
-        yield Row(name, max(errors) / least, "x", ("<=", SAME_ERROR))
+        for order in layouts:
+            sides = {"dictsel": found[order], "scikit-learn": found["peer"]}
+            yield Job("calls", f"{kind} signal, atoms in {order} order", sides, targets)
     for order in layouts:
         added, size = (
             in_fresh_process(_added_memory, d, k, s, order[0]),
@@ -116,36 +123,36 @@ def one_signal(run: Run) -> Report:
         )
 
 
-def _coder(atoms: Array, s: int) -> SparseCoder:
-    return SparseCoder(
-        atoms,
-        transform_algorithm="ormp",
-        transform_n_nonzero_coefs=s,
-        sparse_output=True,
-        n_jobs=N_THREADS,
-    )
-
-
 def _against_spams(
     run: Run,
     name: str,
     code: Callable[[Array], Any],
-    parts: Sequence[Array],
+    n_rows: int,
+    limits: tuple[float, ...],
+    *,
     atoms: Array,
     s: int,
-    target: float,
-) -> Row:
-    ours, *theirs = run.race(
-        row_by_row([partial(code, X) for X in parts]),
-        *(row_by_row([spams_omp(X, atoms, s, n) for X in parts]) for n in THREADS),
-        turns=3,
+    headline: str = "",
+) -> Job:
+    X = patches(CALLS * n_rows, seed=1).astype(np.float32)
+    parts = np.split(X, CALLS)
+    calls = {
+        "dictsel": row_by_row([partial(code, part) for part in parts]),
+        "SPAMS": [
+            row_by_row([spams_omp(part, atoms, s, n) for part in parts])
+            for n in (1, N_THREADS)
+        ],
+    }
+
+    def judge(codes: list) -> float:
+        return left_by(
+            X, atoms, sparse.vstack([sparse.csr_matrix(by_row(c)) for c in codes])
+        )
+
+    sides = compare(run, calls, judge, len, turns=3)
+    return Job(
+        "calls", name, sides, [Target("speed", "SPAMS", *limits)], headline=headline
     )
-    spams, X = fastest(*theirs), np.vstack(parts)
-    left = share_left(X, np.vstack([codes @ atoms for codes in ours.result]))
-    least = share_left(X, np.vstack([codes.T @ atoms for codes in spams.result]))
-    detail = f"{beside_error('dictsel', ours.seconds / len(parts), left)}; "
-    detail += beside_error("SPAMS", spams.seconds / len(parts), least)
-    return Row(name, spams.seconds / ours.seconds, "x", (">=", target), detail)
 
 
 def _sensing(d: int, k: int, s: int, order: str) -> tuple[Array, Array]:

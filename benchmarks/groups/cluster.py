@@ -1,14 +1,5 @@
-"""Two single-threaded Dask workers, against a local fit with two threads.
+"""Two single-threaded Dask workers, against a local fit with two threads."""
 
-    python benchmarks/cluster.py [n_samples]
-
-Both fit the standard workload from rows that are already in memory. The bytes are all
-that the client, the scheduler and the workers write to Dask's connections during the
-later rounds of an untimed fit to at most 20,000 rows, heartbeats included. A round's
-messages do not grow with the rows.
-"""
-
-import sys
 import time
 from typing import Any
 
@@ -16,6 +7,7 @@ import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster, wait
 from distributed.comm.tcp import TCP
+from harness import Report, Row, Run, duration
 from workload import N_COMPONENTS, N_NONZERO_COEFS, patches, standard_candidates
 
 import dictsel.dask
@@ -24,9 +16,14 @@ from dictsel import ReplacementOMPDictionary
 N_BLOCKS = 16
 
 
-def measure(n_samples: int = 1_000_000) -> dict[str, Any]:
-    """Give both fits' seconds, whether their atoms agree, and the bytes of a round."""
-    X = patches(n_samples)
+def cluster(run: Run) -> Report:
+    """Select among the standard candidates on a cluster of this machine, and without one."""
+    yield (
+        "Two single-threaded workers fit 500,000 patches that they already hold. Each fit runs "
+        "once. The bytes are all that Dask's connections carry in the later rounds of a fit to "
+        "20,000 rows, heartbeats included. They do not grow with the rows."
+    )
+    X = patches(run.size(500_000, 2000))
     candidates = standard_candidates(X)
 
     def model(**options: Any) -> ReplacementOMPDictionary:
@@ -49,8 +46,8 @@ def measure(n_samples: int = 1_000_000) -> dict[str, Any]:
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        ) as cluster,
-        Client(cluster) as client,
+        ) as workers,
+        Client(workers) as client,
     ):
         # The workers import dictsel here, before the clock starts.
         dictsel.dask.fit(model(), _scattered(client, X[:2000]))
@@ -61,15 +58,12 @@ def measure(n_samples: int = 1_000_000) -> dict[str, Any]:
         few = _scattered(client, X[:20_000])
         bytes_per_round = _bytes_per_round(client, model(), few)
 
-    return {
-        "n_samples": n_samples,
-        "local_seconds": local_seconds,
-        "dask_seconds": dask_seconds,
-        "atoms_agree": np.array_equal(
-            local.selected_indices_, remote.selected_indices_
-        ),
-        "bytes_per_round": bytes_per_round,
-    }
+    agree = np.array_equal(local.selected_indices_, remote.selected_indices_)
+    detail = f"Dask {duration(dask_seconds)}; local {duration(local_seconds)}; "
+    detail += f"{'the same' if agree else 'DIFFERENT'} atoms"
+    ratio = dask_seconds / local_seconds
+    yield Row("Time over the local fit's", ratio, "x", ("<=", 1.5), detail)
+    yield Row("Moved in a round", bytes_per_round / 1e6, " MB", ("<", 1))
 
 
 def _scattered(client: Client, X: np.ndarray) -> da.Array:
@@ -111,8 +105,3 @@ def _bytes_per_round(client: Client, model: Any, rows: da.Array) -> float:
 
     dictsel.dask.fit(model.set_params(callback=watch), rows)
     return sum(totals) / (N_COMPONENTS - 1)
-
-
-if __name__ == "__main__":
-    for name, value in measure(*map(int, sys.argv[1:2])).items():
-        print(f"{name}: {value}")

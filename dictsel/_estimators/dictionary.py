@@ -229,7 +229,7 @@ def _documented(method: str = "") -> Callable[[_Class], _Class]:
 @public
 @_documented()
 class ReplacementOMPDictionary(BaseSelection):
-    """Dictionary selection by Replacement OMP, or learning from such a start.
+    """Dictionary selection by Replacement OMP, or dictionary learning.
 
     Each round adds the candidate with the largest estimated gain, and each sample may
     swap one of its atoms for the new one. The default rule is dictsel's own variant of
@@ -237,8 +237,8 @@ class ReplacementOMPDictionary(BaseSelection):
     and Soma (2018). Both take every constraint, loss, mask and sign rule.
 
     With named `candidates`, the result is k of them, unchanged. With the default,
-    automatic ones, this is a dictionary learner: the selection only gives the atoms a
-    start, from which they move freely, and a large dictionary starts from drawn rows.
+    automatic ones, this is a dictionary learner: the atoms start at drawn rows, and move
+    freely.
 
     The manual's page :doc:`/parameters` groups the parameters by purpose.
 
@@ -273,7 +273,7 @@ class ReplacementGreedyDictionary(BaseSelection):
     and suit only small problems here.
 
     With named `candidates`, the result is k of them, unchanged. With the default,
-    automatic ones, the selection only starts a learner, which moves the atoms freely.
+    automatic ones, the atoms start at drawn rows, and move freely.
 
     Parameters
     ----------
@@ -302,7 +302,7 @@ class SparseDictionarySelection(BaseSelection):
     dictsel's own variant of that method, unless `smoothness` is set.
 
     With named `candidates`, the result is k of them, unchanged. With the default,
-    automatic ones, the selection only starts a learner, which moves the atoms freely.
+    automatic ones, the atoms start at drawn rows, and move freely.
 
     Parameters
     ----------

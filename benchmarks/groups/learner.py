@@ -19,6 +19,7 @@ PASSES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 LEVELS = {"fine": 1.01, "coarse": 1.1}  # Times the least error of SPAMS.
 SMALL_SETS = {"few": 1, "faces": 1, "stain": 2}  # With the speed that each should have.
 SLOW = ("activations-1024", "long", "more words")  # SPAMS would take minutes on each.
+WIDE = ("activations", "words", "tf-idf")  # And seconds on these.
 
 
 def _job(data: Dataset, seed: int, **options: Any) -> Setup:
@@ -36,13 +37,12 @@ def _sets(run: Run, name: str, n_seeds: int = 5) -> dict[int, Dataset]:
 def time_to_error(run: Run) -> Report:
     """Compare the quickest settings that reach the same error."""
     yield (
-        "Means over five seeds, with held-out errors by ORMP. The manual's page on performance "
-        "has the method. On three small sets, the level to judge by is 1% above our default "
-        "fit's error, or SPAMS's least if that is higher."
+        "Means over five seeds, or two on the widest sets. The manual's page on performance "
+        "has the method."
     )
     names = ["standard", "few"] if run.quick else [n for n in TITLES if n not in SLOW]
     for name in run.sets or names:
-        yield from _to_levels(run, name, _sets(run, name))
+        yield from _to_levels(run, name, _sets(run, name, 2 if name in WIDE else 5))
 
 
 def _to_levels(run: Run, name: str, sets: dict[int, Dataset]) -> Report:

@@ -30,6 +30,7 @@ class Coupling(ABC):
     unrestricted = False  # Whether any s atoms make a feasible support.
     scalable = True  # Whether scaling all rows leaves the supports as they are.
     swappable = False  # Whether the kernel that swaps atoms applies the constraint.
+    takes_complex = False  # Whether rows and atoms may be complex.
     screenable = False  # Whether a row may choose within a short list of the atoms.
     anonymous = (
         True  # Whether any atom is as good to it as another, so that new ones may join.
@@ -47,6 +48,23 @@ class Coupling(ABC):
     @abstractmethod
     def encoder(self, atoms: NDArray[np.floating], coding: Any, samples: Any) -> Any:
         """Give the encoder of a matching pursuit."""
+
+    def in_engine(self, problem: Problem) -> bool:
+        """Tell whether that encoder runs the engine's own pursuit, which has a ridge."""
+        return False
+
+    def check(self, problem: Problem) -> None:
+        """Refuse a problem that the constraint does not go with."""
+        if problem.ridge and not self.scalable:
+            raise ValueError(f"ridge does not go with {self.names[0]}. Leave it as 0.")
+
+    def check_fit(self) -> None:
+        """Refuse to select or learn atoms, where the constraint is only for coding."""
+        return
+
+    def labels(self, ids: NDArray[np.intp]) -> NDArray[np.intp] | None:
+        """Give the number of each of these atoms' group, if codes take whole groups."""
+        return None
 
     def read_blocks(self, labels: Any, n_rows: int) -> NDArray[np.intp] | None:
         """Turn the user's block labels into numbers."""
@@ -91,7 +109,7 @@ class Coupling(ABC):
 
 @dataclass(frozen=True)
 class Problem:
-    """The sparsity level, constraint, loss, mask and sign rule."""
+    """The sparsity level, constraint, loss, mask, sign rule and ridge."""
 
     n_nonzero: int
     coupling: Coupling
@@ -100,12 +118,19 @@ class Problem:
     positive: bool = False
     # Whether weights add up to one. They are then `positive` too.
     fractions: bool = False
+    ridge: float = 0.0  # The loss includes half of this times a code's squared norm.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "fractions", bool(self.fractions))
         if self.fractions:
             object.__setattr__(self, "positive", True)
             self.check_swappable("sum_to_one=True")
+        object.__setattr__(self, "ridge", float(self.ridge))
+        if self.ridge and not self.loss._quadratic:
+            raise ValueError(
+                f"ridge does not go with {self.loss._family}. Leave it as 0."
+            )
+        self.coupling.check(self)
 
     @property
     def swappable(self) -> bool:
@@ -144,6 +169,8 @@ class Problem:
             limit = self.constraint.max_support(self.n_nonzero)
             if limit is not None:
                 check(limit, "constraint.max_support(n_nonzero_coefs)", COUNT)
+        if self.ridge and limit is not None:  # No atom then depends on others.
+            n_features = n_atoms
         return max(
             1, min(n_atoms, n_features, n_atoms if limit is None else int(limit))
         )
@@ -159,6 +186,7 @@ class Problem:
             "allow_missing=True": self.missing,
             "positive_code=True": self.positive and not self.fractions,
             "sum_to_one=True": self.fractions,
+            "ridge": self.ridge > 0,
         }
         return [name for name, present in named.items() if present]
 

@@ -145,6 +145,8 @@ class Extent(NamedTuple):
     @classmethod
     def of(cls, X: Any) -> Extent:
         """Read X once."""
+        if X.dtype.kind == "c":
+            return cls.join([cls.of(X.real), cls.of(X.imag)])
         parts = []
         if sparse.issparse(X):
             if X.nnz < X.shape[0] * X.shape[1]:

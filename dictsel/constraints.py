@@ -17,13 +17,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._utils.budget import reallocate
 from ._utils.checks import COUNT, check
-from ._utils.groups import number_groups
+from ._utils.groups import number_groups, read_groups
 from ._utils.plugins import PlugIn, owner
 
 __all__ = [
     "AverageSparsity",
     "BlockSparsity",
     "Constraint",
+    "GroupSparsity",
     "MatroidSparsity",
     "Offer",
     "Replacement",
@@ -357,6 +358,70 @@ class BlockSparsity(Constraint):
     def replacement_sparsity(self, n_components: int) -> int:
         """Give p = k."""
         return n_components
+
+
+class GroupSparsity(Constraint):
+    """Each sample uses at most s groups of atoms, and takes each of them whole.
+
+    It is for OMP and ORMP in the coders and the regressors. Fits refuse it. OMP takes the group
+    whose span holds most of the residual, and ORMP the one that lowers the error most.
+
+    Parameters
+    ----------
+    groups : array-like of str or of int, of shape (n_components,)
+        The group of each atom: a string, or an integer from 0. Groups may differ in size. Where
+        a group's atoms depend on each other, it gets the smallest weights on its unit atoms.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dictsel import sparse_encode
+    >>> from dictsel.constraints import GroupSparsity
+    >>> pair = GroupSparsity(["a", "a", "b"])
+    >>> sparse_encode([[2, 2, 2.5]], np.eye(3), algorithm="omp", constraint=pair)
+    array([[2., 2., 0.]])
+    """
+
+    _family = "GroupSparsity"
+    _coupling = "groups"
+    _NO_REPLACEMENT = (
+        "GroupSparsity takes whole groups, so it has no replacement of one atom."
+    )
+
+    def __init__(self, groups: ArrayLike) -> None:
+        self.groups = groups
+        self._numbered()
+
+    def _numbered(self) -> NDArray[np.intp]:
+        """Give each atom's group as a number from 0, with no gaps."""
+        return np.unique(read_groups(self.groups)[0], return_inverse=True)[1]
+
+    def _check_candidates(self, n_candidates: int | None) -> None:
+        if (size := np.size(self.groups)) != n_candidates:
+            raise ValueError(
+                f"groups has {size} entries, but there are {n_candidates} atoms. Give one "
+                "for each."
+            )
+
+    def best_replacement(self, offer: Offer) -> Replacement:
+        """Refuse: no selection takes this family."""
+        raise ValueError(self._NO_REPLACEMENT)
+
+    def replacement_sparsity(self, n_components: int) -> int:
+        """Refuse: no guarantee covers this family."""
+        raise ValueError(self._NO_REPLACEMENT)
+
+    def is_feasible(
+        self, supports: Sequence[ArrayLike], n_nonzero_coefs: int, X: Any = None
+    ) -> bool:
+        """Tell whether no support touches more than s groups."""
+        numbers = self._numbered()
+        touched = (np.unique(numbers[np.asarray(each, np.intp)]) for each in supports)
+        return all(len(groups) <= n_nonzero_coefs for groups in touched)
+
+    def max_support(self, n_nonzero_coefs: int) -> int:
+        """Give the atoms in the s largest groups."""
+        return int(np.sort(np.bincount(self._numbered()))[-n_nonzero_coefs:].sum())
 
 
 class AverageSparsity(Constraint):

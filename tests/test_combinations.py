@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 from problems import FAMILIES, LOSSES, Case
 
+from dictsel import ReplacementOMPDictionary, SparseCoder
 from dictsel._fit.config import LOSSES as NAMED_LOSSES
+from dictsel.constraints import (
+    AverageSparsity,
+    BlockSparsity,
+    GroupSparsity,
+    MatroidSparsity,
+)
 
 DOCS = Path(__file__).parents[1] / "docs"
 METHODS = ["replacement_omp", "replacement_greedy", "sds_ma", "sds_omp"]
@@ -33,14 +40,17 @@ ROWS = {
 }
 
 
-@pytest.fixture(scope="module")
-def table():
+def read_table(number):
     if not DOCS.is_dir():
         pytest.skip("The documentation is not here.")
     text = (DOCS / "combinations.rst").read_text().replace("``", "")
-    header, *rows = (
-        re.findall(r"^ +- (.+)$", row, re.MULTILINE) for row in text.split("\n   *")[1:]
-    )
+    rows = text.split(".. list-table::")[number].split("\n   *")[1:]
+    return [re.findall(r"^ +- (.+)$", row, re.MULTILINE) for row in rows]
+
+
+@pytest.fixture(scope="module")
+def table():
+    header, *rows = read_table(1)
     return {
         (ROWS[row[0]], name): cell
         for row in rows
@@ -115,3 +125,43 @@ def test_a_combination_works_or_is_refused_by_name(table, family, name, seed):
 def test_the_further_rules(family, changes, message):
     with pytest.raises(ValueError, match=message):
         Case(family=family).fit(**changes)
+
+
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_groups_complex_data_and_a_ridge(number, seed):
+    name, algorithms, constraints, options, fits = read_table(2)[number]
+    X, atoms = np.split(np.random.default_rng(seed).random((12, 5)), 2)
+    groups = np.arange(6) // 2
+    X, given, word = {
+        "GroupSparsity": (X, {"constraint": GroupSparsity(groups)}, name),
+        "Complex X or atoms": (1j * X, {}, "complex data"),
+        "ridge": (X, {"ridge": 0.5}, name),
+    }[name]
+
+    def attempt(model, works, cause=""):
+        if works:
+            assert model.fit_transform(X).any()
+            return
+        with pytest.raises(ValueError, match=f"(?i)(?=.*{word})(?=.*{cause})"):
+            model.fit(X)
+
+    for coder in CODERS:
+        model = SparseCoder(
+            atoms, transform_algorithm=coder, transform_alpha=0.1, **given
+        )
+        attempt(model, coder in algorithms.split(", "), coder)
+    for option in "positive_code", "allow_missing", "sum_to_one":
+        attempt(SparseCoder(atoms, **{option: True}, **given), options == "All", option)
+    others = {
+        "MatroidSparsity(groups, caps)": MatroidSparsity(groups, 1),
+        "MatroidSparsity(oracle=...)": MatroidSparsity(oracle=lambda x, atoms: True),
+        "BlockSparsity": BlockSparsity(),
+        "AverageSparsity": AverageSparsity(),
+        "GroupSparsity": GroupSparsity(groups),
+        "custom": Case(family="custom").estimator().constraint,
+    }
+    for label, constraint in {}.items() if "constraint" in given else others.items():
+        model = SparseCoder(atoms, constraint=constraint, **given)
+        attempt(model, label in constraints, label.partition("(")[0])
+    attempt(ReplacementOMPDictionary(3, **given), False)
+    attempt(ReplacementOMPDictionary(3, alpha=0.1, **given), fits == "The L1 fit")

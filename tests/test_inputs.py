@@ -432,7 +432,6 @@ BAD_SAMPLES = {
 BAD_ATOMS = [
     (holding(np.nan, ATOMS), "{} must.*NaN"),
     (ATOMS * np.inf, "{} must.*infinity"),
-    (ATOMS + 1j, "{} must.*Complex"),
     (ATOMS[:0], "{} must.*0 sample"),
     (ATOMS.reshape(20, 2, 4), "{} must.*reshape"),
     (with_stray_index(sparse.csr_matrix), "{} must.*ind"),
@@ -473,6 +472,8 @@ BAD_OPTIONS = [
         {"transform_algorithm": "threshold", "allow_missing": True},
         "allow_missing.*'omp'",
     ),
+    ({"candidates": ATOMS + 1j}, "candidates must.*Complex"),
+    ({"dict_init": ATOMS + 1j}, "dict_init must.*Complex"),
     *(({"candidates": a}, text.format("candidates")) for a, text in BAD_ATOMS),
     *(({"dict_init": a}, text.format("dict_init")) for a, text in BAD_ATOMS),
 ]
@@ -495,8 +496,11 @@ def test_bad_samples_are_refused(samples, message):
     for method in (
         *(fresh.fit, fresh.fit_transform, fresh.partial_fit),
         *(fitted.fit, fitted.partial_fit, fitted.transform, fitted.score),
-        *(coder.fit, coder.transform),
     ):
+        assert_refused(method, samples, match=message)
+    if samples is BAD_SAMPLES["complex"][0]:  # The coders take them.
+        return
+    for method in coder.fit, coder.transform:
         assert_refused(method, samples, match=message)
     for options in ({"algorithm": "omp"}, {"algorithm": "omp", "positive": True}, {}):
         with pytest.raises((ValueError, TypeError), match=message):

@@ -57,6 +57,8 @@ def coding_of(
     algorithm.check(problem, max_error)
     options["n_nonzero_coefs"] = n_nonzero_coefs or problem.n_nonzero
     bounded = max_error is not None and algorithm.pursuit is algorithm
+    if problem.ridge:  # A code may then have more atoms than features.
+        shape = shape[0], sum(shape)
     if n_nonzero_coefs is not None:
         problem = replace(
             problem,

@@ -37,7 +37,7 @@ class Borrowed(Algorithm):
         return OMP
 
     def check(self, problem: Problem, max_error: float | None) -> None:
-        """Refuse constraints, masks and other losses."""
+        """Refuse constraints, masks, a ridge and other losses."""
         signs = (
             ["non-negative codes"] if problem.positive and not self.takes_signs else []
         )

@@ -55,6 +55,7 @@ class CompiledEncoder(Encoder):
     ) -> None:
         super().__init__(atoms, coding, samples)
         self.capacity = self.problem.capacity(*atoms.shape)
+        self.width = atoms.shape[1]  # Of a row, as the kernel gets it.
         self.ids = np.arange(len(atoms)) if coding.atom_ids is None else coding.atom_ids
 
     @abstractmethod
@@ -132,26 +133,30 @@ class CompiledEncoder(Encoder):
             self.problem.coupling.limits(self, X) if self.coding.price is None else None
         )
 
+    def rows(self, X: Any, at: Any) -> NDArray[np.floating]:
+        """Give some rows of X as `code` takes them."""
+        return take(X, at, self.dtype)
+
     def slabs(
         self, X: Any, numbers: NDArray[np.intp] | None = None
     ) -> Iterator[tuple[Any, NDArray[np.floating], NDArray[np.intp] | None]]:
         """Give runs of whole blocks, by their `numbers`: their places, rows and bounds."""
         entries = SLAB_ENTRIES * (1 if sparse.issparse(X) else SLAB_FACTOR)
-        n_rows = max(BATCH_ROWS * self.team.size, entries // X.shape[1])
+        n_rows = max(BATCH_ROWS * self.team.size, entries // self.width)
         if numbers is None:
             for start in range(0, X.shape[0], n_rows):
                 span = slice(start, start + n_rows)
-                yield span, take(X, span, self.dtype), None
+                yield span, self.rows(X, span), None
             return
         blocks = Blocks.of(X.shape[0], numbers)
         for first, stop in pairwise(blocks.chunks(n_rows)):
             starts = blocks.starts[first : stop + 1]
             places = blocks.rows(slice(starts[0], starts[-1]))
-            yield places, take(X, places, self.dtype), starts - starts[0]
+            yield places, self.rows(X, places), starts - starts[0]
 
     def encode(self, samples: Samples, sparse_output: bool = True) -> Encoding:
         """Code the rows of an array, a memory map or a sparse matrix."""
-        X, n_rows, k = samples.X, samples.shape[0], len(self.dictionary)
+        X, n_rows, k = samples.X, samples.shape[0], len(self.scales)
         check_memory(
             n_rows * (12 * self.capacity if sparse_output else k * self.dtype.itemsize),
             "Code fewer rows at a time"
@@ -183,7 +188,7 @@ class CompiledEncoder(Encoder):
 
     def tally(self, samples: Samples) -> tuple[NDArray[Any], NDArray[np.float64]]:
         """Count slab by slab, and keep no codes."""
-        X, n_rows, k = samples.X, samples.shape[0], len(self.dictionary)
+        X, n_rows, k = samples.X, samples.shape[0], len(self.scales)
         limits, losses, usages = self.limits(X), np.empty(n_rows), []
         for at, rows, starts in self.slabs(X, samples.blocks):
             codes = self.code(

@@ -18,7 +18,7 @@ from .._core.team import Team
 from .._problem import Problem
 from .._samples import Samples
 from .._utils.memory import check_memory
-from .._utils.rows import float_type
+from .._utils.rows import any_complex, float_type
 
 
 class Encoding(NamedTuple):
@@ -93,6 +93,10 @@ class Algorithm(ABC):
         """Tell whether the encoder's ``fill`` alone does all that `encode` does."""
         return False
 
+    def check_complex(self, problem: Problem) -> None:
+        """Refuse complex rows or atoms, unless the algorithm takes them in this problem."""
+        self.refuse(["complex data"])
+
     def refuse(self, clash: list[str]) -> None:
         """Raise an error that names what the algorithm does not go with, if anything."""
         if clash:
@@ -122,13 +126,20 @@ class Coding:
 
     def encoder(self, atoms: NDArray[np.floating], samples: Samples) -> Any:
         """Make the atoms ready to code rows like these, whose values are checked."""
+        self.check_types(atoms, samples)
         return self.algorithm.encoder(atoms, self, samples)
 
     def encode(
         self, atoms: NDArray[np.floating], samples: Samples, sparse_output: bool = True
     ) -> Encoding:
         """Check the values of the samples, and code them."""
+        self.check_types(atoms, samples)
         return self.algorithm.encode(atoms, self, samples, sparse_output)
+
+    def check_types(self, atoms: NDArray[Any], samples: Samples) -> None:
+        """Refuse complex atoms or samples, where they do not go with the rest."""
+        if any_complex(atoms, samples):
+            self.algorithm.check_complex(self.problem)
 
     def at_work(
         self, atoms: NDArray[np.floating], samples: Samples

@@ -22,17 +22,20 @@ from .encoder import Algorithm, Coding
 
 @dataclass(frozen=True)
 class EngineAlgorithm(Algorithm):
-    """A pursuit. Under `ormp` it adds the atom that gains most: of a list, if `screened`."""
+    """A pursuit. Under `ormp` it adds the atom that gains most: of a list, if `screened`.
+
+    Otherwise it adds the most correlated: at unit norm, or if `raw` at the norm that it has.
+    """
 
     name: str
     ormp: bool
     screened: bool = False
+    raw: bool = False
 
     def method(self, problem: Problem, n_atoms: int) -> int:
         """Give the engine's number for it."""
-        return method_of(
-            self.ormp, self.screened and problem.coupling.screenable, n_atoms
-        )
+        screened = self.screened and problem.coupling.screenable and not problem.ridge
+        return method_of(self.ormp, screened, n_atoms, self.raw)
 
     @abstractmethod
     def kernel(
@@ -46,25 +49,40 @@ def is_readable(atoms: NDArray[Any]) -> bool:
     return atoms.flags.aligned and atoms.itemsize in atoms.strides
 
 
+def finite_unit_rows(atoms: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """Do what `unit_rows` does, for atoms whose values nothing has looked at."""
+    if not np.isfinite(atoms).all():
+        raise NotFiniteError("The atoms contain NaN or infinity.")
+    return unit_rows(atoms)
+
+
 class EngineEncoder(CompiledEncoder):
-    """Reads the atoms in place, if they have the rows' type and their squares are in range."""
+    """Reads the atoms in place, if they have the rows' type and their squares are in range.
+
+    `capacity` overrides the problem's most atoms in a code. `paired` goes to the tables.
+    """
 
     def __init__(
         self,
         atoms: NDArray[np.floating],
         coding: Coding,
         samples: Samples,
+        capacity: int | None = None,
+        paired: bool = False,
     ) -> None:
         super().__init__(atoms, coding, samples)
+        self.capacity = capacity or self.capacity
         assert isinstance(coding.algorithm, EngineAlgorithm)
         tables = None
         if atoms.dtype == self.dtype and is_readable(atoms):
-            tables = AtomTables(atoms, self.team)
+            tables = AtomTables(atoms, self.team, paired)
         if tables is None or not tables.in_range:
-            unit, norms = unit_rows(atoms)
-            tables = AtomTables(unit.astype(self.dtype, copy=False), self.team)
-            tables.rescale(reciprocals(norms))
-        self.method = coding.algorithm.method(self.problem, len(atoms))
+            unit, norms = finite_unit_rows(atoms)
+            tables = AtomTables(unit.astype(self.dtype, copy=False), self.team, paired)
+            tables.rescale(reciprocals(norms).repeat(1 + paired))
+        if self.problem.ridge:
+            tables.add_ridge(self.problem.ridge)
+        self.method = coding.algorithm.method(self.problem, len(tables.scales))
         n_rows = coding.n_rows(samples)
         tables.tabulate(self.team, self.method, n_rows, self.capacity, working_bytes())
         self.tables, self.scales = tables, tables.scales

@@ -19,7 +19,7 @@ from .._core.passes import BATCH_ROWS
 from .._core.team import Team
 from .._problem import Problem
 from .._samples import Samples
-from .._utils.arrays import check_shape, explained
+from .._utils.arrays import check_shape, check_whole, explained
 from .._utils.atoms import unit_rows
 from .._utils.memory import check_memory, working_bytes
 from .._utils.rows import SLAB_ENTRIES, take
@@ -37,11 +37,13 @@ SLAB_PLACES = 2**18
 # Overlaps in float64 are looked up, and not computed, if there are this many rows for each atom
 # to repay the table, and so few atoms that it stays in a cache.
 ROWS_AN_ATOM, MOST_TABLED = 32, 1024
+# An atom whose ridge outweighs it by more than this would get no weight to speak of.
+LARGEST_RIDGE = 1e100
 
 
 @dataclass(frozen=True)
 class Lasso(Algorithm):
-    """Minimises half the squared error plus ``alpha`` times the L1 norm of the code."""
+    """Minimises half the squared error, ``alpha`` times the code's L1 norm, and any ridge."""
 
     name: str
     takes_alpha = True
@@ -53,7 +55,7 @@ class Lasso(Algorithm):
 
     def check(self, problem: Problem, max_error: float | None) -> None:
         """Refuse constraints and other losses."""
-        others = replace(problem, positive=False, missing=False).extras()
+        others = replace(problem, positive=False, missing=False, ridge=0.0).extras()
         self.refuse(problem.coupling.names + others)
 
     def encoder(
@@ -82,16 +84,16 @@ LASSO_LARS, LASSO_CD = Lasso("lasso_lars"), Lasso("lasso_cd")
 class LassoEncoder(Encoder):
     """Solves each row to optimality. Its loss includes the penalty."""
 
+    n_unfinished = 0  # The rows that it has left short of their optimum.
+
     def __init__(
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
     ) -> None:
         super().__init__(atoms, coding, samples)
         (k, d), team = atoms.shape, self.team
-        self.capacity = min(k, d)
-        check_memory(
-            24.0 * k * d + team.size * self.capacity * (8.0 * self.capacity + 4 * k),
-            "Use fewer atoms, or lower n_jobs.",
-        )
+        self.make_room(d)
+        self.alpha = _alpha(coding.options.get("alpha"), samples.shape[0], k)
+        self.ridges = np.zeros(k) if self.problem.ridge else None
         unit, norms = unit_rows(atoms)
         self.atoms = Atoms(unit, np.float32)
         self.penalties = np.full(self.atoms.width, np.inf)
@@ -103,16 +105,29 @@ class LassoEncoder(Encoder):
         self.gram = self.atoms.full_gram(team) if wanted else None
         tabled = k <= min(MOST_TABLED, coding.n_rows(samples) / ROWS_AN_ATOM)
         self.overlaps = np.empty((k, k)) if wanted and tabled else None
-        self.tasks: list[Any] = []
         self._fill_tables(norms)
+
+    def make_room(self, n_atoms: int) -> None:
+        """Let a code have up to so many atoms. Only under a ridge can they exceed d."""
+        k, d = self.dictionary.shape
+        capacity = min(k, n_atoms)
+        check_memory(
+            24.0 * k * d + self.team.size * capacity * (8.0 * capacity + 4 * k),
+            "Use fewer atoms, or lower n_jobs.",
+        )
+        self.capacity = capacity
+        self.tasks: list[Any] = []
 
     def _fill_tables(self, norms: NDArray[np.float64]) -> None:
         """Write the overlaps, and the unit atoms' penalties as a level times at most 1."""
         k, self.scales = len(norms), reciprocals(norms)
         self.penalties[:] = np.inf
         with np.errstate(over="ignore"):
-            alpha = _alpha(self.coding.options.get("alpha"), k)
-            np.divide(alpha, norms, out=self.penalties[:k], where=norms > 0)
+            alpha, usable = self.alpha if self.alpha.ndim < 2 else 1, norms > 0
+            if self.ridges is not None:
+                self.ridges[:] = (np.sqrt(self.problem.ridge) * self.scales) ** 2
+                usable &= self.ridges < LARGEST_RIDGE
+            np.divide(alpha, norms, out=self.penalties[:k], where=usable)
         self.level = self.penalties.max(initial=0, where=self.penalties < np.inf)
         self.penalties /= self.level or 1
         if self.overlaps is not None:
@@ -129,7 +144,7 @@ class LassoEncoder(Encoder):
     def on(self, team: Team) -> Any:
         """Give an encoder for other threads, with scratch space of its own."""
         other = super().on(team)
-        other.tasks = []
+        other.tasks, other.n_unfinished = [], 0
         return other
 
     def code(
@@ -138,10 +153,14 @@ class LassoEncoder(Encoder):
         factors: NDArray[np.float64] | float = 1.0,
         *,
         init: NDArray[np.float64] | None = None,
+        alphas: NDArray[np.float64] | None = None,
         dense: NDArray[np.floating] | None = None,
         with_gradients: bool = False,
     ) -> Codes:
-        """Code C-contiguous rows of the encoder's type, with ``alpha`` times `factors`."""
+        """Code C-contiguous rows of the encoder's type, with ``alpha`` times `factors`.
+
+        Where ``alpha`` has a row for each sample, `alphas` are those of these rows.
+        """
         codes = Codes(
             len(X),
             self.capacity,
@@ -157,6 +176,7 @@ class LassoEncoder(Encoder):
                 self.gram,
                 self.overlaps,
                 self.penalties,
+                self.ridges,
                 codes,
                 chunk,
                 positive=self.problem.positive,
@@ -166,10 +186,15 @@ class LassoEncoder(Encoder):
         ]
         levels = np.broadcast_to(self.level * factors, len(X))
         for task in self.tasks:
-            task.take(X, codes, levels, init)
+            task.take(X, codes, levels, init, alphas)
         self.team.run(self.tasks, -(-len(X) // chunk))
         if not all(task.finite for task in self.tasks):
             raise NotFiniteError("X contains NaN or infinity.")
+        if any(task.cramped for task in self.tasks):
+            self.make_room(2 * self.capacity)
+            options: dict[str, Any] = {"init": init, "alphas": alphas, "dense": dense}
+            return self.code(X, factors, with_gradients=with_gradients, **options)
+        self.n_unfinished += sum(task.n_unfinished for task in self.tasks)
         return codes
 
     def encode(self, samples: Samples, sparse_output: bool = True) -> Encoding:
@@ -186,13 +211,16 @@ class LassoEncoder(Encoder):
             codes = self.code(
                 take(samples.X, span, self.dtype),
                 init=None if init is None else take(init, span, np.float64),
+                alphas=take(self.alpha, span, np.float64)
+                if self.alpha.ndim > 1
+                else None,
                 dense=None if out is None else out[span],
             )
             losses[span] = codes.losses
             if out is None:
                 ends[1:][span] = codes.counts
                 parts.append([part.copy() for part in codes.compress()[:2]])
-        if n_unfinished := sum(task.n_unfinished for task in self.tasks):
+        if n_unfinished := self.n_unfinished:
             warnings.warn(
                 f"The lasso stopped short of its optimum in {n_unfinished} rows, whose "
                 "atoms are too nearly dependent for so small an alpha. Raise alpha.",
@@ -205,17 +233,19 @@ class LassoEncoder(Encoder):
         return Encoding(out, losses)
 
 
-def _alpha(alpha: Any, n_atoms: int) -> NDArray[np.float64]:
-    """Read the penalty: one for all atoms, or one for each."""
+def _alpha(alpha: Any, n_rows: int, n_atoms: int) -> NDArray[Any]:
+    """Read the penalty: one for all atoms, one for each, or one for each row and atom."""
     demand = (
-        f"alpha must be a number of at least 0, or one for each of the {n_atoms} atoms."
+        f"alpha must be a number of at least 0, or one for each of the {n_atoms} atoms. In "
+        "sparse_encode it may also have such a row for each row of X."
     )
     with explained(demand):
-        values = np.asarray(1 if alpha is None else alpha).astype(
-            float, casting="same_kind"
-        )
-    if values.shape not in ((), (n_atoms,)):
+        check_whole(alpha, "alpha")
+        values = np.asarray(1 if alpha is None else alpha)
+        if values.dtype.kind != "f":
+            values = values.astype(float, casting="same_kind")
+    if values.shape not in ((), (n_atoms,), (n_rows, n_atoms)):
         raise ValueError(f"{demand} Its shape is {values.shape}.")
-    if not (values >= 0).all():
+    if not values.min() >= 0:
         raise ValueError(f"{demand} It has a negative entry or NaN.")
     return values

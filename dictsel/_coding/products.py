@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .._samples import Samples
 from .._utils.arrays import check_shape
 from .._utils.atoms import unit_rows
-from .._utils.rows import row_norms, slabs, take
+from .._utils.rows import any_complex, row_norms, slabs, take
 from .algorithms import BORROWED
 from .encoder import Coding
 
@@ -28,6 +28,11 @@ def with_products(
     """
     if gram is None and cov is None:
         return coding
+    if any_complex(atoms, samples):
+        raise ValueError(
+            "gram and cov do not go with complex data. Leave them as None, or use "
+            "orthogonal_mp_gram."
+        )
     k, n_rows = len(atoms), samples.shape[0]
     gram = check_shape(gram, "gram", (k, k), "(n_components, n_components)")
     cov = check_shape(cov, "cov", (k, n_rows), "(n_components, n_samples)")

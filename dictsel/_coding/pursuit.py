@@ -10,10 +10,13 @@ from numpy.typing import NDArray
 
 from .._problem import Problem
 from .._samples import Samples
+from .._utils.rows import any_complex
 from .compiled import encode_unchecked
 from .encoder import Algorithm, Coding, Encoding
 from .engine import EngineAlgorithm, EngineEncoder
 from .holes import HoleEncoder
+from .padded import PaddedEncoder
+from .recast import RecastEncoder
 from .swapping import SwapEncoder
 
 
@@ -33,6 +36,15 @@ class MatchingPursuit(EngineAlgorithm):
                 "bound as None, or use a constraint from dictsel.constraints."
             )
 
+    def check_complex(self, problem: Problem) -> None:
+        """Refuse all but least squares, perhaps with a ridge, blocks or groups."""
+        clash = [] if problem.coupling.takes_complex else problem.coupling.names
+        if clash := clash + replace(problem, ridge=0.0).extras():
+            raise ValueError(
+                f"Complex data does not go with {' and '.join(clash)}. It takes the squared "
+                "error, with constraint=None, BlockSparsity or GroupSparsity."
+            )
+
     def is_direct(self, problem: Problem) -> bool:
         """Tell whether the kernel checks the values, and nothing ties the rows."""
         return _is_plain(problem)
@@ -41,6 +53,8 @@ class MatchingPursuit(EngineAlgorithm):
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
     ) -> Any:
         """Make the encoder."""
+        if any_complex(atoms, samples):
+            return RecastEncoder(atoms, coding, samples)
         if coding.problem.missing and coding.problem.coupling.separable:
             return HoleEncoder(atoms, coding, samples)
         return self.kernel(atoms, coding, samples)
@@ -50,6 +64,8 @@ class MatchingPursuit(EngineAlgorithm):
     ) -> Any:
         """Make the encoder that suits the constraint."""
         problem = coding.problem
+        if problem.ridge and not problem.coupling.in_engine(problem):
+            return PaddedEncoder(atoms, coding, samples)
         # Where the swaps start from ORMP, one kernel for both keeps them never worse.
         if problem.fractions or (
             self.ormp and problem.swappable and not _is_plain(problem)
@@ -89,6 +105,10 @@ class SwappingPursuit(MatchingPursuit):
         """Refuse what the kernel lacks."""
         problem.check_swappable(f"The coding algorithm {self.name!r}")
 
+    def check_complex(self, problem: Problem) -> None:
+        """Refuse."""
+        self.refuse(["complex data"])
+
     def is_direct(self, problem: Problem) -> bool:
         """Say no, since the range of the values needs a check."""
         return False
@@ -101,6 +121,8 @@ class SwappingPursuit(MatchingPursuit):
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
     ) -> Any:
         """Make the encoder."""
+        if coding.problem.ridge:
+            return PaddedEncoder(atoms, coding, samples)
         encoder = SwapEncoder(atoms, coding, samples, swaps=True)
         if _is_plain(coding.problem):
             # ORMP has a kernel of its own here. At near ties, and under a sign rule, it may

@@ -92,7 +92,8 @@ cdef class Atoms:
         cdef double[::1] ones = np.ones(self.count)
         cdef Tables tables = Tables(
             &self.rows[0, 0], self.count, self.n_features, self.length, 1, self.width,
-            self.stride, &ones[0], &self.packed[0, 0], start_of(gram), n_rows, False,
+            self.stride, &ones[0], &self.packed[0, 0], start_of(gram), n_rows, False, False,
+            False, False,
         )
         with nogil:
             (<const Engine*>self.passes.engine).fill_gram(tables, team.crew)

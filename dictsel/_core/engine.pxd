@@ -7,7 +7,7 @@ cdef extern from "engine/engine.hpp" nogil:
         FEWEST_SCREENED
 
     cdef enum Method:
-        OMP, ORMP, SCREENED
+        OMP, ORMP, SCREENED, RAW_OMP
 
     cdef struct Tables:
         const void* atoms
@@ -16,7 +16,7 @@ cdef extern from "engine/engine.hpp" nogil:
         void* packed
         void* gram
         Index n_stored
-        bint rough
+        bint rough, ridged, gram_only, paired
 
     cdef struct TableSizes:
         bint packed
@@ -34,6 +34,13 @@ cdef extern from "engine/engine.hpp" nogil:
         int* counts
         double* losses
         double* gains
+        void* path
+        Index n_levels
+
+    cdef struct Groups:
+        const Index* bounds
+        Index count, limit
+        bint paired
 
     cdef struct Request:
         const void* X
@@ -44,6 +51,8 @@ cdef extern from "engine/engine.hpp" nogil:
         Method method
         bint positive
         CodeRows codes
+        Groups groups
+        bint products
 
     cdef struct SearchSpace:
         const double* atoms

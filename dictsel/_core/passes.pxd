@@ -40,6 +40,7 @@ cdef extern from "vector/passes.hpp" nogil:
         const double* atoms
         const double* overlaps
         const double* penalties
+        const double* ridges
         const double* x
         const double* mask
         const double* init
@@ -47,7 +48,7 @@ cdef extern from "vector/passes.hpp" nogil:
         const float* gram
         const float* correlations
         Index n_atoms, n_features, length, width, stride, capacity, pitch, size
-        bint positive, wants_residual
+        bint positive, wants_residual, cramped
         double tolerance, noise, energy, level, objective
         bool (*interrupted)(void*) noexcept
         void* task

@@ -4,11 +4,13 @@ from .._problem import Coupling
 from ..constraints import Constraint
 from .blocks import ByBlock
 from .budget import Budget
+from .groups import ByGroup
 from .joint import Joint
 from .rows import Caps, Free, Oracle
 
 COUPLINGS: dict[str, type[Coupling]] = {
-    coupling.kind: coupling for coupling in (Free, Caps, Oracle, ByBlock, Budget, Joint)
+    coupling.kind: coupling
+    for coupling in (Free, Caps, Oracle, ByBlock, ByGroup, Budget, Joint)
 }
 
 

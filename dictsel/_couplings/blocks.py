@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from .._coding.encoder import Coding, Encoder
 from .._coding.engine import EngineEncoder
 from .._coding.stepwise import StepwiseEncoder
-from .._problem import Coupling
+from .._problem import Coupling, Problem
 from .._samples import Samples
 from .._selection.shards.replacement import Shard
 from .._utils.arrays import explained
@@ -19,15 +19,19 @@ class ByBlock(Coupling):
 
     kind = "blocks"
     shard = Shard
-    unrestricted = True
+    unrestricted = takes_complex = True
     rowwise = False
 
     def encoder(
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
     ) -> Encoder:
         """Give the encoder that takes a block's rows through each step together."""
-        kind = EngineEncoder if coding.problem.least_squares else StepwiseEncoder
+        kind = EngineEncoder if self.in_engine(coding.problem) else StepwiseEncoder
         return kind(atoms, coding, samples)
+
+    def in_engine(self, problem: Problem) -> bool:
+        """Tell whether the weights are plain least squares."""
+        return problem.least_squares
 
     def blocks(self, numbers: NDArray[np.intp]) -> NDArray[np.intp]:
         """Give the numbers as they are."""

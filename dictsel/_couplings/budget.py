@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .._coding.compiled import CompiledEncoder
 from .._coding.encoder import Coding, Encoder
 from .._coding.prices import calibrate, joint_limits
-from .._problem import Coupling
+from .._problem import Coupling, Problem
 from .._samples import Samples
 from .._selection.shards.negotiated import BudgetShard
 from .rows import Free
@@ -32,6 +32,10 @@ class Budget(Coupling):
     ) -> Encoder:
         """Code each row as if it were free: the price or the limits do the rest."""
         return Free().encoder(atoms, coding, samples)
+
+    def in_engine(self, problem: Problem) -> bool:
+        """Tell whether free rows would be."""
+        return Free().in_engine(problem)
 
     def find_prices(
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples

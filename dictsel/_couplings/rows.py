@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .._coding.encoder import Coding, Encoder
 from .._coding.engine import EngineEncoder
 from .._coding.stepwise import StepwiseEncoder
-from .._problem import Coupling
+from .._problem import Coupling, Problem
 from .._samples import Samples
 from .._selection.shards.negotiated import NegotiatedShard
 from .._selection.shards.replacement import Shard
@@ -21,14 +21,18 @@ class Free(Coupling):
 
     kind = "free"
     shard = Shard
-    unrestricted = swappable = screenable = True
+    unrestricted = swappable = screenable = takes_complex = True
 
     def encoder(
         self, atoms: NDArray[np.floating], coding: Coding, samples: Samples
     ) -> Encoder:
         """Work from the Gram matrix, if it decides the weights."""
-        kind = EngineEncoder if coding.problem.shares_gram else StepwiseEncoder
+        kind = EngineEncoder if self.in_engine(coding.problem) else StepwiseEncoder
         return kind(atoms, coding, samples)
+
+    def in_engine(self, problem: Problem) -> bool:
+        """Tell whether it does."""
+        return problem.shares_gram
 
 
 class Caps(Coupling):

@@ -16,12 +16,18 @@ from .._coding.products import with_products
 from .._couplings import coupling_of
 from .._problem import Problem, sparsity_level
 from .._samples import Samples
-from .._utils.arrays import check_atoms, check_columns, check_rows, check_samples, dense
+from .._utils.arrays import (
+    check_columns,
+    check_dictionary,
+    check_numbers,
+    check_signals,
+)
 from .._utils.checks import check, one_of
 from ..constraints import Constraint
 from ..losses import SquaredError
+from .columns import check_signs
 from .direct import transform_directly
-from .labels import by_label, coupling_by_label, labels_of
+from .labels import by_label, by_labels, coupling_by_label, labels_of
 from .mixin import CodingMixin
 from .parameters import check_parameters
 from .state import VersionedMixin, public, transaction
@@ -50,6 +56,7 @@ def sparse_encode(
     constraint: Constraint | None = None,
     blocks: ArrayLike | None = None,
     sum_to_one: bool = False,
+    ridge: float = 0.0,
 ) -> Any:
     """Find sparse codes such that ``codes @ dictionary`` is close to X.
 
@@ -59,7 +66,7 @@ def sparse_encode(
     Parameters
     ----------
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        The samples.
+        The samples. For OMP and ORMP, they and the atoms may be complex.
     dictionary : array-like of shape (n_components, n_features)
         The atoms. Their norms do not affect which ones OMP and ORMP choose.
     gram : array-like of shape (n_components, n_components), default=None
@@ -78,9 +85,9 @@ def sparse_encode(
         The most non-zeros in a row, for OMP, ORMP and ``"lars"``. None means a tenth
         of `n_features`, or no limit under `max_error` or `sum_to_one`. The lasso and
         ``"threshold"`` ignore it, with a warning.
-    alpha : float or array-like of shape (n_components,), default=None
-        The lasso's penalty, for all atoms or for each, or the threshold. None means 1.
-        No effect on the others.
+    alpha : float or array-like, default=None
+        The lasso's penalty, or the threshold. None means 1. The lasso also takes the shapes
+        (n_components,) and (n_samples, n_components). No effect on the others.
     copy_cov : bool, default=True
         No effect: `cov` is never written to.
     init : array-like of shape (n_samples, n_components), default=None
@@ -110,11 +117,15 @@ def sparse_encode(
     sum_to_one : bool, default=False
         Whether codes are fractions of the atoms as they are given: non-negative, and adding
         up to one. For the pursuits alone, which then all add the best atom, as ORMP does.
+    ridge : float, default=0.0
+        Adds ``ridge / 2 * ||code||^2`` to half the squared error, for the pursuits and the
+        lasso, which it makes the elastic net. An error bound then counts twice that term.
 
     Returns
     -------
     {ndarray, sparse matrix} of shape (n_samples, n_components)
-        The codes: float32 for float32 X, and otherwise float64.
+        The codes: float32 for float32 X, and otherwise float64. If X or the atoms are
+        complex, so are the codes, at that precision.
 
     Examples
     --------
@@ -124,8 +135,8 @@ def sparse_encode(
     array([[3., 0.]])
     """
     check_parameters(locals())
-    rows = check_samples(X)
-    atoms = check_atoms(dictionary, "dictionary", rows.shape)
+    rows = check_signals(X)
+    atoms = check_dictionary(dictionary, "dictionary", rows.shape)
     check_columns(dictionary, "dictionary", X)
     problem = Problem(
         sparsity_level(atoms.shape, fractions=sum_to_one),
@@ -133,6 +144,7 @@ def sparse_encode(
         missing=allow_missing,
         positive=positive,
         fractions=sum_to_one,
+        ridge=ridge,
     )
     problem.check_candidates(len(atoms))
     coding = coding_of(
@@ -141,7 +153,7 @@ def sparse_encode(
         atoms.shape,
         n_nonzero_coefs=n_nonzero_coefs,
         max_error=max_error,
-        alpha=by_label(alpha, "alpha", labels_of(dictionary)),
+        alpha=by_labels(alpha, "alpha", labels_of(X), labels_of(dictionary)),
         max_iter=max_iter,
         init=init,
         verbose=verbose,
@@ -174,7 +186,8 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
     Parameters
     ----------
     dictionary : array-like of shape (n_components, n_features)
-        The atoms. Their norms do not affect which ones OMP and ORMP choose.
+        The atoms. Their norms do not affect which ones OMP and ORMP choose. For those two,
+        the atoms and the samples may be complex.
     transform_algorithm : str, default="omp"
         ``"omp"`` adds the atom most correlated with the residual, and ``"ormp"`` the
         one that lowers the error most. ``"ormp_swap"`` improves on that by swaps, and
@@ -207,6 +220,9 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
     sum_to_one : bool, default=False
         Whether codes are fractions of the atoms as they are given: non-negative, and adding
         up to one. For the pursuits alone, which then all add the best atom, as ORMP does.
+    ridge : float, default=0.0
+        Adds ``ridge / 2 * ||code||^2`` to half the squared error, for the pursuits and the
+        lasso, which it makes the elastic net. An error bound then counts twice that term.
 
     Attributes
     ----------
@@ -228,6 +244,7 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
 
     # scikit-learn's coder takes no weights, so a pipeline's are meant for its other steps.
     __metadata_request__fit = {"sample_weight": False}
+    _check_samples = staticmethod(check_signals)
 
     def __init__(
         self,
@@ -245,6 +262,7 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         allow_missing: bool = False,
         constraint: Constraint | None = None,
         sum_to_one: bool = False,
+        ridge: float = 0.0,
     ) -> None:
         self.dictionary = dictionary
         self.transform_algorithm = transform_algorithm
@@ -259,12 +277,13 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         self.allow_missing = allow_missing
         self.constraint = constraint
         self.sum_to_one = sum_to_one
+        self.ridge = ridge
 
     def _n_atoms(self, n_features: int) -> int:
-        return check_rows(self.dictionary, "dictionary").shape[0]
+        return check_numbers(self.dictionary, "dictionary").shape[0]
 
     def _atoms(self) -> NDArray[np.floating]:
-        return dense(check_rows(self.dictionary, "dictionary"))
+        return check_dictionary(self.dictionary, "dictionary")
 
     def _coding(self, shape: tuple[int, ...]) -> Coding:
         labels = labels_of(self.dictionary)
@@ -279,10 +298,10 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
     def _read(self, X: Any, reset: bool) -> tuple[Any, NDArray[np.floating]]:
         check_parameters(vars(self))
         check(self.transform_algorithm, "transform_algorithm", one_of(*ALGORITHMS))
-        rows = check_samples(X)
+        rows = check_signals(X)
         validate_data(self, X, reset=reset, skip_check_array=True)
         check_columns(self.dictionary, "dictionary", X)
-        return rows, check_atoms(self.dictionary, "dictionary", rows.shape)
+        return rows, check_dictionary(self.dictionary, "dictionary", rows.shape)
 
     def fit(
         self,
@@ -312,9 +331,11 @@ class SparseCoder(VersionedMixin, CodingMixin, BaseEstimator):
         """
         with transaction(self):
             rows, atoms = self._read(X, reset=True)
-            problem = self._coding(atoms.shape).problem
+            coding = self._coding(atoms.shape)
             samples = self._samples(rows, blocks, sample_weight, labels_of(X))
-            samples.extent().check(problem, any_size=True)
+            coding.check_types(atoms, samples)
+            check_signs(self.split_sign, rows, atoms)
+            samples.extent().check(coding.problem, any_size=True)
             self._calibrate(samples, atoms)
         return self
 

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from .._coding.encoder import as_configured, check_room_for_codes
-from .._utils.arrays import check_rows
+from .._utils.arrays import check_numbers
 from .._utils.memory import check_memory
+from .._utils.rows import any_complex
 
 
 def check_room_for_columns(
@@ -16,6 +17,18 @@ def check_room_for_columns(
     """Refuse codes that cannot fit in memory, before any row is read."""
     # Split codes are made from the signed ones, so both are held at once.
     check_room_for_codes(X, n_atoms * (3 if split_sign else 1), sparse_output)
+
+
+def check_signs(split_sign: bool, X: Any, atoms: Any) -> None:
+    """Refuse to split complex codes."""
+    if split_sign and any_complex(X, atoms):
+        raise ValueError("Complex data does not go with split_sign=True. Leave it off.")
+
+
+def typed_like(atoms: Any, weights: Any) -> Any:
+    """Give atoms in the precision of the weights."""
+    least = np.complex64 if atoms.dtype.kind == "c" else bool
+    return atoms.astype(np.result_type(weights.dtype, least), copy=False)
 
 
 def as_columns(codes: Any, split_sign: bool) -> Any:
@@ -37,7 +50,7 @@ def from_columns(
     codes: Any, name: str, shape: tuple[int, ...], split_sign: bool
 ) -> Any:
     """Check the argument called `name`, and give its signed weights on atoms of this shape."""
-    codes, (k, d) = check_rows(codes, name), shape
+    codes, (k, d) = check_numbers(codes, name), shape
     if codes.shape[1] != k * (1 + split_sign):
         raise ValueError(
             f"{name} must hold codes as transform gives them: a column for each atom, or "

@@ -133,6 +133,9 @@ _PARAMETERS = """n_components : int, default=None
     alpha : float, default=None
         The weight of the L1 penalty, and the default of `transform_alpha`. None means 1.
         If it is given and neither uses it, fitting warns.
+    ridge : float, default=0.0
+        Adds ``ridge / 2 * ||code||^2`` to the objective of the L1 fit, which makes it the
+        elastic net's, and to that of `transform`. Other fits refuse it.
     fit_algorithm : {{"lars", "cd"}}, default="lars"
         No effect. It is accepted so that scripts for scikit-learn run.
     code_init : array-like, default=None
@@ -358,6 +361,7 @@ class SparseDictionarySelection(BaseSelection):
         sparse_output: bool = False,
         penalty: str = "auto",
         alpha: float | None = None,
+        ridge: float = 0.0,
         fit_algorithm: str = "lars",
         code_init: ArrayLike | None = None,
         n_jobs: int | None = None,

@@ -28,6 +28,7 @@ _NAMES = (
     "positive_code",
     "allow_missing",
     "sum_to_one",
+    "ridge",
     "sparse_output",
     "split_sign",
     "n_jobs",
@@ -62,7 +63,8 @@ def _direct(
     check_parameters(
         given | {"n_nonzero_coefs": n_nonzero, "transform_algorithm": algorithm}
     )
-    if algorithm == "auto" or given["allow_missing"] or given["sum_to_one"]:
+    extras = given["allow_missing"], given["sum_to_one"], given["ridge"]
+    if algorithm == "auto" or any(extras):
         return None
     problem = Problem(
         sparsity_level(shape, n_nonzero), Free(), positive=given["positive_code"]

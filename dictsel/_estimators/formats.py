@@ -226,9 +226,12 @@ def _from_format_2(state: State, kind: type) -> State:
         ("warm_start", False),
         ("forgetting", 1.0),
         ("pickle_rows", False),
+        ("ridge", 0.0),
     ):
         if name in _parameters(kind):
             state.setdefault(name, value)
+    if "atom_ids" in state:  # A prepared coder, which has no parameters.
+        state["ridge"] = 0.0
     if "_stream" in state:
         refined = state["_fixed"]["refine"]
         state["loss_curve_"], state["converged_"] = np.zeros(0), not refined

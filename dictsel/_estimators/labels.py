@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .._couplings import coupling_of
 from .._problem import Coupling
 from .._utils.checks import FLAG, at_least
-from ..constraints import MatroidSparsity
+from ..constraints import GroupSparsity, MatroidSparsity
 
 
 def labels_of(candidates: Any) -> NDArray[Any] | None:
@@ -46,22 +46,38 @@ def by_label(values: Any, name: str, labels: NDArray[Any] | None) -> Any:
     """
     if labels is None or not (hasattr(values, "reindex") and np.ndim(values) == 1):
         return values
-    index = values.index
-    if len(index) == len(labels) and (np.asarray(index) == labels).all():
-        return values
+    return values.iloc[_places(values.index, name, labels)]
+
+
+def by_labels(
+    values: Any, name: str, rows: NDArray[Any] | None, columns: NDArray[Any] | None
+) -> Any:
+    """Do that for both axes of a data frame. A Series is matched to the `columns`."""
+    if not (hasattr(values, "reindex") and np.ndim(values) == 2):
+        return by_label(values, name, columns)
+    values = values.iloc[_places(values.index, name, rows)]
+    return values.iloc[:, _places(values.columns, name, columns)]
+
+
+def _places(index: Any, name: str, labels: NDArray[Any] | None) -> Any:
+    if labels is None or (
+        len(index) == len(labels) and (np.asarray(index) == labels).all()
+    ):
+        return slice(None)
     if index.is_unique and (places := index.get_indexer(labels)).min() >= 0:
-        return values.iloc[places]
+        return places
     if np.array_equal(index, np.arange(len(index))):
-        return values
+        return slice(None)
     raise ValueError(
-        f"{name} is a Series, and is matched by label, but its index repeats a label or lacks "
-        f"one. Give it those of the data frame, or pass {name}.to_numpy() to match by position."
+        f"{name} is a Series or a data frame, and is matched by label, but its index repeats "
+        f"a label or lacks one. Give it those of the data frame, or pass {name}.to_numpy() "
+        "to match by position."
     )
 
 
 def coupling_by_label(constraint: Any, labels: NDArray[Any] | None) -> Coupling:
     """Give a constraint's coupling, with any groups in the order of the candidates' labels."""
-    if isinstance(constraint, MatroidSparsity) and labels is not None:
+    if isinstance(constraint, GroupSparsity | MatroidSparsity) and labels is not None:
         constraint = copy(constraint)
         constraint.groups = by_label(constraint.groups, "groups", labels)
     return coupling_of(constraint)

@@ -135,6 +135,7 @@ class DictionaryLearning(BaseLearning):
         positive_code: bool = False,
         positive_dict: bool = False,
         transform_max_iter: int = 1000,
+        ridge: float = 0.0,
     ) -> None:
         self._keep(locals())
 
@@ -227,6 +228,7 @@ class MiniBatchDictionaryLearning(BaseLearning):
         max_no_improvement: int | None = 10,
         forgetting: float = 1.0,
         pickle_rows: bool = False,
+        ridge: float = 0.0,
     ) -> None:
         self._keep(locals())
 
@@ -274,6 +276,7 @@ def dict_learning(
     positive_dict: bool = False,
     positive_code: bool = False,
     method_max_iter: int = 1000,
+    ridge: float = 0.0,
 ) -> tuple[Any, ...]:
     """Factor X into lasso codes and a dictionary, by :class:`DictionaryLearning`.
 
@@ -325,6 +328,7 @@ def dict_learning_online(
     method_max_iter: int = 1000,
     tol: float = 1e-3,
     max_no_improvement: int | None = 10,
+    ridge: float = 0.0,
 ) -> Any:
     """Factor X into lasso codes and a dictionary, by :class:`MiniBatchDictionaryLearning`.
 

@@ -16,7 +16,13 @@ from .._problem import Problem, sparsity_level
 from .._samples import Samples, check_weights
 from .._utils.arrays import check_samples
 from ..losses import Loss
-from .columns import as_columns, check_room_for_columns, from_columns
+from .columns import (
+    as_columns,
+    check_room_for_columns,
+    check_signs,
+    from_columns,
+    typed_like,
+)
 from .labels import by_label, coupling_by_label
 from .parameters import check_parameters
 from .prepared import PreparedCoder, prepared
@@ -30,6 +36,7 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
     constraint: Any
     n_jobs: int | None
     positive_code: bool
+    ridge: float
     sparse_output: bool
     split_sign: bool
     sum_to_one: bool
@@ -38,6 +45,7 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
     transform_max_iter: int
     transform_n_nonzero_coefs: int | None
     _prices: NDArray[np.float64] | None
+    _check_samples = staticmethod(check_samples)
 
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, blocks: Any = None
@@ -61,7 +69,7 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
             The codes. There are twice as many columns under `split_sign`.
         """
         check_parameters(vars(self))
-        samples = check_samples(X)
+        samples = self._check_samples(X)
         self._check_room(samples, self._n_atoms(samples.shape[1]))
         del samples  # It may be a copy.
         # A subclass written for scikit-learn takes no blocks.
@@ -120,6 +128,11 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
 
         `labels` are those of the candidates, to which a constraint refers.
         """
+        if np.ndim(alpha) > 1:
+            raise ValueError(
+                "transform_alpha must be one number, or one for each atom. Only sparse_encode "
+                "takes an alpha for each row too."
+            )
         problem = Problem(
             sparsity_level(shape, n_nonzero, fractions=self.sum_to_one),
             coupling_by_label(self.constraint, labels),
@@ -127,6 +140,7 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
             self.allow_missing,
             self.positive_code,
             self.sum_to_one,
+            self.ridge,
         )
         return coding_of(
             self._algorithm(),
@@ -171,6 +185,7 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
     ) -> Any:
         """Give what `transform` does, for checked rows."""
         k, coding = len(atoms), self._priced_coding(atoms)
+        check_signs(self.split_sign, X, atoms)
         self._check_room(X, k)
         codes = coding.encode(
             atoms, self._samples(X, blocks, None, labels), self.sparse_output
@@ -180,7 +195,7 @@ class CodingMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
     def _rebuild(self, codes: Any, dictionary: NDArray[np.floating]) -> NDArray[Any]:
         """Give the weighted sums of atoms that codes stand for."""
         codes = from_columns(codes, "X", dictionary.shape, self.split_sign)
-        return codes @ dictionary.astype(codes.dtype, copy=False)
+        return codes @ typed_like(dictionary, codes)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -53,6 +53,7 @@ ALLOWED = {
     "verbose": FLAG | at_least(0),
     "callback": CALLABLE | NONE,
     "tol": NON_NEGATIVE,
+    "ridge": NON_NEGATIVE,
     "random_state": NONE
     | Allowed(
         "an integer in [0, 2**32)",

@@ -16,9 +16,15 @@ from .._coding.kept import KeptCoding
 from .._couplings import coupling_of
 from .._problem import Problem
 from .._samples import Samples
-from .._utils.arrays import check_columns, check_samples, columns_of
+from .._utils.arrays import check_columns, check_signals, columns_of
 from .._utils.rows import read_only
-from .columns import as_columns, check_room_for_columns, from_columns
+from .columns import (
+    as_columns,
+    check_room_for_columns,
+    check_signs,
+    from_columns,
+    typed_like,
+)
 from .formats import State, restored_state, stored_state
 from .labels import by_label, labels_of
 from .state import public
@@ -70,7 +76,8 @@ class PreparedCoder:
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The samples. If the model knew the features' names, a data frame must have them.
+            The samples, real or complex. If the model knew the features' names, a data
+            frame must have them.
         blocks : array-like of shape (n_samples,), default=None
             Each row's block, under :class:`~dictsel.constraints.BlockSparsity`.
 
@@ -87,6 +94,7 @@ class PreparedCoder:
             codes = self._direct.encode(X, self._tables_for(X))
         if codes is None:
             rows, atoms = self._check(X), state["atoms"]
+            check_signs(split_sign, rows, atoms)
             check_room_for_columns(rows, len(atoms), split_sign, sparse_output)
             numbers = coding.problem.coupling.read_blocks(
                 by_label(blocks, "blocks", labels_of(X)), rows.shape[0]
@@ -111,7 +119,7 @@ class PreparedCoder:
         atoms, typed = self._state["atoms"], self._typed_atoms
         weights = from_columns(codes, "codes", atoms.shape, self._state["split_sign"])
         if weights.dtype not in typed:
-            typed[weights.dtype] = atoms.astype(weights.dtype, copy=False)
+            typed[weights.dtype] = typed_like(atoms, weights)
         return self._coding.problem.loss.predict(weights @ typed[weights.dtype])
 
     def _tables_for(self, X: Any) -> Any:
@@ -126,7 +134,7 @@ class PreparedCoder:
             return self._coding.encoder(atoms, busy)
 
     def _check(self, X: Any) -> Any:
-        rows, d = check_samples(X), self._state["atoms"].shape[1]
+        rows, d = check_signals(X), self._state["atoms"].shape[1]
         if rows.shape[1] != d:
             raise ValueError(
                 f"X has {rows.shape[1]} features, but this coder's atoms have {d}."
@@ -156,6 +164,7 @@ class PreparedCoder:
             state["allow_missing"],
             state["positive_code"],
             state["sum_to_one"],
+            state["ridge"],
         )
         coding = KeptCoding(
             problem,
@@ -166,7 +175,8 @@ class PreparedCoder:
             state["options"],
         )
         atoms, direct = state["atoms"], None
-        if coding.algorithm.is_direct(problem):
+        check_signs(state["split_sign"], atoms, atoms)
+        if coding.algorithm.is_direct(problem) and not np.iscomplexobj(atoms):
             direct = Direct(
                 coding, atoms.shape, state["sparse_output"], state["n_jobs"]
             )
@@ -199,6 +209,7 @@ def prepared(model: Any, atoms: NDArray[np.floating], coding: Coding) -> Prepare
         "allow_missing": problem.missing,
         "positive_code": problem.positive,
         "sum_to_one": problem.fractions,
+        "ridge": problem.ridge,
         "max_error": coding.max_error,
         "price": coding.price,
         "atom_ids": coding.atom_ids,

@@ -13,6 +13,7 @@ from .._coding.encoder import Coding
 from .._couplings.rows import Free
 from .._problem import Problem
 from .._samples import Samples
+from .._utils.arrays import check_rows
 from .base import BaseSelection
 from .coder import SparseCoder
 from .parameters import check_parameters
@@ -35,7 +36,7 @@ class Rebuilder:
                 f"{type(model).__name__}. Wrap other atoms in dictsel.SparseCoder(atoms)."
             )
         check_parameters(vars(model))
-        atoms = model._atoms()
+        atoms = check_rows(model._atoms(), f"The dictionary of {name}")
         coding = model._priced_coding(atoms) if priced else model._coding(atoms.shape)
         return cls(atoms, coding, model.n_jobs)
 
@@ -49,9 +50,9 @@ class Rebuilder:
         return replace(self, coding=self.coding.by_pursuit().posing(missing=True))
 
     def bounded(self, max_error: float) -> Rebuilder:
-        """Take atoms, with no constraint, until the squared error is this small."""
+        """Take atoms, with no constraint or ridge, until the squared error is this small."""
         problem = replace(
-            self.problem, n_nonzero=min(self.atoms.shape), coupling=Free()
+            self.problem, n_nonzero=min(self.atoms.shape), coupling=Free(), ridge=0.0
         )
         return replace(
             self, coding=Coding(problem, self.coding.algorithm.pursuit, max_error)

@@ -33,6 +33,7 @@ Only the code that the pursuit finds is counted, not all the others, so the scor
 means to compare dictionaries on the same rows and not a normalised density.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -55,9 +56,9 @@ _Floats = NDArray[np.float64]
 def mean_log_likelihood(
     samples: Samples, dictionary: NDArray[np.floating], coding: Coding
 ) -> float:
-    """Code the samples by a pursuit, and give their mean log-likelihood."""
-    X, problem, n_rows = samples.X, coding.problem, samples.shape[0]
-    codes = coding.by_pursuit().encode(dictionary, samples).codes
+    """Code the samples by a pursuit with no ridge, and give their mean log-likelihood."""
+    X, problem, n_rows = samples.X, replace(coding.problem, ridge=0.0), samples.shape[0]
+    codes = coding.by_pursuit().posing(ridge=0.0).encode(dictionary, samples).codes
     codes.eliminate_zeros()
     sizes, atoms = np.diff(codes.indptr), dictionary.astype(np.float64)
     coded, plain = np.empty((2, n_rows))

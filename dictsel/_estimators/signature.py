@@ -58,6 +58,7 @@ class SelectionSignature(BaseEstimator):
         sparse_output: bool = False,
         penalty: str = "auto",
         alpha: float | None = None,
+        ridge: float = 0.0,
         fit_algorithm: str = "lars",
         code_init: ArrayLike | None = None,
         n_jobs: int | None = None,
@@ -101,6 +102,7 @@ class SelectionSignature(BaseEstimator):
         self.sparse_output = sparse_output
         self.penalty = penalty
         self.alpha = alpha
+        self.ridge = ridge
         self.fit_algorithm = fit_algorithm
         self.code_init = code_init
         self.n_jobs = n_jobs

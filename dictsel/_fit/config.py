@@ -103,9 +103,10 @@ class Config:
             e._level_to_fall_back_on(),
             fractions=e.sum_to_one,
         )
+        (coupling := coupling_of(e.constraint)).check_fit()
         problem = Problem(
             level,
-            coupling_of(e.constraint),
+            coupling,
             loss_of(e.loss),
             e.allow_missing,
             e.positive_code,

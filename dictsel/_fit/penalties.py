@@ -35,15 +35,20 @@ class Penalty:
 
 @dataclass(frozen=True)
 class L1Penalty(Penalty):
-    """``alpha`` times the L1 norm of each code, as in scikit-learn."""
+    """``alpha`` times the L1 norm of each code, as in scikit-learn, and any ridge."""
 
     alpha: float
+    ridge: float
     objective = LassoObjective
     takes_alpha = True
 
     def coding(self, problem: Problem, indices: NDArray[np.intp] | None) -> Coding:
         """Give the lasso."""
-        return Coding(problem, LASSO_LARS, options={"alpha": self.alpha})
+        return Coding(
+            replace(problem, ridge=self.ridge),
+            LASSO_LARS,
+            options={"alpha": self.alpha},
+        )
 
     def level(self, default: int) -> int:
         """Keep the selection cheap."""
@@ -51,7 +56,7 @@ class L1Penalty(Penalty):
 
 
 def penalty_of(estimator: Any, problem: Problem, refine: bool) -> Penalty:
-    """Read ``penalty`` and ``alpha``, and refuse an L1 fit that cannot be."""
+    """Read ``penalty``, ``alpha`` and ``ridge``, and refuse an L1 fit that cannot be."""
     e = estimator
     if np.ndim(e.alpha):
         raise ValueError(
@@ -71,5 +76,10 @@ def penalty_of(estimator: Any, problem: Problem, refine: bool) -> Penalty:
         )
     implied = e.alpha is not None and e.n_nonzero_coefs is None and not clash
     if e.penalty == "l1" or (e.penalty == "auto" and implied):
-        return L1Penalty(1.0 if e.alpha is None else float(e.alpha))
+        return L1Penalty(1.0 if e.alpha is None else float(e.alpha), float(e.ridge))
+    if e.ridge:
+        raise ValueError(
+            "ridge does not go with a fit that counts atoms. Set penalty='l1', or set ridge "
+            "after the fit, for transform alone."
+        )
     return Penalty()

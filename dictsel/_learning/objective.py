@@ -140,7 +140,7 @@ class Objective:
 
 
 class LassoObjective(Objective):
-    """Half the squared error, plus ``alpha`` times the L1 norm of the codes."""
+    """Half the squared error, plus ``alpha`` times the L1 norm of the codes, and any ridge."""
 
     in_engine = shrinks = False  # The lasso shrinks the weights itself.
     strictness = 0.5  # Much of this objective is a floor that no atoms can lower.
@@ -151,7 +151,7 @@ class LassoObjective(Objective):
         Codes cost less under a high penalty, and pull harder on the atoms.
         """
         alpha = self.coding.options["alpha"] / unit
-        coding = replace(self.coding, options={"alpha": 1})
+        coding, ridge = replace(self.coding, options={"alpha": 1}), self.problem.ridge
         encoders: dict[int, LassoEncoder] = {}  # With spare atoms and without.
 
         def code(question: Question) -> Answer:
@@ -164,12 +164,19 @@ class LassoObjective(Objective):
                 encoder = encoders[len(atoms)] = coding.encoder(
                     atoms, samples.with_rows(rows)
                 )
+                if ridge:  # The parts of a batch must have one capacity.
+                    encoder.make_room(len(atoms))
             first = self.settings.first_penalty * question.heat**4
             penalties = np.maximum(alpha, first * row_norms(rows))
             codes = encoder.code(rows, penalties, with_gradients=self.problem.missing)
             if (raised := np.flatnonzero(penalties > alpha)).size:
                 sizes = abs(codes.weights[raised]).sum(axis=1)
                 np.asarray(codes.losses)[raised] -= (penalties[raised] - alpha) * sizes
+            if ridge:
+                # It takes more off a larger weight. The step is told each row's mean.
+                sizes = abs(codes.weights)
+                squares, sums = np.einsum("ij,ij->i", sizes, sizes), sizes.sum(axis=1)
+                penalties += ridge * squares / np.where(sums > 0, sums, 1)
             return Answer(codes, penalties)
 
         return code

@@ -1,8 +1,8 @@
 """Turns array arguments into arrays. Each error names the argument and the way out."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,10 @@ def explained(demand: str) -> Iterator[None]:
     except (TypeError, ValueError) as error:
         cause = str(error)
         if cause.startswith("Complex data"):  # The rest prints the array.
-            cause = "Complex data not supported. Give each part its own features."
+            cause = (
+                "Complex data not supported here. Only sparse_encode, SparseCoder, a prepared "
+                "coder and the OMP regressors take it."
+            )
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{demand} {cause}") from None
 
@@ -99,6 +102,11 @@ def _unframed(rows: Any) -> Any:
     )
 
 
+def n_axes(values: Any) -> int:
+    """Do what ``numpy.ndim`` does, also for what only converts to an array."""
+    return int(values.ndim if hasattr(values, "ndim") else np.asarray(values).ndim)
+
+
 def _how_to_flatten(name: str) -> str:
     return (
         f"For a stack of patches, use {name}.reshape(len({name}), -1). For vectors along "
@@ -127,7 +135,7 @@ def check_rows(rows: Any, name: str, *, min_rows: int = 1) -> Any:
     with explained(demand), np.errstate(invalid="ignore"):
         check_whole(rows, name)
         check_indices(rows)
-        if not sparse.issparse(rows) and np.ndim(rows) > 2:
+        if not sparse.issparse(rows) and n_axes(rows) > 2:
             raise ValueError(f"Its shape is {np.shape(rows)}. {_how_to_flatten(name)}")
         return check_array(
             _unframed(rows),
@@ -181,9 +189,62 @@ def check_samples(X: Any) -> Any:
     return X
 
 
+def _is_complex(values: Any) -> bool:
+    if isinstance(values, list | tuple):
+        with suppress(ValueError):  # The check for real numbers says what is wrong.
+            values = np.asarray(values)
+    if columns_of(values) is not None:
+        types = getattr(values, "dtypes", [])
+        return any(getattr(each, "kind", "") == "c" for each in types)
+    dtype = getattr(values, "dtype", "")
+    return dtype.kind == "c" if isinstance(dtype, np.dtype) else "complex" in str(dtype)
+
+
+def _real_or_complex(values: Any, name: str, check: Callable[[Any], Any]) -> Any:
+    """Apply a check for real arrays: to complex ones part by part."""
+    if not _is_complex(values):
+        return check(values)
+    check_whole(values, name)
+    with explained(f"{name} must be a 2-D array."):
+        check_indices(values)
+    array = values.tocsr() if sparse.issparse(values) else np.asarray(values)
+    if array.ndim != 2 or 0 in array.shape:
+        raise ValueError(
+            f"{name} must be a 2-D array with at least one row and column, but its shape is "
+            f"{array.shape}. For one vector, use {name}[None]."
+        )
+    array = array.astype(float_type(array), copy=False)
+    if not sparse.issparse(array) and array.flags.c_contiguous:
+        check(array.view(array.real.dtype))  # One pass, and in order.
+    else:
+        check(array.real), check(array.imag)
+    return array
+
+
+def check_signals(X: Any) -> Any:
+    """Do what `check_samples` does, for real or complex X."""
+    return _real_or_complex(X, "X", check_samples)
+
+
+def check_numbers(rows: Any, name: str) -> Any:
+    """Do what `check_rows` does, for real or complex rows."""
+    return _real_or_complex(rows, name, lambda part: check_rows(part, name))
+
+
+def check_dictionary(
+    atoms: Any, name: str, shape: tuple[int, int] | None = None
+) -> NDArray[Any]:
+    """Do what `check_atoms` does, for real or complex atoms, and perhaps for any width."""
+    atoms = dense(check_numbers(atoms, name))
+    return atoms if shape is None else _as_wide(atoms, name, shape)
+
+
 def check_atoms(atoms: Any, name: str, shape: tuple[int, int]) -> NDArray[np.floating]:
     """Give atoms as a dense float array, as wide as an X of this shape."""
-    atoms = dense(check_rows(atoms, name))
+    return _as_wide(dense(check_rows(atoms, name)), name, shape)
+
+
+def _as_wide(atoms: NDArray[Any], name: str, shape: tuple[int, int]) -> NDArray[Any]:
     if atoms.shape[1] != shape[1]:
         hint = f" Pass {name}.T: atoms are rows." if len(atoms) == shape[1] else ""
         raise ValueError(

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def number_groups(groups: Any, caps: Any) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Give each candidate's group as a number, and the cap of each number.
+def read_groups(groups: Any) -> tuple[NDArray[np.integer], dict[int, Any], bool]:
+    """Give each candidate's group as a number, each number's label, and if those are strings.
 
     Integers are their own numbers. Strings are numbered in sorted order.
     """
@@ -17,16 +17,20 @@ def number_groups(groups: Any, caps: Any) -> tuple[NDArray[np.intp], NDArray[np.
     strings = numbers.ndim == 1 and numbers.dtype.kind in "UOT"
     if strings and all(isinstance(label, str) for label in groups):
         names, numbers = np.unique(numbers.astype(object), return_inverse=True)
-        labels = dict(enumerate(map(str, names)))
-        # A pandas Series of caps, with the labels as its index, is no Mapping.
-        caps = dict(caps) if hasattr(caps, "keys") else caps
-    elif numbers.ndim == 1 and numbers.dtype.kind in "iu" and (numbers >= 0).all():
-        labels = {number: number for number in np.unique(numbers).tolist()}
-    else:
-        raise ValueError(
-            "groups must hold a string for each candidate, or an integer from 0 for each."
-        )
+        return numbers, dict(enumerate(map(str, names))), True
+    if numbers.ndim == 1 and numbers.dtype.kind in "iu" and (numbers >= 0).all():
+        return numbers, {each: each for each in np.unique(numbers).tolist()}, False
+    raise ValueError(
+        "groups must hold a string for each candidate, or an integer from 0 for each."
+    )
 
+
+def number_groups(groups: Any, caps: Any) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Give each candidate's group as a number, and the cap of each number."""
+    numbers, labels, strings = read_groups(groups)
+    if strings and hasattr(caps, "keys"):
+        # A pandas Series, with the labels as its index, is no Mapping.
+        caps = dict(caps)
     n_groups = int(numbers.max(initial=0)) + 1
     if isinstance(caps, Mapping):
         if lacking := [label for label in labels.values() if label not in caps]:

@@ -16,9 +16,19 @@ SLAB_ENTRIES = 2**21  # 16 MB in float64: little memory, and few calls.
 
 
 def float_type(X: Any) -> np.dtype[Any]:
-    """Give the type of the results for X: float32 for float32, and else float64."""
+    """Give the type of the results for X: float32 for float32, and else float64.
+
+    Complex X gives the complex type of that precision.
+    """
+    if X.dtype.kind == "c":
+        return np.dtype(np.complex64 if X.dtype.itemsize == 8 else np.complex128)
     single = X.dtype.kind == "f" and X.dtype.itemsize == 4
     return np.dtype(np.float32 if single else np.float64)
+
+
+def any_complex(first: Any, second: Any) -> bool:
+    """Tell whether either has a complex ``dtype``."""
+    return "c" in (first.dtype.kind, second.dtype.kind)
 
 
 def take(X: Any, rows: Any, dtype: DTypeLike) -> NDArray[Any]:

@@ -218,7 +218,7 @@ def test_a_penalty_for_each_atom():
 
 
 @pytest.mark.parametrize(
-    "alpha", [[1], [[1, 1]], [1, -1], [1, np.nan], ["a", "b"], [1j, 1]]
+    "alpha", [[1], [[1, 1]] * 2, [1, -1], [1, np.nan], ["a", "b"], [1j, 1]]
 )
 def test_bad_penalties_are_refused(alpha):
     with pytest.raises(

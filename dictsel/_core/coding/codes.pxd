@@ -11,7 +11,7 @@ cdef class Codes:
     cdef readonly int[::1] counts
     cdef readonly double[::1] losses
     cdef readonly double[:, ::1] gains, gradients
-    cdef readonly object dense
+    cdef readonly object dense, path
     cdef Byte[:, ::1] values
 
     cdef void write(

@@ -5,6 +5,7 @@ from numpy.typing import DTypeLike, NDArray
 class Codes:
     capacity: int
     dense: NDArray[Any] | None
+    path: Any
     # Typed memoryviews.
     indices: Any
     counts: Any
@@ -21,6 +22,7 @@ class Codes:
         dense: NDArray[Any] | None = None,
         with_gains: bool = False,
         n_gradient_features: int = 0,
+        n_levels: int = 0,
     ) -> None: ...
     @property
     def weights(self) -> NDArray[Any]: ...

@@ -17,11 +17,12 @@ cdef class Codes:
     `weights`, sorted by index and padded with zeros. Each weight is multiplied by its
     atom's entry in ``scales``. On request, ``gains[t, j]`` is the highest price at which
     row t takes more than j atoms, and ``gradients`` is minus the loss's last gradient.
+    ``path[t, j]`` is row t's dense code when it first has j + 1 atoms, or else zero.
     """
 
     def __init__(
         self, Index n_rows, Index capacity, dtype, scales, *,
-        dense=None, bint with_gains=False, Index n_gradient_features=0,
+        dense=None, bint with_gains=False, Index n_gradient_features=0, Index n_levels=0,
     ):
         cdef Index n_sparse = n_rows if dense is None else 0
         self.single = dtype == np.float32
@@ -37,8 +38,11 @@ cdef class Codes:
         self.rows = CodeRows(
             capacity, self.scales.shape[0], &self.scales[0], <int*>start_of(self.indices),
             start_of(self.values), NULL, <int*>start_of(self.counts),
-            <double*>start_of(self.losses), NULL,
+            <double*>start_of(self.losses), NULL, NULL, n_levels,
         )
+        if n_levels:
+            self.path = np.zeros((n_rows, n_levels, self.scales.shape[0]), dtype)
+            self.rows.path = start_of(self.path)
         if with_gains:
             self.rows.gains = <double*>start_of(self.gains)
         if dense is not None:

@@ -10,6 +10,7 @@ def all_overlaps(atoms: Atoms, out: NDArray[Any]) -> None: ...
 
 class LassoCoder(Task):
     finite: bool
+    cramped: bool
     n_unfinished: int
     def __init__(
         self,
@@ -17,6 +18,7 @@ class LassoCoder(Task):
         gram: Any,
         overlaps: NDArray[Any] | None,
         penalties: NDArray[Any],
+        ridges: NDArray[Any] | None,
         codes: Codes,
         chunk_size: int,
         *,
@@ -29,4 +31,5 @@ class LassoCoder(Task):
         codes: Codes,
         levels: NDArray[Any],
         init: NDArray[Any] | None,
+        alphas: NDArray[Any] | None,
     ) -> None: ...

@@ -22,6 +22,8 @@ cdef enum:
 
 # A row whose energy is within this factor of 1 is safe in float32 as it is.
 cdef double SAFE_ENERGY = 1e18
+# What divides penalties that are all zero. Its reciprocal is finite.
+cdef double SMALLEST_LEVEL = 1e-300
 
 
 cdef bool task_interrupted(void* task) noexcept nogil:
@@ -55,8 +57,9 @@ cdef class LassoCoder(Task):
 
     Their Gram matrix and `all_overlaps` save time, and either may be None.
     Row t pays ``levels[t] * penalties[j]`` for a unit of atom j. `penalties` are padded
-    with infinity, and the finite ones are at most 1. A loss includes the penalty.
-    ``finite`` turns False at a row with infinity, or with NaN unless `masked`.
+    with infinity, and the finite ones are at most 1. Any `ridges` weigh half the squares of
+    the weights. A loss includes both. ``finite`` turns False at a row with infinity, or with
+    NaN unless `masked`, and ``cramped`` turns True at one that needs more than the capacity.
     """
 
     cdef Atoms atoms
@@ -64,24 +67,26 @@ cdef class LassoCoder(Task):
     cdef LassoProblem problem
     cdef const Byte[:, ::1] X
     cdef const double[:] levels
-    cdef const double[:, ::1] init
+    cdef const double[:, ::1] init, alphas
+    cdef double* own_penalties
     cdef bint single, masked
     cdef Index chunk_size, batch
     cdef double[:, ::1] precise, masks
     cdef float[:, ::1] rounded, correlations
     cdef vector[void*] rows, out, atom_rows, gram_rows
+    cdef const double* shared_penalties
     cdef list held
-    cdef readonly bint finite
+    cdef readonly bint finite, cramped
     cdef readonly Index n_unfinished
 
     def __init__(
         self, Atoms atoms, gram, const double[:, ::1] overlaps, const double[::1] penalties,
-        Codes codes, Index chunk_size, *, bint positive, bint masked,
+        const double[::1] ridges, Codes codes, Index chunk_size, *, bint positive, bint masked,
     ):
         cdef LassoProblem* p = &self.problem
         cdef Index i, n_own, capacity = codes.capacity
         cdef const Byte[:, ::1] gram_bytes = gram
-        self.atoms, self.codes, self.held = atoms, codes, [gram, overlaps, penalties]
+        self.atoms, self.codes, self.held = atoms, codes, [gram, overlaps, penalties, ridges]
         self.single, self.masked, self.chunk_size = codes.single, masked, chunk_size
         self.finite = True
         self.batch = PRODUCT_ROWS
@@ -103,7 +108,9 @@ cdef class LassoCoder(Task):
             p.gram = <const float*>&gram_bytes[0, 0]
         if overlaps is not None:
             p.overlaps = &overlaps[0, 0]
-        p.penalties, p.positive = &penalties[0], positive
+        if ridges is not None:
+            p.ridges = &ridges[0]
+        self.shared_penalties, p.positive = &penalties[0], positive
         p.n_atoms, p.n_features, p.capacity = atoms.count, atoms.n_features, capacity
         p.length, p.width, p.stride = atoms.length, atoms.width, atoms.stride
         p.pitch = padded(capacity, PITCH_STEP) + PITCH_STEP
@@ -113,11 +120,12 @@ cdef class LassoCoder(Task):
         p.task, p.interrupted = <void*>self, task_interrupted
 
         # Few allocations, since a stream makes new coders for each batch.
-        p.factor = <double*>self.scratch((capacity + 7) * p.pitch + 2 * p.length, 8)
+        p.factor = <double*>self.scratch((capacity + 7) * p.pitch + 2 * p.length + p.width, 8)
         p.small = p.factor + capacity * p.pitch
         p.weights = p.small + 6 * p.pitch
         p.residual = p.weights + p.pitch
         p.masked = p.residual + p.length
+        p.penalties = self.own_penalties = p.masked + p.length
         n_own = capacity * p.stride * (gram is None)
         p.own_gram = <float*>self.scratch(n_own + 2 * p.width + p.length + p.pitch, 4)
         p.scores = p.own_gram + n_own
@@ -134,11 +142,16 @@ cdef class LassoCoder(Task):
         self.held.append(memory)
         return &memory[0, 0]
 
-    def take(self, X, Codes codes, levels, init):
-        """Set the rows to code next, and where their codes go. The atoms may have moved."""
+    def take(self, X, Codes codes, levels, init, alphas):
+        """Set the rows to code next, and where their codes go. The atoms may have moved.
+
+        Any `alphas` give each row its own factor on each penalty.
+        """
         cdef Index i
         for i in range(self.problem.width):
-            self.problem.bars[i] = <float>self.problem.penalties[i]
+            self.own_penalties[i] = self.shared_penalties[i]
+            self.problem.bars[i] = <float>self.shared_penalties[i]
+        self.alphas, self.n_unfinished = alphas, 0
         self.X, self.codes, self.levels, self.init = X.view(np.uint8), codes, levels, init
         self.problem.wants_residual = codes.gradients.shape[1] > 0
 
@@ -147,7 +160,7 @@ cdef class LassoCoder(Task):
         cdef Index stop = min(first + self.chunk_size, self.X.shape[0])
         cdef double energies[PRODUCT_ROWS]
         cdef double scales[PRODUCT_ROWS]
-        while first < stop and self.finite and not self.interrupted():
+        while first < stop and self.finite and not (self.cramped or self.interrupted()):
             n_rows = min(self.batch, stop - first)
             for i in range(n_rows):
                 scales[i] = self.read(first + i, i, &energies[i])
@@ -188,6 +201,29 @@ cdef class LassoCoder(Task):
         energy[0] = self.atoms.double_passes.energy(x, n)
         return ldexp(1, exponent - 1)
 
+    cdef double weigh(self, Index row) noexcept nogil:
+        """Set a row's own penalties, and return what they were divided by."""
+        cdef Index j, k = self.problem.n_atoms
+        cdef const double* alphas = &self.alphas[row, 0]
+        cdef const double* shared = self.shared_penalties
+        cdef double* own = self.own_penalties
+        cdef float* bars = self.problem.bars
+        cdef double most[4]
+        cdef double level, share
+        most[0] = most[1] = most[2] = most[3] = SMALLEST_LEVEL
+        for j in range(k):
+            share = alphas[j] * shared[j]
+            # Zero times infinity bars the atom, too.
+            own[j] = share if share < INFINITY else INFINITY
+        for j in range(k):
+            most[j & 3] = max(most[j & 3], own[j] if own[j] < INFINITY else 0)
+        level = max(most[0], most[1], most[2], most[3])
+        share = 1 / level
+        for j in range(k):
+            own[j] *= share
+            bars[j] = <float>own[j]
+        return level
+
     cdef void code(self, Index row, Index i, double energy, double scale) noexcept nogil:
         cdef LassoProblem* p = &self.problem
         cdef Index f
@@ -196,9 +232,11 @@ cdef class LassoCoder(Task):
         p.init = NULL
         if self.init is not None:
             p.init = &self.init[row, 0]
+        p.level = self.levels[row] * (1 if self.alphas is None else self.weigh(row))
         # Finite, so that an atom without a penalty keeps none.
-        p.energy, p.level = energy, min(self.levels[row] / scale, 1e300)
+        p.energy, p.level = energy, min(p.level / scale, 1e300)
         self.n_unfinished += not self.atoms.passes.lasso(p)
+        self.cramped |= p.cramped
         self.codes.write(row, p.support, p.weights, p.size, scale)
         self.codes.losses[row] = p.objective * scale * scale
         for f in range(self.codes.gradients.shape[1]):

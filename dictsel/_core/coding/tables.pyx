@@ -6,8 +6,8 @@ from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libcpp.vector cimport vector
 
 from ..engine cimport (
-    FEWEST_SCREENED, OMP, ORMP, SCREENED, CodeRows, Method, TableSizes, rows_to_store,
-    table_sizes,
+    FEWEST_SCREENED, OMP, ORMP, RAW_OMP, SCREENED, CodeRows, Method, TableSizes,
+    rows_to_store, table_sizes,
 )
 from ..passes cimport CACHE_LINE, WIDTH_STEP, Index, build_over, memory_of, padded, start_of
 from .codes cimport Codes, compressed
@@ -17,11 +17,11 @@ from ..passes import aligned
 cdef object empty = np.empty, INT = np.dtype(np.intc)
 
 
-def method_of(bint ormp, bint screened, Index n_atoms):
+def method_of(bint ormp, bint screened, Index n_atoms, bint raw=False):
     """Give the engine's number for a pursuit among so many atoms."""
     if screened and n_atoms >= FEWEST_SCREENED:
         return SCREENED
-    return ORMP if ormp else OMP
+    return ORMP if ormp else RAW_OMP if raw else OMP
 
 
 def n_gram_rows(Index n_atoms, Index itemsize, double n_products, double n_bytes):
@@ -33,25 +33,61 @@ cdef class AtomTables:
     """Reads aligned atoms in place, in rows or in columns, and measures them.
 
     ``scales`` has the reciprocals of their norms. Unless they are ``in_range``, nothing can
-    be coded on them.
+    be coded on them. If `paired`, each row holds the parts of a complex atom a, and stands
+    for the two atoms a and ia.
     """
 
-    def __init__(self, atoms, Team team):
+    def __init__(self, atoms, Team team, bint paired=False):
         cdef Py_buffer view
         cdef Tables* t = &self.tables
         PyObject_GetBuffer(atoms, &view, PyBUF_STRIDES)
         cdef Index itemsize = view.itemsize
-        t.atoms, t.count, t.n_features = view.buf, view.shape[0], view.shape[1]
+        t.atoms, t.n_features = view.buf, view.shape[1]
+        t.paired = paired
+        self.lay_out(view.shape[0] << paired, itemsize)
         t.atom_step, t.feature_step = view.strides[0] // itemsize, view.strides[1] // itemsize
         PyBuffer_Release(&view)
-        t.width = padded(t.count, WIDTH_STEP)
-        t.stride = t.width + CACHE_LINE // itemsize
-        self.engine = <const Engine*>build_over(t.count, itemsize == 4)[itemsize == 4].engine
-        self.atoms, self.itemsize, self.own_scales = atoms, itemsize, empty(t.width)
+        self.atoms, self.own_scales = atoms, empty(t.width)
         self.scales, t.scales = self.own_scales[:t.count], <double*>start_of(self.own_scales)
         with nogil:
             self.in_range = self.engine.measure(self.tables, team.crew)
         team.conclude()
+
+    cdef void lay_out(self, Index count, Index itemsize) noexcept:
+        cdef Tables* t = &self.tables
+        t.count, t.width, self.itemsize = count, padded(count, WIDTH_STEP), itemsize
+        t.stride = t.width + CACHE_LINE // itemsize
+        self.engine = <const Engine*>build_over(count, itemsize == 4)[itemsize == 4].engine
+
+    @staticmethod
+    def of_gram(gram, scales, dtype):
+        """Give the tables of atoms that are known only by their Gram matrix.
+
+        `scales` bring them to unit norm, with any ridge. A row to code then holds its inner
+        products with the atoms, times `scales`, and after those its own norm.
+        """
+        cdef AtomTables self = AtomTables.__new__(AtomTables)
+        cdef Tables* t = &self.tables
+        self.lay_out(len(gram), np.dtype(dtype).itemsize)
+        t.n_features, t.feature_step, t.n_stored, t.gram_only = t.count + 1, 1, t.count, True
+        self.gram = aligned(t.count, t.stride, dtype)
+        unit = np.multiply(gram, scales, out=self.gram[:, :t.count])
+        unit *= scales[:, None]
+        np.fill_diagonal(unit, 1)
+        t.gram, self.scales, self.in_range = start_of(self.gram), scales, True
+        return self
+
+    def add_ridge(self, double ridge):
+        """Add that times a code's squared norm to its squared error, before `tabulate`."""
+        factors = 1 / np.hypot(1, ridge**0.5 * self.scales)
+        self.rescale(factors)
+        self.own_scales[:self.tables.count] *= factors
+        self.tables.ridged = True
+
+    def group(self, const Index[::1] bounds, Index limit, bint paired):
+        """Have codes take up to `limit` runs of atoms, as the engine's ``Groups`` says."""
+        self.bounds = bounds
+        self.groups = Groups(&bounds[0], bounds.shape[0] - 1, limit, paired)
 
     def rescale(self, factors):
         """Have weights multiplied by these too, where the atoms stand for others."""
@@ -85,7 +121,7 @@ cdef class AtomTables:
         """
         cdef Request request = Request(
             memory_of(X), len(X), NULL, NULL, max_error, price, <Method>method, positive,
-            codes.rows,
+            codes.rows, self.groups, self.tables.gram_only,
         )
         if starts is not None and starts.shape[0] - 1 < request.n_blocks:
             request.starts, request.n_blocks = &starts[0], starts.shape[0] - 1
@@ -103,7 +139,7 @@ cdef class AtomTables:
         cdef vector[double] losses = vector[double](n_rows)
         cdef CodeRows rows = CodeRows(
             capacity, k, <const double*>memory_of(self.scales), NULL, NULL, NULL,
-            counts.data(), losses.data(), NULL,
+            counts.data(), losses.data(), NULL, NULL, 0,
         )
         if sparse_output:
             values, indices = empty(n_rows * capacity, X.dtype), empty(n_rows * capacity, INT)
@@ -112,7 +148,8 @@ cdef class AtomTables:
             values = empty((n_rows, k), X.dtype)
             rows.dense = start_of(values)
         cdef Request request = Request(
-            memory_of(X), n_rows, NULL, NULL, max_error, 0, <Method>method, positive, rows
+            memory_of(X), n_rows, NULL, NULL, max_error, 0, <Method>method, positive, rows,
+            self.groups, False,
         )
         if not self.run(&request, team):
             return None

@@ -9,6 +9,8 @@
 #include "solver.hpp"
 #include "exact.hpp"
 #include "screened.hpp"
+#include "ranking.hpp"
+#include "grouped.hpp"
 #include "in_step.hpp"
 #include "batches.hpp"
 #include "sweeps.hpp"
@@ -63,7 +65,8 @@ struct TypedEngine final : Engine {
         Setting<R> setting{Dictionary<R>(tables), request, crew, 1};
         for (Index b = 0; request.starts && b < request.n_blocks; b++)
             setting.n_rows = larger(setting.n_rows, request.starts[b + 1] - request.starts[b]);
-        if (tables.packed && (setting.is_stored() || request.codes.capacity == 1))
+        const bool needs_no_rows = request.codes.capacity == 1 && !request.groups.bounds;
+        if (setting.is_stored() || (tables.packed && needs_no_rows))
             Batches<R>(setting).code();
         else
             Sweeping<R>{setting}.code();

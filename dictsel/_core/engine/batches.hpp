@@ -2,6 +2,10 @@
 
 template <class R>
 std::unique_ptr<Solver<R>> new_solver(Setting<R>& setting) {
+    if (setting.request.groups.paired)
+        return std::unique_ptr<Solver<R>>(new Grouped<R, ComplexRanking<R>>(setting));
+    if (setting.request.groups.bounds)
+        return std::unique_ptr<Solver<R>>(new Grouped<R, GroupRanking<R>>(setting));
     if (setting.request.method == SCREENED)
         return std::unique_ptr<Solver<R>>(new Screened<R>(setting));
     return std::unique_ptr<Solver<R>>(new Exact<R>(setting));

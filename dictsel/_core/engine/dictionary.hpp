@@ -92,6 +92,13 @@ void add_features(const R* top, Index step, Index first, Index depth, Index star
     }
 }
 
+// out = factor times i times the complex numbers that are `length` interleaved parts
+template <class R>
+INLINE void turn(const R* parts, R factor, Index length, R* __restrict out) {
+    for (Index f = 0; f < length; f += 2)
+        out[f] = -factor * parts[f + 1], out[f + 1] = factor * parts[f];
+}
+
 template <class R>
 struct Dictionary : Tables {
     explicit Dictionary(const Tables& tables) : Tables(tables) {}
@@ -101,7 +108,7 @@ struct Dictionary : Tables {
     bool is_large() const { return width * n_features * Index(sizeof(R)) > FAR_BYTES; }
     // Whether a new row of the whole Gram matrix comes from main memory.
     bool is_far() const { return n_stored == count && width >= FAR_GRAM_WIDTH; }
-    const R* atom(Index j) const { return (const R*)atoms + j * atom_step; }
+    const R* atom(Index j) const { return (const R*)atoms + (j >> paired) * atom_step; }
     const R* gram_row(Index j) const {
         return j < n_stored ? (const R*)gram + j * stride : nullptr;
     }
@@ -111,12 +118,15 @@ struct Dictionary : Tables {
         return count < WIDTH_STEP ? padded(count, Leader<R>::STEP) : width;
     }
 
-    // The atoms that one thread takes at a time: whole pages, if they are in columns.
+    // The atoms that one thread takes at a time. In columns they are whole pages, unless so
+    // few that the other threads would have none.
     Index band() const {
-        constexpr Index BYTES = 1 << 19, LEAST_COLUMNS = 2048;
+        constexpr Index BYTES = 1 << 19, PAGED_COLUMNS = 2048, LEAST_COLUMNS = 256;
         const Index n_bytes = n_features * (rough ? sizeof(Rough) / 2 : sizeof(R));
         const Index n_atoms = padded(1 + BYTES / n_bytes, WIDTH_STEP);
-        return in_rows() || packed ? n_atoms : larger(n_atoms, LEAST_COLUMNS);
+        const Index half = padded(width / 2, WIDTH_STEP);
+        const Index n_columns = std::clamp(half, LEAST_COLUMNS, PAGED_COLUMNS);
+        return in_rows() || packed ? n_atoms : larger(n_atoms, n_columns);
     }
     Index n_bands() const { return (width + band() - 1) / band(); }
 
@@ -127,7 +137,9 @@ struct Dictionary : Tables {
     }
     void copy_atom(Index j, R* __restrict out) const {
         const R *entries = atom(j), factor = R(scales[j]);
-        if (in_rows())
+        if (paired && j % 2)
+            turn(entries, factor, n_features, out);
+        else if (in_rows())
             for (Index f = 0; f < n_features; f++) out[f] = factor * entries[f];
         else
             for (Index f = 0; f < n_features; f++) out[f] = factor * entries[f * feature_step];
@@ -137,6 +149,9 @@ struct Dictionary : Tables {
     // It may ask meanwhile for as many vectors that are `next`.
     void multiply(const R* const* vectors, R* const* out, Index n, Index start, Index stop,
                   const R* next = nullptr) const {
+        for (Index v = 0; gram_only && v < n; v++)
+            std::copy(vectors[v] + start, vectors[v] + smaller(stop, count), out[v] + start);
+        if (gram_only) return;
         if (rough)
             return rough_product(vectors, out, n, (const RoughPair*)packed, n_features, start,
                                  stop);
@@ -152,11 +167,33 @@ struct Dictionary : Tables {
         for (Index v = 0; v < n; v++)
             std::fill(out[v] + (in_rows() ? larger(start, stop) : start), out[v] + end, R(0));
         if (!in_rows()) return correlate_columns(vectors, out, n, start, stop);
+        if (paired) return correlate_pairs(vectors, out, n, start, stop);
         cross<R>([this](Index j) { return atom(j); }, scales, start, stop, vectors, out, n,
                  n_features);
     }
 
 private:
+    // Reads each complex atom once, since ia . x = a . (-ix).
+    void correlate_pairs(const R* const* vectors, R* const* out, Index n, Index start,
+                         Index stop) const {
+        const Index n_pairs = (stop - start) / 2, pitch = padded(n_pairs, 4);
+        if (n_pairs <= 0) return;
+        const Buffer<R> turned(n * n_features, false), sums(2 * n * pitch, false);
+        const std::vector<double> ones(pitch, 1.0);
+        const R* sources[2 * PRODUCT_ROWS];
+        R* targets[2 * PRODUCT_ROWS];
+        for (Index v = 0; v < n; v++) {
+            turn<R>(vectors[v], -1, n_features, turned + v * n_features);
+            sources[2 * v] = vectors[v], sources[2 * v + 1] = turned + v * n_features;
+        }
+        for (Index i = 0; i < 2 * n; i++) targets[i] = sums + i * pitch;
+        cross<R>([&](Index m) { return atom(start + 2 * m); }, ones.data(), 0, n_pairs, sources,
+                 targets, 2 * n, n_features);
+        for (Index v = 0; v < n; v++)
+            for (Index j = start; j < stop; j++)
+                out[v][j] = targets[2 * v + j % 2][(j - start) / 2] * R(scales[j]);
+    }
+
     void correlate_columns(const R* const* vectors, R* const* out, Index n, Index start,
                            Index stop) const {
         constexpr Index DEPTH = 16;  // features read side by side: each is a stream from memory
@@ -172,13 +209,16 @@ private:
                 add(atom(0), feature_step, f, depth, start, tiled, vectors + v, out + v,
                     f + DEPTH + from, to - from);
             }
+            for (Index j = tiled; j < stop; j++)
+                for (Index v = 0; v < n; v++) {
+                    R sum = out[v][j];
+                    for (Index g = f; g < f + depth; g++)
+                        sum += vectors[v][g] * atom(j)[g * feature_step];
+                    out[v][j] = sum;
+                }
         }
-        for (Index v = 0; v < n; v++) {
-            for (Index f = 0; f < n_features; f++)
-                for (Index j = tiled; j < stop; j++)
-                    out[v][j] += vectors[v][f] * atom(j)[f * feature_step];
+        for (Index v = 0; v < n; v++)
             for (Index j = start; j < stop; j++) out[v][j] *= R(scales[j]);
-        }
     }
 };
 
@@ -208,7 +248,8 @@ struct Measuring {
         {
             const FloatMode flush;
             for (Index j = start; atoms.in_rows() && j < stop; j++)
-                squares[j] = energy<R>(atoms.atom(j), d);
+                squares[j] =
+                    atoms.paired && j % 2 ? squares[j - 1] : energy<R>(atoms.atom(j), d);
             for (Index f = 0; !atoms.in_rows() && f < d; f++) {
                 const R* row = atoms.atom(0) + f * atoms.feature_step;
                 for (Index j = start; j < stop; j++) squares[j] += double(row[j]) * row[j];
@@ -288,6 +329,7 @@ struct GramFilling {
                 out[i] = atoms.rough ? results + i * atoms.stride : row<R>(top + i);
             }
             atoms.multiply(rows, out, n, 0, reach);
+            for (Index i = 0; atoms.ridged && i < n; i++) out[i][top + i] = 1;
             for (Index i = 0; atoms.rough && i < n; i++)
                 to_rough<R>(out[i], ROUGH_ONE, reach, row<Rough>(top + i));
         }

@@ -29,6 +29,13 @@ struct Tables {
     void* gram;                     // the Gram rows of the first `n_stored` unit atoms
     Index n_stored;
     bool rough;  // whether those two hold 16-bit integers, as a screened pursuit needs
+    // Whether `scales` leave the atoms short of unit norm. A ridge makes up the rest, as if in
+    // a feature of each atom's own. So it shows only on the Gram matrix's diagonal, which is 1.
+    bool ridged = false;
+    bool gram_only = false;  // whether there are no atoms, and rows come as their `products`
+    // Whether each row of `atoms` is complex, with its parts interleaved. It then stands for
+    // two atoms, a and ia, and `count` counts both.
+    bool paired = false;
 };
 
 // With fewer atoms, a list would save nothing, and a screened pursuit is ORMP.
@@ -43,12 +50,18 @@ struct CodeRows {
     int* counts;
     double* losses;
     double* gains;  // the highest price at which a row takes each further atom; or null
+    // For each row, its dense codes with 1 to `n_levels` atoms or groups; or null. It starts as
+    // zeros, and needs a pursuit that is not screened.
+    void* path = nullptr;
+    Index n_levels = 0;
 };
 
 // The count of a row that is left uncoded: it is not finite, or it needs float64.
 constexpr int LEFT_OUT = -1;
 
-enum Method { OMP, ORMP, SCREENED };  // The last takes single rows, and rough tables or none.
+// SCREENED takes single rows, and rough tables or none. RAW_OMP ranks the atoms by their
+// correlations at the norms that they were given.
+enum Method { OMP, ORMP, SCREENED, RAW_OMP };
 
 // A Gram row computed alone costs about this many times its share of the whole matrix.
 constexpr double LONE_ROW_COST = 3;
@@ -79,6 +92,14 @@ inline TableSizes table_sizes(Index n_atoms, Index itemsize, Method method, doub
     return {n_stored || n_rows + n_products >= PACKING_PRODUCTS, n_stored};
 }
 
+// Runs of adjacent atoms, orthogonal within each, that a code takes whole. They go with no sign
+// rule, price, limits or screening, and unless they are complex atoms, with no blocks.
+struct Groups {
+    const Index* bounds = nullptr;  // null if there are none
+    Index count = 0, limit = 0;     // of all groups, and of those in a code
+    bool paired = false;            // whether each is the pair of one complex atom
+};
+
 // Rows to code. Those of a block share their atoms, and then have no sign rule.
 struct Request {
     const void* X;
@@ -90,6 +111,10 @@ struct Request {
     Method method;
     bool positive;
     CodeRows codes;
+    Groups groups = {};
+    // Whether a row of X holds a sample's inner products with the unit atoms, and then its
+    // norm.
+    bool products = false;
 };
 
 // Atoms in float64 for a search over supports, and what it must honour.

@@ -45,7 +45,10 @@ public:
           first_foreseen(
               setting.is_stored() && atoms.count >= LIST_SHARE * WIDTH_STEP
                   ? larger(FORESEEN_SIZE, FORESEEN_BYTES / Index(atoms.width * sizeof(R)))
-                  : NEVER) {}
+                  : NEVER),
+          handicaps(setting) {
+        if (request.method == RAW_OMP) pursuit.handicaps = handicaps.values;
+    }
 
 private:
     // A list holds at most one in so many atoms, or it would cost what it is to save.
@@ -58,11 +61,12 @@ private:
     Lazy<Guesser<R>> guesser;
     Lazy<Buffer<R>> foreseen;
     const Index first_foreseen;
-    Index guesses[FORESEEN], last_order = 0;
+    const Handicaps<R> handicaps;
+    Index guesses[FORESEEN], last_order = 0, n_recorded = 0;
 
     void start(const Head<R>& head) override {
         pursuit.begin(*this, block->stops(request));
-        Index j = last_order = 0;
+        Index j = last_order = n_recorded = 0;
         while (j < head.n_moves && pursuit.offer(head.moves[j]) == PAUSED) j++;
         if (head.c && j == head.n_moves) pursuit.inherit(head.c, head.v);
     }
@@ -71,8 +75,11 @@ private:
         while (true) {
             const Index every = block->n_rows > MOVES_A_LOOK ? 1 : MOVES_A_LOOK;
             const Index look = (pursuit.n_moves / every + 1) * every;
-            const Index pause = larger(pursuit.n_moves + 1, first_foreseen);
+            const Index pause =
+                larger(pursuit.n_moves + 1, request.codes.path ? 0 : first_foreseen);
             const State state = pursuit.advance(smaller(look, pause));
+            if (request.codes.path && pursuit.n_bids > n_recorded)
+                block->record(request.codes, pursuit.fit, n_recorded++);
             if (state == WAITING) order(n_orders);
             if (state != PAUSED) return state;
             if (pursuit.n_moves == look && setting.crew.interrupted(member)) return PAUSED;
@@ -105,11 +112,12 @@ private:
                 if (!this->gram_row(atom) && !std::count(wanted, wanted + n, atom))
                     wanted[n++] = atom;
         }
-        for (Index g = 0; g < n; g++) {
-            R* vector = this->vectors + g * atoms.n_features;
-            atoms.copy_atom(wanted[g], vector);
-            this->orders.add(vector, computed.add(wanted[g]));
-        }
+        for (Index g = 0; g < n; g++) this->order_row(wanted[g]);
+        if (n_orders == 1 || length || !atoms.is_large()) return;
+        // The atoms are too few for a list, but long. The last move's runners-up must do.
+        this->order_strongest(n_orders, [all = pursuit.scores()](Index j) {
+            return all.of(j) / (all.v ? larger(all.v[j], all.least_outside) : 1);
+        });
     }
 
     // Gives the pursuit a reduced row for its newest atom, if that pays.

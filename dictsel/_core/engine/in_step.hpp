@@ -13,7 +13,8 @@ template <class R>
 bool can_go_in_step(const Setting<R>& setting) {
     const Request& request = setting.request;
     if (!HAS_VECTORS || setting.atoms.width > IN_STEP_WIDTH || request.starts ||
-        request.method == SCREENED)
+        (request.method != OMP && request.method != ORMP) || request.groups.bounds ||
+        request.products || request.codes.path)
         return false;
     // Its weights are written while subnormal numbers are flushed.
     const double *scales = request.codes.scales, least = std::sqrt(1 / Precision<R>::RANGE);

@@ -12,6 +12,7 @@ struct Scores {
     R* joint;  // the sum of c^2 over the rows of a block, or null for one row
     R least;   // a lower c counts as this,
     R least_outside = R(Precision<R>::TOLERANCE);  // and so does a lower v
+    bool fixed = false;                            // whether v holds handicaps, which stay
 
     template <bool Normalised>
     INLINE Vec<R> from(Vec<R> square, Vec<R> outside) const {
@@ -76,7 +77,7 @@ INLINE void update_tile(const Update<R>& p, R step, Index at, Leader<R>& leader)
             }
             if (Normalised) {
                 v = (p.old_v ? load(p.old_v + place) : splat(R(1))) -
-                    p.reciprocal * q[first + u] * q[first + u];
+                    (p.out.fixed ? 0 : p.reciprocal) * q[first + u] * q[first + u];
                 store(p.out.v + place, v);
             }
             scores[u] = p.out.template from<Normalised>(square, v);
@@ -142,6 +143,7 @@ public:
     // Caps on the groups of the field's columns, or null.
     const Index *groups = nullptr, *caps = nullptr;
     Index n_grouped = 0;
+    const R* handicaps = nullptr;  // With `ormp`, these stand in for v, and make it OMP again.
 
     Pursuit(Index capacity, Index stride, Index n_rows, bool ormp, bool positive)
         : fit(capacity, n_rows, positive),
@@ -204,8 +206,12 @@ public:
 
     // Those of the field's columns, when it made its last move.
     INLINE Scores<R> scores() const {
-        return {c, ormp ? &v[0] : nullptr, fit.field->n_rows > 1 ? &joint[0] : nullptr,
-                fit.positive ? R(0) : -R(INFINITY)};
+        return {c,
+                ormp ? &v[0] : nullptr,
+                fit.field->n_rows > 1 ? &joint[0] : nullptr,
+                fit.positive ? R(0) : -R(INFINITY),
+                R(Precision<R>::TOLERANCE),
+                !!handicaps};
     }
 
     // Whether c and v lack only the newest atom.
@@ -273,7 +279,9 @@ private:
         const R* const* gram = fit.gram_rows();
         Update<R> p{
             c, v, scores(), gram, coefs, steps, 0, field.n_rows, field.width, field.stride, 0};
-        if (n_absorbed < 0) p.old_c = field.correlations, p.old_v = field.norms, n_absorbed = 0;
+        if (n_absorbed < 0)
+            p.old_c = field.correlations, p.old_v = handicaps ? handicaps : field.norms,
+            n_absorbed = 0;
         // Without v, all steps from the start are one: by the weights.
         const bool at_once = !ormp && field.n_rows == 1 && p.old_c != c;
         if (at_once || n_absorbed == fit.size) {

@@ -190,6 +190,7 @@ public:
             list.gather(all.c + r * whole->stride, c + r * length);
         if (all.v) list.gather(all.v, &v[0]);
         scores = {c, all.v ? &v[0] : nullptr, all.joint ? v + length : nullptr, all.least};
+        scores.fixed = all.fixed;
         return propose(place);
     }
 

@@ -17,7 +17,7 @@ public:
         first = request.starts ? request.starts[number] : number;
         n_rows = request.starts ? request.starts[number + 1] - first : 1;
         rows = (const R*)request.X + first * n_features;
-        scale = 1;
+        scale = 1, products = request.products;
         energy = sum_of_squares(n_features);
         return Precision<R>::in_range(energy) || rescale(n_features);
     }
@@ -31,19 +31,36 @@ public:
     // Writes a pursuit's result, on these atoms.
     void write(const CodeRows& codes, const Pursuit<R>& pursuit, const int* atoms,
                Index n_features) const {
+        write(codes, pursuit.fit, atoms, n_features);
+        if (!codes.gains) return;
         const FloatMode usual(false);
-        const Support<R>& fit = pursuit.fit;
+        for (Index j = 0; j < pursuit.n_bids; j++)
+            codes.gains[first * codes.capacity + j] = pursuit.bids[j] * scale * scale;
+    }
+
+    void write(const CodeRows& codes, const Support<R>& fit, const int* atoms,
+               Index n_features) const {
+        const FloatMode usual(false);
         for (Index r = 0; r < n_rows; r++) {
-            double left =
-                n_rows == 1 ? fit.left : ::energy<R>(rows + r * n_features, n_features);
+            double left = n_rows == 1 ? fit.left : energy_of(r, n_features);
             for (Index j = 0; n_rows > 1 && j < fit.size; j++)
                 left -= std::pow(fit.steps[r * fit.pitch + j], 2) / fit.reciprocals[j];
             write_code<R>(codes, first + r, atoms, fit.weights + r * fit.pitch, fit.size,
                           scale);
             codes.losses[first + r] = larger(left, 0.0) * scale * scale / 2;
         }
-        for (Index j = 0; codes.gains && j < pursuit.n_bids; j++)
-            codes.gains[first * codes.capacity + j] = pursuit.bids[j] * scale * scale;
+    }
+
+    // Writes one level of the path, if that is wanted.
+    INLINE void record(const CodeRows& codes, const Support<R>& fit, Index level) const {
+        if (level >= codes.n_levels) return;
+        const FloatMode usual(false);
+        for (Index r = 0; r < n_rows; r++) {
+            R* out = (R*)codes.path + ((first + r) * codes.n_levels + level) * codes.n_atoms;
+            for (Index j = 0; j < fit.size; j++)
+                out[fit.columns[j]] =
+                    R(fit.weights[r * fit.pitch + j] * scale * codes.scales[fit.columns[j]]);
+        }
     }
 
     void leave_out(const CodeRows& codes) const {
@@ -53,10 +70,16 @@ public:
 private:
     std::unique_ptr<Buffer<R>> rescaled;
 
+    bool products = false;
+
+    INLINE double energy_of(Index r, Index n_features) const {
+        const R* row = rows + r * n_features;
+        return products ? std::pow(row[n_features - 1], 2) : ::energy<R>(row, n_features);
+    }
+
     INLINE double sum_of_squares(Index n_features) const {
         double total = 0;
-        for (Index r = 0; r < n_rows; r++)
-            total += ::energy<R>(rows + r * n_features, n_features);
+        for (Index r = 0; r < n_rows; r++) total += energy_of(r, n_features);
         return total;
     }
 
@@ -92,6 +115,26 @@ struct Setting {
     void leave_out(const Block<R>& block) {
         block.leave_out(request.codes);
         complete = false;
+    }
+};
+
+// Under RAW_OMP, what divides each unit atom's squared correlation: 1 for the longest atom.
+template <class R>
+struct Handicaps {
+    Buffer<R> values;
+
+    explicit Handicaps(const Setting<R>& setting)
+        : values(setting.request.method == RAW_OMP ? setting.atoms.stride : 0, false) {
+        if (setting.request.method != RAW_OMP) return;
+        // Beyond this, a score could vanish.
+        const double most = Precision<R>::SINGLE ? 1e12 : 1e60;
+        const double* scales = setting.request.codes.scales;
+        double least = INFINITY;
+        for (Index j = 0; j < setting.atoms.count; j++)
+            if (scales[j] > 0) least = smaller(least, scales[j]);
+        std::fill_n(&values[0], setting.atoms.stride, R(1));
+        for (Index j = 0; j < setting.atoms.count; j++)
+            if (scales[j] > 0) values[j] = R(smaller(std::pow(scales[j] / least, 2), most));
     }
 };
 
@@ -155,8 +198,10 @@ public:
     }
 
     const R* gram_row(Index atom) final {
-        const R* row = atoms.gram_row(atom);
-        return row ? row : computed.find(atom);
+        if (const R* stored = atoms.gram_row(atom)) return stored;
+        R* row = computed.find(atom);
+        if (row && atoms.ridged) row[atom] = 1;
+        return row;
     }
 
     void await(const void* start, Index n_bytes) final {
@@ -169,6 +214,27 @@ protected:
     const Block<R>* block = nullptr;
     RowCache<R> computed;
     Buffer<R> vectors;
+
+    // Orders an atom's Gram row, as one of at most MOST_ORDERS.
+    void order_row(Index atom) {
+        R* vector = vectors + orders.size() * atoms.n_features;
+        atoms.copy_atom(atom, vector);
+        orders.add(vector, computed.add(atom));
+    }
+
+    // Orders the rows of the atoms that lack theirs and `score` highest, up to `n_orders` in
+    // all.
+    template <class Score>
+    void order_strongest(Index n_orders, Score score) {
+        std::vector<std::pair<R, Index>> ranked;
+        for (Index j = 0; j < atoms.count; j += 1 + atoms.paired)
+            if (const R value = score(j); value > 0) ranked.push_back({value, -j});
+        std::make_heap(ranked.begin(), ranked.end());
+        for (; orders.size() < n_orders && !ranked.empty(); ranked.pop_back()) {
+            std::pop_heap(ranked.begin(), ranked.end());
+            if (const Index j = -ranked.back().second; !gram_row(j)) order_row(j);
+        }
+    }
 
     virtual void start(const Head<R>& head) = 0;
     virtual State advance(int member, Index n_orders) = 0;  // PAUSED if it is interrupted

@@ -6,6 +6,10 @@
 // atom whose weight reaches zero on the way. The objective falls at each step, so ties cannot
 // cycle.
 //
+// A ridge adds the sum of ridge_j w_j^2 / 2. That is the same problem, if each atom has one
+// more feature of its own, which is zero in x. So no atom depends on others, however many they
+// are.
+//
 // The pass over all atoms only nominates, and runs in float32. All that decides is in float64,
 // and atoms that float32 cannot tell from their penalty are looked at again in float64.
 //
@@ -96,6 +100,7 @@ public:
         for (Index step = 1; step <= STEPS_PER_PLACE * p.capacity + p.width; step++) {
             if (step % STEPS_BETWEEN_LOOKS == 0 && p.interrupted(p.task)) break;
             const Index atom = norm > 0 ? next() : -1;
+            if ((p.cramped = atom >= 0 && p.ridges && size == p.capacity)) break;
             if (atom >= 0 && (enter(atom) || !faint)) continue;
             if ((optimal = !outdated)) break;
             release_refused();
@@ -118,6 +123,11 @@ private:
 
     INLINE const double* row_of(Index atom) const { return p.atoms + atom * p.length; }
     INLINE double penalty(Index atom) const { return p.penalties[atom] * p.level; }
+    INLINE double ridge(Index atom) const { return p.ridges ? p.ridges[atom] : 0; }
+    // What the i-th atom of the support should have as its c.
+    INLINE double due(Index i) const {
+        return signs[i] * penalty(p.support[i]) + ridge(p.support[i]) * w[i];
+    }
     INLINE double dot(const void* a, const double* b) const {
         double out;
         dots_tile<double, 1>(&a, b, p.length, &out);
@@ -186,7 +196,7 @@ private:
     }
 
     // Corrects u by what it leaves of the atom, and returns the energy that is left then.
-    double reproject(const double* seen, double spread) {
+    double reproject(Index atom, const double* seen, double spread) {
         double *overlaps = g, *first = u, pivot = 0;
         g = p.small + 4 * p.pitch;
         u = p.small + 5 * p.pitch;
@@ -194,9 +204,11 @@ private:
             for (Index i = 0; i < size; i++) u[i] = -first[i];
             combine<double>(p.residual, seen, p.atom_rows, u, size, p.length);
             if (p.mask) multiply<double>(p.residual, p.residual, p.mask, p.length);
-            pivot = dot(p.residual, p.residual);
+            pivot = dot(p.residual, p.residual) + ridge(atom);
+            for (Index i = 0; i < size; i++) pivot += ridge(p.support[i]) * u[i] * u[i];
             if (round) break;
             dots<double>(p.atom_rows, size, p.residual, p.length, g);
+            for (Index i = 0; i < size; i++) g[i] += ridge(p.support[i]) * u[i];
             apply_inverse();
             for (Index i = 0; i < size; i++) first[i] += u[i];
         }
@@ -212,8 +224,7 @@ private:
         find_residual(spare);
         dots<double>(p.atom_rows, size, p.residual, p.length, spare);
         double c = dot(seen, p.residual);
-        for (Index i = 0; i < size; i++)
-            c -= u[i] * (spare[i] - signs[i] * penalty(p.support[i]));
+        for (Index i = 0; i < size; i++) c -= u[i] * (spare[i] - due(i));
         return c;
     }
 
@@ -231,7 +242,7 @@ private:
     // Returns whether the atom joined.
     INLINE bool enter(Index atom) {
         const double* seen = overlap(atom);
-        const double own = p.mask ? dot(seen, seen) : 1, first = dot(seen, p.x);
+        const double own = (p.mask ? dot(seen, seen) : 1) + ridge(atom), first = dot(seen, p.x);
         double c = first;
         for (Index i = 0; i < size; i++) c -= g[i] * w[i];
         const double sign = c < 0 && !p.positive ? -1 : 1;
@@ -239,7 +250,7 @@ private:
         for (bool moved = false;; moved = true) {
             double pivot = own - apply_inverse(), spread = own;
             for (Index i = 0; i < size; i++) spread += u[i] * u[i];
-            if (size && pivot < CANCELLED_PIVOT * spread) pivot = reproject(seen, spread);
+            if (size && pivot < CANCELLED_PIVOT * spread) pivot = reproject(atom, seen, spread);
             double least = p.tolerance * spread;
             const double noise = DOUBLE_NOISE * magnitude;
             if (!moved && !(excess > 0 && excess * excess > noise * noise * spread)) {
@@ -361,7 +372,7 @@ private:
     void refine() {
         find_residual(u);
         dots<double>(p.atom_rows, size, p.residual, p.length, g);
-        for (Index i = 0; i < size; i++) g[i] -= signs[i] * penalty(p.support[i]);
+        for (Index i = 0; i < size; i++) g[i] -= due(i);
         apply_inverse();
         // A weight of zero may change sign by rounding. Others mean that J is too inexact.
         bool feasible = true;
@@ -378,7 +389,7 @@ private:
             const double guess = p.init[atom];
             if (!(p.positive ? guess > 0 : guess != 0) || !(penalty(atom) < norm)) continue;
             const double* seen = overlap(atom);
-            const double own = dot(seen, seen), pivot = own - apply_inverse();
+            const double own = dot(seen, seen) + ridge(atom), pivot = own - apply_inverse();
             double spread = own;
             for (Index i = 0; i < size; i++) spread += u[i] * u[i];
             if (pivot > WEAK_PIVOT * spread)
@@ -404,7 +415,9 @@ private:
         double left = p.energy;
         for (Index i = 0; i < size; i++) {
             left -= w[i] * targets[i];
-            if (std::fabs(w[i]) <= larger(p.noise, DOUBLE_NOISE) * norm) w[i] = 0;
+            if (std::fabs(w[i]) * (1 + ridge(p.support[i])) <=
+                larger(p.noise, DOUBLE_NOISE) * norm)
+                w[i] = 0;
             release(p.support[i]);
         }
         release_refused();

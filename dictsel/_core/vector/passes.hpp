@@ -77,6 +77,7 @@ struct LassoProblem {
     const float* gram;        // in rows of `stride`; or null, as it must be under a mask
     const double* overlaps;   // what `dots` gives, in rows of `n_atoms`; or null, as above
     const double* penalties;  // for a unit of each atom, at a `level` of 1
+    const double* ridges;     // what each atom adds to its squared norm; or null
     Index n_atoms, n_features, length, width, stride, capacity;
     Index pitch;  // at least a vector more than `capacity`
     bool positive, wants_residual;
@@ -95,6 +96,8 @@ struct LassoProblem {
     double *weights, *residual;
     Index size;
     double objective;
+    bool
+        cramped;  // whether a ridge has led it to more atoms than `capacity`, so that it failed
 
     // Scratch. `bars` holds the penalties between rows.
     double *factor, *small, *masked;  // capacity x pitch, 6 x pitch, length

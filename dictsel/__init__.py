@@ -27,10 +27,17 @@ from ._estimators.learning import (  # noqa: E402
     dict_learning_online,
 )
 from ._estimators.prepared import PreparedCoder  # noqa: E402
+from ._estimators.regression import orthogonal_mp, orthogonal_mp_gram  # noqa: E402
+from ._estimators.regressors import (  # noqa: E402
+    OrthogonalMatchingPursuit,
+    OrthogonalMatchingPursuitCV,
+)
 
 __all__ = [
     "DictionaryLearning",
     "MiniBatchDictionaryLearning",
+    "OrthogonalMatchingPursuit",
+    "OrthogonalMatchingPursuitCV",
     "PreparedCoder",
     "ReplacementGreedyDictionary",
     "ReplacementOMPDictionary",
@@ -43,6 +50,8 @@ __all__ = [
     "image",
     "losses",
     "metrics",
+    "orthogonal_mp",
+    "orthogonal_mp_gram",
     "sparse_encode",
     "theory",
 ]

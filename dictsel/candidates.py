@@ -1,7 +1,8 @@
 """Sets of candidate atoms for signals and for grey or colour patches.
 
 Every function returns a float64 array of shape ``(n_atoms, n_features)`` with rows
-of unit norm, ready to pass as ``candidates``.
+of unit norm, ready to pass as ``candidates``. The complex atoms of :func:`fourier` are the
+exception: they are for coding.
 
 A ``shape`` is the length of a signal, ``(height, width)`` or
 ``(height, width, n_channels)``. Atoms are flattened in C order, to match
@@ -24,11 +25,26 @@ from sklearn.utils import check_random_state
 
 from ._utils.arrays import check_rows, dense
 from ._utils.atoms import first_duplicates, unit_rows
-from ._utils.checks import COUNT, at_least, check, split_shape
+from ._utils.checks import COUNT, FLAG, at_least, check, split_shape
+from ._utils.memory import check_memory
 
-__all__ = ["dct", "exemplars", "gabor", "overcomplete_dct", "union", "wavelet"]
+__all__ = [
+    "dct",
+    "exemplars",
+    "fourier",
+    "gabor",
+    "overcomplete_dct",
+    "union",
+    "wavelet",
+]
 
 _Atoms = NDArray[np.float64]
+
+# A Gabor window's standard deviation, in wavelengths, unless it is given.
+_WIDTH_A_WAVELENGTH = 0.4
+# Windows of a given width stand this share of it apart. Four atoms then hold a burst of that
+# width to 20 dB, wherever it lies and whatever its phase.
+_SPACING_A_WIDTH = 0.5
 
 
 def dct(shape: int | Sequence[int]) -> _Atoms:
@@ -116,6 +132,68 @@ def overcomplete_dct(shape: int | Sequence[int], n_atoms: int | None = None) -> 
     return atoms[keep.ravel()]
 
 
+def fourier(
+    shape: int | Sequence[int],
+    n_frequencies: int | None = None,
+    *,
+    analytic: bool = False,
+) -> NDArray[Any]:
+    """Build waves at evenly spaced frequencies, in any phase.
+
+    Atoms 2j and 2j + 1 are the cosine and the sine of one frequency, so
+    ``GroupSparsity(numpy.arange(n_atoms) // 2)`` counts tones. Where the sine is zero, as at
+    frequency 0, the cosine stands twice.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        A signal's length, ``(height, width)`` or ``(*lengths, n_channels)``.
+    n_frequencies : int, default=None
+        The number of frequencies along the signal, or along each side: from 0 to 1/2 cycle a
+        sample, or if `analytic` from 0 to just below 1. None gives those of the FFT. A patch
+        has all their pairs, in both diagonal directions.
+    analytic : bool, default=False
+        Whether to give one complex exponential for each frequency instead.
+
+    Returns
+    -------
+    ndarray of shape (n_atoms, n_features)
+        The atoms: complex128 if `analytic`. For a signal they follow
+        :func:`numpy.fft.rfftfreq`, or if `analytic` :func:`numpy.fft.fftfreq`.
+
+    Examples
+    --------
+    >>> from dictsel.candidates import fourier
+    >>> fourier(64).shape, fourier(64, 100).shape, fourier(32, 128, analytic=True).shape
+    ((66, 64), (200, 64), (128, 32))
+    """
+    sizes, n_channels = split_shape(shape, volumes=True)
+    check(analytic, "analytic", FLAG)
+    sizes = periods = tuple(size for size in sizes if size > 1) or (1,)
+    if n_frequencies is not None:
+        check(n_frequencies, "n_frequencies", COUNT)
+        count = int(n_frequencies)
+        periods = (count if analytic else max(2 * count - 2, 1),) * len(sizes)
+    n_entries = math.prod(periods) * math.prod(sizes) * n_channels**2
+    check_memory(48.0 * n_entries, "Ask for a smaller shape, or fewer frequencies.")
+    waves: NDArray[Any] = _outer(
+        [
+            np.exp(2j * np.pi / n * (np.outer(np.arange(n), np.arange(size)) % n))
+            for n, size in zip(periods, sizes, strict=True)
+        ]
+    )
+    colours = _cosines(n_channels, n_channels)
+    if analytic:
+        return _outer([waves / np.sqrt(waves.shape[1]), colours])
+    # A frequency and its negative have the same pair.
+    mirrors = np.ravel_multi_index(tuple(-np.indices(periods)), periods, "wrap").ravel()
+    numbers = np.arange(len(mirrors))
+    sines = np.where((mirrors == numbers)[:, None], waves.real, waves.imag)
+    pairs = np.stack([waves.real, sines], axis=1)[numbers <= mirrors]
+    coloured = np.einsum("fpx,cy->fcpxy", pairs, colours)
+    return unit_rows(coloured.reshape(-1, waves.shape[1] * n_channels))[0]
+
+
 def wavelet(
     shape: int | Sequence[int], name: str = "haar", *, level: int | None = None
 ) -> _Atoms:
@@ -175,13 +253,14 @@ def gabor(
     *,
     wavelengths: Sequence[float] | None = None,
     n_orientations: int = 8,
+    widths: Sequence[float] | None = None,
 ) -> _Atoms:
     """Build Gabor atoms: waves under a Gaussian window.
 
     Each wavelength comes in even and odd phase, at centres about half a wavelength
-    apart, under a window whose standard deviation is 0.4 wavelengths. The first atom
-    is constant and the others have zero mean. They need not span the space: join
-    them to a basis with :func:`union` if that matters.
+    apart, under a window whose standard deviation is 0.4 wavelengths. Sounds need longer
+    windows: give `widths`. The first atom is constant and the others have zero mean. They
+    need not span the space: join them to a basis with :func:`union` if that matters.
 
     Parameters
     ----------
@@ -192,6 +271,10 @@ def gabor(
         the longest side.
     n_orientations : int, default=8
         The number of directions in half a turn. It has no effect on a signal.
+    widths : sequence of float, default=None
+        The standard deviations of the windows, in samples or pixels, each at least 1. Every
+        wavelength comes under each of them, at centres half a width apart, as a cosine and a
+        sine that start at the first sample.
 
     Returns
     -------
@@ -208,7 +291,14 @@ def gabor(
     check(n_orientations, "n_orientations", COUNT)
     if wavelengths is None:
         wavelengths = [2**i for i in range(2, max(3, max(sizes).bit_length()))]
-    lengths = _check_wavelengths(wavelengths)
+    lengths = _check_lengths(
+        wavelengths, "wavelengths", 2, " (the shortest wave that can be sampled)"
+    )
+    # Each wavelength, with the width of a window and the distance between centres.
+    kinds = [(length, _WIDTH_A_WAVELENGTH * length, length / 2) for length in lengths]
+    if widths is not None:
+        pairs = product(lengths, _check_lengths(widths, "widths", 1))
+        kinds = [(length, width, _SPACING_A_WIDTH * width) for length, width in pairs]
 
     sizes = tuple(size for size in sizes if size > 1) or (1,)
     if len(sizes) == 1:
@@ -216,14 +306,25 @@ def gabor(
     else:
         angles = np.pi * np.arange(n_orientations) / n_orientations
         directions = np.column_stack([np.sin(angles), np.cos(angles)])
+    n_centres = sum(math.prod(size / step + 1 for size in sizes) for *_, step in kinds)
+    check_memory(
+        64.0 * n_centres * len(directions) * math.prod(sizes) * n_channels**2,
+        "Ask for a smaller shape, or fewer wavelengths, widths or orientations.",
+    )
     points = np.indices(sizes).reshape(len(sizes), -1)
 
     atoms = [np.ones((1, points.shape[1]))]
-    for length in lengths:
-        for centre in product(*(_centres(size, length / 2) for size in sizes)):
+    for length, width, step in kinds:
+        for centre in product(*(_centres(size, step) for size in sizes)):
             offsets = (points - np.array(centre)[:, None]) / length
-            window = np.exp(-(offsets**2).sum(axis=0) / (2 * 0.4**2))
-            phases = 2 * np.pi * directions @ offsets
+            window = np.exp(-(offsets**2).sum(axis=0) / (2 * (width / length) ** 2))
+            # Under long windows, neighbours must be in phase to add up to one between them.
+            phases = (
+                2
+                * np.pi
+                * directions
+                @ (offsets if widths is None else points / length)
+            )
             for waves in np.cos(phases), np.sin(phases):
                 # Removing the mean under the window keeps the atom local.
                 means = waves @ window / window.sum()
@@ -367,16 +468,18 @@ def _distinct(atoms: ArrayLike) -> _Atoms:
     return unit[(norms > 0) & (first_duplicates(unit) == np.arange(len(unit)))]
 
 
-def _check_wavelengths(wavelengths: Any) -> NDArray[np.float64]:
+def _check_lengths(
+    values: Any, name: str, least: int, reason: str = ""
+) -> NDArray[np.float64]:
     message = (
-        "wavelengths must be a sequence of finite numbers of at least 2 (the shortest "
-        f"wave that can be sampled), such as [4, 8], got {wavelengths!r}."
+        f"{name} must be a sequence of finite numbers of at least {least}{reason}, such as "
+        f"[4, 8], got {values!r}."
     )
     try:
-        lengths = np.asarray(wavelengths, dtype=np.float64)
+        lengths = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError):
         raise TypeError(message) from None
-    valid = np.isfinite(lengths) & (lengths >= 2)
+    valid = np.isfinite(lengths) & (lengths >= least)
     if lengths.ndim != 1 or not lengths.size or not valid.all():
         raise ValueError(message)
     return lengths

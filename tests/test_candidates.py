@@ -5,9 +5,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import fft, sparse
 from scipy.spatial.distance import cdist
 
+from dictsel import sparse_encode
 from dictsel._utils import atoms as _atoms
 from dictsel._utils.atoms import first_duplicates, unit_rows
-from dictsel.candidates import dct, exemplars, gabor, overcomplete_dct, union, wavelet
+from dictsel.candidates import (
+    dct,
+    exemplars,
+    fourier,
+    gabor,
+    overcomplete_dct,
+    union,
+    wavelet,
+)
+from dictsel.constraints import GroupSparsity
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -180,3 +190,59 @@ def test_union_keeps_the_first_of_each_duplicate():
 def test_bad_input_is_refused(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("size", [1, 2, 15, 16])
+def test_fourier_follows_the_fft(size):
+    waves = np.fft.ifft(np.eye(size), norm="ortho")
+    np.testing.assert_allclose(fourier(size, analytic=True), waves, atol=1e-12)
+    pairs = fourier(size).reshape(-1, 2, size)
+    assert len(pairs) == size // 2 + 1
+    for (cosine, sine), wave in zip(pairs, waves, strict=False):
+        second = wave.imag if abs(wave.imag).max() > 1e-9 else wave.real
+        for atom, part in (cosine, wave.real), (sine, second):
+            np.testing.assert_allclose(atom, part / np.linalg.norm(part), atol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(4, 5), (4, 4, 3), (1, 6), (2, 3, 2, 1)])
+def test_fourier_spans_patches(shape):
+    size = np.prod(shape)
+    waves = fourier(shape, analytic=True)
+    np.testing.assert_allclose(waves @ waves.conj().T, np.eye(size), atol=1e-12)
+    atoms = union(fourier(shape))
+    np.testing.assert_allclose(atoms @ atoms.T, np.eye(size), atol=1e-12)
+
+
+def test_one_pair_holds_a_tone_in_any_phase(seed):
+    phase = np.random.default_rng(seed).uniform(0, 2 * np.pi)
+    tone, atoms = np.cos(2 * np.pi * 0.115 * np.arange(50) + phase), fourier(50, 101)
+    pairs = GroupSparsity(np.arange(202) // 2)
+    code = sparse_encode(
+        [tone], atoms, algorithm="omp", n_nonzero_coefs=1, constraint=pairs
+    )
+    assert np.flatnonzero(code).tolist() == [46, 47]
+    np.testing.assert_allclose(code[0] @ atoms, tone, atol=1e-10)
+
+
+def test_four_wide_gabor_atoms_hold_a_tone_burst(seed):
+    rng, times = np.random.default_rng(seed), np.arange(512)
+    offsets = times - rng.uniform(150, 360, (50, 1))
+    bursts = np.exp(-(offsets**2) / (2 * 40**2))
+    bursts *= np.cos(2 * np.pi * times / 8 + rng.uniform(0, 2 * np.pi, (50, 1)))
+    # Where no width is the burst's own, it holds for most of them.
+    for widths, judge in ([10, 20, 40, 80], np.max), ([8, 16, 32, 64], np.median):
+        atoms = gabor(512, widths=widths)
+        codes = sparse_encode(bursts, atoms, algorithm="omp", n_nonzero_coefs=4)
+        left = np.sum((bursts - codes @ atoms) ** 2, axis=1) / np.sum(bursts**2, axis=1)
+        assert judge(left) < 0.01
+
+
+def test_bad_frequencies_and_widths():
+    with pytest.raises(ValueError, match="widths must be a sequence.*at least 1"):
+        gabor(16, widths=[0.5])
+    with pytest.raises(ValueError, match="n_frequencies must be"):
+        fourier(16, 0)
+    with pytest.raises(MemoryError, match="fewer frequencies"):
+        fourier(10**7)
+    with pytest.raises(MemoryError, match="fewer wavelengths"):
+        gabor(10**7, widths=[1])

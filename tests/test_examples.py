@@ -130,3 +130,7 @@ def test_unmixing(run):
     shown = run(side=32, n_spectra=300)
     assert shown["Right materials"] == [5, 5]
     assert shown["Mean error of a fraction"][0] < 0.01
+
+
+def test_directions(run, seed):
+    assert run(seed=seed)["Largest error"][0] <= 1

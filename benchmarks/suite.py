@@ -39,6 +39,9 @@ GROUPS = {
     "large_coding": Group("large_coding", "Coding activations among 4,096 atoms"),
     "vocabulary": Group("large_coding", "Coding token vectors among 50,000"),
     "one_signal": Group("single_rows", "One long signal among 20,000 atoms"),
+    "regressors": Group("family", "OMP as a regressor, beside scikit-learn"),
+    "elastic_net": Group("family", "A ridge, and an alpha for each row and atom"),
+    "complex_signals": Group("family", "Complex OMP, and directions of arrival"),
     "thousands": Group("large_learning", "Learning 4,096 atoms for activations"),
     "growth": Group("scaling", "Time and memory at ten times each size; two threads"),
     "against_release": Group(

@@ -64,7 +64,7 @@ def with_goal(row: Row, goal: float) -> tuple[Row]:
 
 
 class Side(NamedTuple):
-    """One library's time for a job, or None if it never got there, and its error."""
+    """One library's time for a job, and its error. With neither, it never got there."""
 
     seconds: float | None
     error: float | None = None
@@ -136,8 +136,9 @@ class Job:
         return f"speed over {who}", theirs / mine, "x", ">="
 
     def _figures(self, side: Side) -> str:
-        taken = "never" if side.seconds is None else duration(side.seconds)
-        return taken if side.error is None else f"{taken}, {side.error:#.4g}"
+        taken = [] if side.seconds is None else [duration(side.seconds)]
+        left = [] if side.error is None else [f"{side.error:#.4g}"]
+        return ", ".join(taken + left) or "never"
 
 
 # A group of benchmarks yields its jobs, other figures, and notes on how they were measured.

@@ -24,6 +24,7 @@ PAGES = [
 ]
 PART = re.compile(r"(?ms)^(\.\. measured: (\w+)\n).*?^(\.\. end of measured)$")
 WIDTH = 100
+NEVER = "not reached"
 
 # The tables that a job can name, and what the README calls each.
 TABLES = {
@@ -38,6 +39,7 @@ TABLES = {
     "selection": "Selection",
     "coding": "Coding many rows",
     "calls": "Coding a few rows",
+    "regression": "OMP as a regressor",
 }
 # A peer with this share less error is ahead: rounding and near-ties move it by less.
 LESS_ERROR = 0.001
@@ -101,7 +103,10 @@ def cells(job: Job, columns: Sequence[str]) -> list[str]:
 
     def cell(side: Side) -> str:
         parts = filter(None, (_time(side.seconds), _error(side.error, job.measure)))
-        return ", ".join(f"**{part}**" if part in best else part for part in parts)
+        return (
+            ", ".join(f"**{part}**" if part in best else part for part in parts)
+            or NEVER
+        )
 
     return [cell(job.sides[who]) if who in job.sides else "" for who in columns]
 
@@ -274,7 +279,7 @@ def _times(ratio: float) -> str:
 def _time(seconds: float | None) -> str:
     """Give two digits, which is all that a shared machine repeats."""
     if seconds is None:
-        return "not reached"
+        return ""
     seconds = float(f"{seconds:.2g}")
     units = ((1, "s"), (1e-3, "ms"), (1e-6, "µs"))
     size, unit = next((pair for pair in units if seconds >= pair[0]), units[-1])

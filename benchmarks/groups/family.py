@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import spams
-from contenders import blas_choices, fit, standard
-from harness import Report, Row, Run, duration, fastest
+from contenders import blas_choices, by_row, compare, fit, standard
+from harness import Job, Report, Row, Run, Side, Target, duration, fastest
 from joblib import parallel_config
 from machine import N_THREADS
 from sklearn import linear_model
@@ -29,12 +29,7 @@ REGRESSIONS = (
 
 def regressors(run: Run) -> Report:
     """Time the four names of OMP beside scikit-learn's."""
-    yield (
-        "X is Gaussian, in C order, and a target is s of its columns plus noise. A figure is "
-        "scikit-learn's time over ours. It has the quicker of ``precompute=False`` and "
-        "``True`` where that could be the quicker, and its better ``n_jobs``. We have "
-        "``joblib.parallel_config(n_jobs=2)``."
-    )
+    yield "The manual's page on performance has the method."
     warnings.filterwarnings("ignore", "Orthogonal matching pursuit ended")
     worst = 0.0
     for name, shape, s, n_targets, options, (target, goal) in REGRESSIONS:
@@ -60,9 +55,10 @@ def regressors(run: Run) -> Report:
         timed, *others = run.race(ours, *peers, budget=2)
         theirs = fastest(*others)
         worst = max(worst, abs(timed.result - theirs.result).max())
-        detail = f"dictsel {duration(timed.seconds)}; scikit-learn {duration(theirs.seconds)}"
-        ratio = theirs.seconds / timed.seconds
-        yield Row(name, ratio, "x", (">=", target), detail, goal)
+        sides = {"dictsel": Side(timed.seconds), "scikit-learn": Side(theirs.seconds)}
+        yield Job(
+            "regression", name, sides, [Target("speed", "scikit-learn", target, goal)]
+        )
     yield Row(
         "Largest difference of a coefficient, in 1e-12", worst * 1e12, "", ("<=", 1000)
     )
@@ -71,52 +67,45 @@ def regressors(run: Run) -> Report:
 def elastic_net(run: Run) -> Report:
     """Time the elastic net and the weighted lasso beside SPAMS."""
     yield (
-        "Patches are coded into sparse matrices on a learnt dictionary, with alpha = 0.035. A "
-        "figure is the time of ``spams.lasso`` with ``lambda2``, or of ``spams.lassoWeighted`` "
-        "with weights from 0.5 to 2, over ours."
+        "A time is that of one float64 patch, on learnt atoms, with alpha = 0.035. The peer is "
+        "``spams.lasso`` with ``lambda2``, or ``spams.lassoWeighted`` with weights of 0.5 to 2."
     )
     train, _, X = standard(run.size(N_SAMPLES, 1000))
-    atoms, level, worst = fit(train)().astype(np.float64), 0.035, 0.0
+    atoms, level = fit(train)().astype(np.float64), 0.035
     weights = np.random.default_rng(0).uniform(0.5, 2, (len(X), len(atoms)))
     columns = np.asfortranarray(X.T), np.asfortranarray(atoms.T)
     shared = {"lambda1": level, "numThreads": N_THREADS}
     for name, alpha, ridge, peer in (
         (
-            "Ridge of 0.01",
+            "Elastic net, ridge = 0.01",
             level,
             0.01,
             partial(spams.lasso, *columns, lambda2=0.01, **shared),
         ),
         (
-            "Ridge of 0.3",
+            "Elastic net, ridge = 0.3",
             level,
             0.3,
             partial(spams.lasso, *columns, lambda2=0.3, **shared),
         ),
         (
-            "An alpha for each row and atom",
+            "Weighted lasso",
             level * weights,
             0.0,
             partial(spams.lassoWeighted, *columns, weights.T, **shared),
         ),
     ):
-        encode = partial(_encode, X, atoms, alpha=alpha, ridge=ridge)
-        ours, *peers = run.race(encode, *blas_choices(peer), budget=1.5)
-        theirs = fastest(*peers)
-        value = partial(_objective, X, atoms, alpha, ridge)
-        worst = max(
-            worst, value(ours.result.toarray()) / value(theirs.result.T.toarray())
+        calls = {
+            "dictsel": partial(_encode, X, atoms, alpha=alpha, ridge=ridge),
+            "SPAMS": blas_choices(peer),
+        }
+        judge = partial(_objective, X, atoms, alpha, ridge)
+        sides = compare(run, calls, judge, lambda codes: len(X), turns=3, budget=1.5)
+        targets = (
+            Target("speed", "SPAMS", 3, goal=6),
+            Target("error", "SPAMS", 1.000001),
         )
-        yield Row(
-            f"{name}, {ours.result.nnz / len(X):.1f} non-zeros",
-            theirs.seconds / ours.seconds,
-            "x",
-            (">=", 3),
-            f"dictsel {duration(ours.seconds / len(X))} a row; "
-            f"SPAMS {duration(theirs.seconds / len(X))}",
-            goal=6,
-        )
-    yield Row("Objective over that of SPAMS, at worst", worst, "x", ("<=", 1.000001))
+        yield Job("coding", f"{name}, float64", sides, targets, "objective")
 
 
 def complex_signals(run: Run) -> Report:
@@ -191,9 +180,10 @@ def _encode(X: Array, atoms: Array, **options: Any) -> Any:
     )
 
 
-def _objective(X: Array, atoms: Array, alpha: Any, ridge: float, codes: Array) -> float:
+def _objective(X: Array, atoms: Array, alpha: Any, ridge: float, codes: Any) -> float:
+    codes = by_row(codes).toarray()
     squares = np.sum((X - codes @ atoms) ** 2) + ridge * np.sum(codes**2)
-    return float(squares / 2 + np.sum(alpha * abs(codes)))
+    return float(squares / 2 + np.sum(alpha * abs(codes))) / len(X)
 
 
 def _textbook(x: Array, atoms: Array, s: int) -> list[int]:

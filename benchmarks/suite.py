@@ -30,7 +30,12 @@ GROUPS = {
     ),
     "streams": Group("streaming", "``partial_fit``, for learning and for selection"),
     "thousand": Group("large_learning", "Learning 1,024 atoms for activations"),
-    "restoring": Group("restoring", "Denoising and inpainting"),
+    "restoring_costs": Group(
+        "restoring", "Denoising's time beside BM3D; large pictures"
+    ),
+    "denoising": Group("restoring", "Denoised photographs beside BM3D's"),
+    "inpainting": Group("restoring", "Filled gaps beside scikit-image's"),
+    "restoring": Group("restoring", "Estimates and maps of noise; video; wide holes"),
     "selection": Group("selecting", "The selection methods on the panel"),
     "defaults": Group(
         "defaults", "What selection finds and costs by default, and exchange"

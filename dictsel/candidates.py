@@ -70,6 +70,7 @@ def dct(shape: int | Sequence[int]) -> _Atoms:
     array([0.5, 0.5, 0.5, 0.5])
     """
     sizes, n_channels = split_shape(shape, volumes=True)
+    _check_room(shape, math.prod(sizes) * n_channels)
     return _outer([_cosines(size, size) for size in (*sizes, n_channels)])
 
 
@@ -117,6 +118,7 @@ def overcomplete_dct(shape: int | Sequence[int], n_atoms: int | None = None) -> 
             f"has only {n_features} cosine(s). Leave n_atoms as None."
         )
 
+    _check_room(shape, n_atoms)
     counts = list(sizes)
     while math.prod(counts) * n_channels < n_atoms:
         counts[min(long_axes, key=lambda axis: counts[axis] / sizes[axis])] += 1
@@ -237,6 +239,7 @@ def wavelet(
         )
     if level is not None:
         check(level, "level", at_least(0))
+    _check_room(shape, math.prod(sizes) * n_channels)
     depth = (max(sizes) - 1).bit_length()
 
     smooth = [np.eye(size) for size in sizes]
@@ -413,6 +416,17 @@ def union(*atom_sets: ArrayLike) -> _Atoms:
             "with one atom in each row."
         )
     return _distinct(np.vstack(sets))
+
+
+def _check_room(shape: Any, n_atoms: int) -> None:
+    """Refuse atoms that cannot fit in memory, beside the one copy that building takes."""
+    sizes, n_channels = split_shape(shape, volumes=True)
+    n_features = math.prod(sizes) * n_channels
+    check_memory(
+        2 * 8.0 * n_atoms * n_features,
+        f"shape={shape} gives {n_atoms:,} atoms of {n_features:,} features. It is the shape "
+        "of a patch, such as (8, 8), and not that of an image.",
+    )
 
 
 def _cosines(size: int, count: int) -> _Atoms:

@@ -24,19 +24,21 @@ from sklearn.utils import check_random_state
 
 from ._estimators.reconstruct import Rebuilder
 from ._image import axes
-from ._image.denoising import average_patches, weigh_patches
-from ._image.inpainting import fill
-from ._image.noise import error_bound, estimate_noise
-from ._image.patches import Cover, subtract_means, windows
+from ._image.noise import noise_level
+from ._image.patches import Centring, Cover, windows
+from ._image.restoring import Restorer
 from ._utils.arrays import check_whole
-from ._utils.checks import ARRAY, COUNT, FLAG, NONE, check, number, one_of
+from ._utils.checks import ARRAY, COUNT, FLAG, NONE, at_least, check, number, one_of
+from ._utils.memory import check_memory
 from ._utils.rows import float_type
 from .losses import Logistic
 
-__all__ = ["denoise", "inpaint", "patch_batches"]
+__all__ = ["denoise", "estimate_noise", "inpaint", "patch_batches"]
 
 # The largest noise level whose square, times the size of any patch, is a float.
 _MAX_LEVEL = 1e150
+# The float32 arrays of an image's size, and of a batch's, that restoring holds at once.
+_IMAGE_COPIES, _BATCH_COPIES = 8, 3
 # The pixel values in a batch, unless the caller gives its size.
 _BATCH_ENTRIES = 2**19
 
@@ -48,7 +50,7 @@ def patch_batches(
     batch_size: int = 1024,
     stride: int | Sequence[int] = 1,
     max_patches: int | None = None,
-    center: bool = True,
+    center: bool | str = True,
     random_state: Any = None,
 ) -> Iterator[NDArray[np.floating]]:
     """Generate the patches of one image or of several, a batch at a time.
@@ -69,8 +71,9 @@ def patch_batches(
         Draw this many distinct patches (or all, if there are fewer) from all the images,
         in random order, as ``partial_fit`` should get them. None gives every patch, row
         by row and image by image.
-    center : bool, default=True
+    center : bool or "channels", default=True
         Whether to subtract from each patch its mean, over all channels and without NaN.
+        ``"channels"`` subtracts each channel's own, which serves colour better.
     random_state : int, RandomState instance or None, default=None
         Draws the patches. No effect without `max_patches`.
 
@@ -87,7 +90,6 @@ def patch_batches(
     [(10, 64), (10, 64), (5, 64)]
     """
     check(batch_size, "batch_size", COUNT)
-    check(center, "center", FLAG)
     images = [
         axes.with_channels(axes.check_image(each), patch_size)
         for each in axes.as_list(image, patch_size)
@@ -108,16 +110,29 @@ def patch_batches(
         )
     for each in images:
         axes.check_fits(size, each)
-    missing = any([axes.has_nan(each) for each in images])
-    grids, n_axes = [windows(each, size)[steps] for each in images], len(size)
-    bounds = np.cumsum([0] + [math.prod(grid.shape[:n_axes]) for grid in grids])
+    centring = _centring(center, images[0])
+    counts = [
+        math.prod(
+            len(range(n - side + 1)[step])
+            for n, side, step in zip(each.shape, size, steps, strict=False)
+        )
+        for each in images
+    ]
+    bounds, n_axes = np.cumsum([0, *counts]), len(size)
     dtype = np.result_type(*{float_type(each) for each in images})
     total, drawn = int(bounds[-1]), None
     if max_patches is not None:
         check(max_patches, "max_patches", COUNT)
+        check_memory(
+            8.0 * min(total, max_patches),
+            f"Lower max_patches, which is {max_patches:,}.",
+        )
         rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
         drawn = rng.choice(total, min(total, max_patches), replace=False)
         total = len(drawn)
+    _check_batch(min(total, batch_size), math.prod(size) * channels[0], 2)
+    grids = [windows(each, size)[steps] for each in images]
+    missing = any([axes.has_nan(each) for each in images])
 
     def generate() -> Iterator[NDArray[np.floating]]:
         for first in range(0, total, batch_size):
@@ -130,8 +145,7 @@ def patch_batches(
                 starts = numbers[own] - bounds[owner]
                 batch[own] = grid[np.unravel_index(starts, grid.shape[:n_axes])]
             rows = batch.reshape(len(batch), -1)
-            if center:
-                subtract_means(rows, missing)
+            centring.subtract(rows, missing)
             yield rows
 
     return generate()
@@ -144,17 +158,22 @@ def denoise(
     *,
     noise: float | str | ArrayLike | None = None,
     stride: int | Sequence[int] = 1,
-    center: bool = True,
+    center: bool | str = True,
     batch_size: int | None = None,
+    n_passes: int | str = "auto",
 ) -> NDArray[np.floating]:
-    """Code every patch of an image, rebuild it, and average where patches overlap.
+    """Remove noise from an image.
+
+    Every patch is coded and rebuilt, and overlaps are averaged. Given a `noise`, that
+    result is the pilot for some passes, in which each patch is estimated as a mixture of
+    the noisy patches that resemble it.
 
     Parameters
     ----------
     model : estimator
         A fitted dictsel estimator or a :class:`~dictsel.SparseCoder`. It is not changed.
     image : array-like with any channels last
-        The noisy image.
+        The noisy image. Given a `noise`, NaN is filled in, as by :func:`inpaint`.
     patch_size : int or tuple of int, default=None
         The size of an atom, without its channels. None means a square, or on a signal the
         atom's length. Patches of a volume or a video need a tuple.
@@ -164,19 +183,22 @@ def denoise(
         algorithm), whatever the model's sparsity level and constraint. None codes as
         ``model.transform`` does.
 
-        ``"auto"`` estimates one level from the image, for noise that is independent from
-        pixel to pixel. It errs low where fine detail is everywhere, but takes the image's
-        own grain for noise. An array has a level for each pixel or for each value. A patch's
-        level is their root mean square, quieter patches count for more, and a value whose
-        level is 0 is kept.
+        ``"auto"`` takes the level from :func:`estimate_noise`. An array has a level for
+        each pixel or for each value. A patch's level is their root mean square, quieter
+        patches count for more, and a value whose level is 0 is kept.
     stride : int or tuple of int, default=1
         The step between patches, along each axis: larger is faster and worse. To cover
         every pixel, it is clipped to the patch size, and patches are added at the edges.
-    center : bool, default=True
-        Whether to code each patch without its mean. Say what was done in training.
+    center : bool or "channels", default=True
+        Whether to code each patch without its mean, or without each channel's. Say what
+        was done in training.
     batch_size : int, default=None
         The most patches coded at a time. None means 8,192 for grey 8x8 patches, and
         fewer for larger ones.
+    n_passes : int or "auto", default="auto"
+        The passes over groups of similar patches, which need a `noise`. ``"auto"`` is 6,
+        or more among gaps, and 0 gives the pilot. They run on the model's ``n_jobs``. An
+        image with room for fewer than 128 patches gets none.
 
     Returns
     -------
@@ -199,21 +221,34 @@ def denoise(
     rebuild = Rebuilder.of(model, "model", priced=noise is None)
     given = axes.check_image(image)
     pixels = axes.with_channels(given, patch_size)
-    cover, n_patches = _plan(rebuild, pixels, patch_size, stride, center, batch_size)
-    if axes.has_nan(pixels):
+    restorer = _plan(rebuild, pixels, patch_size, stride, center, batch_size, n_passes)
+    if noise is None and restorer.n_passes:
         raise ValueError(
-            "image contains NaN or masked entries. Fill them in with inpaint first."
+            'n_passes needs a noise level. Pass noise="auto", or a number.'
         )
-    if noise is not None:
-        levels = _noise_levels(noise, rebuild, given.shape, pixels)
-        if levels.min() < levels.max():
-            total = weigh_patches(rebuild, pixels, cover, n_patches, center, levels)
-            return total.reshape(given.shape)
-        bound = error_bound(rebuild.atoms.shape[1], center)
-        rebuild = rebuild.bounded(float(levels.max()) ** 2 * bound)
-    return average_patches(rebuild, pixels, cover, n_patches, center).reshape(
-        given.shape
-    )
+    if axes.has_nan(pixels):
+        if noise is None:
+            raise ValueError(
+                "image contains NaN or masked entries. Give a noise level, or use inpaint."
+            )
+        options: dict[str, Any] = {
+            "stride": stride,
+            "center": center,
+            "n_passes": n_passes,
+        }
+        return inpaint(
+            model,
+            given,
+            None,
+            patch_size,
+            noise=noise,
+            batch_size=batch_size,
+            **options,
+        )
+    if noise is None:
+        return restorer.code(pixels).reshape(given.shape)
+    levels = _noise_levels(noise, rebuild, given.shape, pixels)
+    return restorer.denoise(pixels, levels).reshape(given.shape)
 
 
 def inpaint(
@@ -222,17 +257,19 @@ def inpaint(
     mask: ArrayLike | None = None,
     patch_size: int | Sequence[int] | None = None,
     *,
+    noise: float | str | ArrayLike | None = None,
     stride: int | Sequence[int] = 1,
-    center: bool = True,
+    center: bool | str = True,
     batch_size: int | None = None,
+    n_passes: int | str = "auto",
 ) -> NDArray[np.floating]:
-    """Fill in the missing pixels of an image. The others keep their values.
+    """Fill in the missing pixels of an image. Without a `noise`, the others are kept.
 
     Each patch with a gap is coded from its known pixels, by OMP (or by ORMP if that is
-    the model's algorithm) with the model's other transform parameters. Overlaps are
-    averaged, with more weight for patches that know more. Where a patch knows less than
-    half, the fill is held to the range of the known values. A hole, where whole patches
-    are missing, is interpolated from its rim: smoothly, and without texture.
+    the model's algorithm) with the model's other transform parameters. Where overlapping
+    patches disagree, or none reaches, a smooth surface through the known pixels takes their
+    place. That is the pilot for some passes, in which each patch is estimated as a mixture
+    of those that resemble it.
 
     Parameters
     ----------
@@ -246,14 +283,21 @@ def inpaint(
     patch_size : int or tuple of int, default=None
         The size of an atom, without its channels. None means a square, or on a signal the
         atom's length. Patches of a volume or a video need a tuple.
+    noise : float, "auto" or array-like, default=None
+        The standard deviation of the noise in the known values, as in :func:`denoise`.
+        They are then denoised too.
     stride : int or tuple of int, default=1
         The step between patches, along each axis: larger is faster and worse. To cover
         every pixel, it is clipped to the patch size, and patches are added at the edges.
-    center : bool, default=True
-        Whether to code each patch without its mean. Say what was done in training.
+    center : bool or "channels", default=True
+        Whether to code each patch without its mean, or without each channel's. Say what
+        was done in training.
     batch_size : int, default=None
         The most patches coded at a time. None means 8,192 for grey 8x8 patches, and
         fewer for larger ones.
+    n_passes : int or "auto", default="auto"
+        The passes over groups of similar patches. ``"auto"`` is 24 over the gaps, and then
+        6 or more over any noise. 0 gives the pilot.
 
     Returns
     -------
@@ -271,20 +315,66 @@ def inpaint(
     >>> bool(np.abs(filled - clean).max() < 0.02)
     True
     """
-    rebuild = Rebuilder.of(model, "model").masked()
+    rebuild = Rebuilder.of(model, "model")
     given = axes.check_image(image)
     pixels = axes.with_channels(given, patch_size)
-    cover, n_patches = _plan(rebuild, pixels, patch_size, stride, center, batch_size)
+    restorer = _plan(rebuild, pixels, patch_size, stride, center, batch_size, n_passes)
     pixels = np.array(pixels, float_type(pixels), order="C")
     if mask is not None:
         np.copyto(pixels, np.nan, where=_check_mask(mask, given.shape, pixels))
-    if axes.has_nan(pixels):
-        if np.isnan(pixels).all():
-            raise ValueError(
-                "Every pixel of image is missing. In mask, True marks the missing ones."
-            )
-        fill(rebuild, pixels, cover, n_patches, center)
+    gaps = np.isnan(pixels) if axes.has_nan(pixels) else None
+    if gaps is not None and gaps.all():
+        raise ValueError(
+            "Every pixel of image is missing. In mask, True marks the missing ones."
+        )
+    levels = (
+        None if noise is None else _noise_levels(noise, rebuild, given.shape, pixels)
+    )
+    if gaps is not None:
+        restorer.fill(pixels, gaps)
+    if levels is not None:
+        pixels = restorer.denoise(pixels, levels, gaps)
     return pixels.reshape(given.shape)
+
+
+def estimate_noise(
+    image: ArrayLike, patch_size: int | Sequence[int] | None = None
+) -> float:
+    """Estimate the standard deviation of an image's noise, from its flattest parts.
+
+    This is the level that ``noise="auto"`` uses. Saturated pixels, blank borders and
+    constant channels are left out. The noise may be white, or blurred by up to about a
+    pixel. The estimate errs low where fine detail is everywhere, but takes an even grain
+    for noise.
+
+    Parameters
+    ----------
+    image : array-like with any channels last
+        NaN, or the mask of a masked array, marks a missing value.
+    patch_size : int or tuple of int, default=None
+        Only the length of a tuple counts: as in :func:`denoise`, it tells a volume or
+        several signals from a picture.
+
+    Returns
+    -------
+    float
+        One level for all channels, in the image's units.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dictsel.image import estimate_noise
+    >>> clean = np.tile(np.linspace(0, 1, 128), (128, 1))
+    >>> noisy = clean + np.random.default_rng(0).normal(0, 0.1, clean.shape)
+    >>> round(estimate_noise(noisy), 2)
+    0.1
+    """
+    pixels = axes.with_channels(axes.check_image(image), patch_size)
+    if patch_size is not None:
+        axes.for_each_axis(patch_size, "patch_size", pixels)
+    if axes.has_nan(pixels) and np.isnan(pixels).all():
+        raise ValueError("Every pixel of image is missing.")
+    return noise_level(pixels)
 
 
 def _plan(
@@ -294,18 +384,41 @@ def _plan(
     stride: Any,
     center: Any,
     batch_size: Any,
-) -> tuple[Cover, int]:
-    """Check what restoring an image needs. Give its patches, and the size of a batch."""
+    n_passes: Any,
+) -> Restorer:
+    """Check what restoring an image needs."""
     d = rebuild.atoms.shape[1]
     size = axes.size_of_atoms(d, pixels, patch_size)
-    check(center, "center", FLAG)
+    centring = _centring(center, pixels)
     if center and isinstance(rebuild.problem.loss, Logistic):
         raise ValueError("The logistic loss needs values in [0, 1]. Pass center=False.")
+    check(n_passes, "n_passes", one_of("auto") | at_least(0))
     if batch_size is None:
         batch_size = max(_BATCH_ENTRIES // d, 256)
     check(batch_size, "batch_size", COUNT)
+    check_memory(
+        _IMAGE_COPIES * 4.0 * pixels.size,
+        f"image has shape {pixels.shape}. Restore it in parts that overlap.",
+    )
     steps = axes.for_each_axis(stride, "stride", pixels)
-    return Cover(pixels.shape, size, steps), int(batch_size)
+    cover = Cover(pixels.shape, size, steps, int(batch_size))
+    n_patches = math.prod(sum(map(len, starts)) for starts in cover.starts)
+    _check_batch(min(n_patches, batch_size), d, _BATCH_COPIES)
+    return Restorer(
+        rebuild, cover, centring, None if n_passes == "auto" else int(n_passes)
+    )
+
+
+def _centring(center: Any, pixels: NDArray[Any]) -> Centring:
+    check(center, "center", FLAG | one_of("channels"))
+    return Centring(pixels.shape[-1] if isinstance(center, str) else int(center))
+
+
+def _check_batch(n_patches: int, n_features: int, n_copies: int) -> None:
+    check_memory(
+        4.0 * n_copies * n_patches * n_features,
+        f"A batch has {n_patches:,} patches of {n_features:,} values. Lower batch_size.",
+    )
 
 
 def _check_mask(
@@ -332,7 +445,7 @@ def _noise_levels(
     if isinstance(rebuild.problem.loss, Logistic):
         raise ValueError("noise does not go with the logistic loss. Leave it as None.")
     if np.isscalar(noise):
-        return np.array(estimate_noise(pixels) if noise == "auto" else float(noise))  # type: ignore[arg-type]
+        return np.array(noise_level(pixels) if noise == "auto" else float(noise))  # type: ignore[arg-type]
     check_whole(noise, "noise")
     levels = np.asarray(noise)
     if levels.dtype.kind not in "iuf" or not all(

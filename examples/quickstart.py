@@ -29,10 +29,13 @@ def main(step=1, n_patches=20_000):
     print(f"Selected {model.n_components_} of {len(pool)} atoms for {len(X):,} patches")
     print(f"Selection took {perf_counter() - start:.2f} s")
 
+    # The atoms give a first estimate, which passes over similar patches improve.
     start = perf_counter()
     denoised = image.denoise(model, noisy, noise=0.1)
     print(f"Denoising took {perf_counter() - start:.2f} s")
     print(f"PSNR before: {psnr(clean, noisy):.1f} dB")
+    pilot = image.denoise(model, noisy, noise=0.1, n_passes=0)
+    print(f"PSNR from the atoms alone: {psnr(clean, pilot):.1f} dB")
     print(f"PSNR after: {psnr(clean, denoised):.1f} dB")
 
     figure, axes = plt.subplots(1, 3, figsize=(12, 4.3), layout="constrained")

@@ -41,7 +41,8 @@ def test_every_example_is_tested_and_listed():
 
 def test_quickstart(run):
     shown = run(step=4, n_patches=2000)
-    assert shown["PSNR after"][0] > shown["PSNR before"][0] + 5
+    pilot = shown["PSNR from the atoms alone"][0]
+    assert shown["PSNR after"][0] > pilot > shown["PSNR before"][0] + 5
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -176,7 +176,9 @@ def test_inpainting_halves_the_error_of_the_neighbours_mean(seed):
         filled = inpaint(model, np.where(mask, np.inf, clean), mask)
         assert_array_equal(filled[~mask], clean[~mask])
         assert_array_equal(filled, inpaint(model, np.where(mask, np.nan, clean)))
-        means = inpaint(SparseCoder(np.zeros((1, 9))), clean, mask)
+        patch_means = SparseCoder(np.zeros((1, 9)))
+        sums, counts = (denoise(patch_means, x) for x in (clean * ~mask, ~mask))
+        means = np.where(mask, sums / np.maximum(counts, 1e-9), clean)
         return np.sum((filled - clean) ** 2) < np.sum((means - clean) ** 2) / 2
 
     # One draw in twenty leaves a pixel on the border that few patches know about.

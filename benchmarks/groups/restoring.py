@@ -1,20 +1,161 @@
-"""The quality of restored pictures and video, and the memory that a volume takes."""
+"""Restored pictures and video: their quality beside BM3D and scikit-image, and their cost.
+
+The constants of the passes were chosen on other pictures than the `GREY` and `COLOUR` ones:
+scikit-learn's china and flower, PyWavelets' ascent and aero, Matplotlib's portrait, and text.
+"""
+
+import hashlib
+from functools import partial
+from importlib.metadata import version
+from importlib.util import find_spec
 
 import numpy as np
-from harness import Report, Row, Run, in_fresh_process, peak_memory, reset_peak_memory
+from harness import (
+    CACHE,
+    Report,
+    Row,
+    Run,
+    duration,
+    in_fresh_process,
+    once,
+    peak_memory,
+    reset_peak_memory,
+)
+from machine import N_THREADS
+from scipy import ndimage
 from skimage import data
+from skimage.color import rgb2gray
+from skimage.restoration import inpaint_biharmonic
 from workload import Array
 
 from dictsel import ReplacementOMPDictionary, SparseCoder
-from dictsel._image.noise import estimate_noise
 from dictsel.candidates import dct, overcomplete_dct
-from dictsel.image import denoise, inpaint, patch_batches
+from dictsel.image import denoise, estimate_noise, inpaint, patch_batches
 from dictsel.metrics import psnr
+
+GREY = ("camera", "coins", "brick", "astronaut", "chelsea", "coffee")
+COLOUR = (*GREY[3:], "rocket", "immunohistochemistry", "stereo_motorcycle")
+# The noise in 255, and the least lead over BM3D in dB.
+LEADS = {"Grey": {10: 0, 25: 0, 50: -0.2}, "Colour": {10: 0, 25: -0.3}}
+N_ATOMS, N_NONZERO, N_PATCHES = 64, 4, 4000
+RECIPE = (
+    f"dictsel learns {N_ATOMS} atoms with s = {N_NONZERO} from {N_PATCHES:,} patches of 8 x "
+    '8 of the damaged picture, in float32 and with center="channels".'
+)
+NO_BM3D = "The package bm3d is not installed, so the rows that need it are left out."
 
 PHOTOGRAPHS = ("camera", "coins", "text", "brick", "astronaut", "chelsea", "coffee")
 TEXTURES = ("grass", "gravel")
 OTHERS = ("moon", "page", "rocket", "cell", "clock", "retina", "hubble_deep_field")
 LEVELS = (0.02, 0.05, 0.1)
+
+
+def denoising(run: Run) -> Report:
+    """Compare denoised photographs with BM3D's, and find what each stage is worth."""
+    side, has_bm3d = run.size(192, 32), find_spec("bm3d") is not None
+    yield (
+        f"Figures are means over the middle {side} x {side} pixels of six of scikit-image's "
+        f"pictures, with Gaussian noise. Grey: {', '.join(GREY)}. Colour: "
+        f"{', '.join(COLOUR)}. None was used to choose a constant. {RECIPE} Cosines are the "
+        "DCT's 8 x 8 atoms, and the pilot is the result of n_passes=0."
+    )
+    yield f"BM3D is bm3d {version('bm3d')}, with its defaults." if has_bm3d else NO_BM3D
+    for kind, leads in LEADS.items():
+        pictures = _judged(kind, side)[: run.size(6, 1)]
+        for level, lead in leads.items():
+            name = f"{kind}, noise {level}"
+            scores = np.array([_stages(clean, level / 255) for clean in pictures])
+            pilot, ours, plain_pilot, plain = scores.mean(axis=0)
+            if has_bm3d and not run.quick:
+                theirs = [psnr(x, _stored_bm3d(x, level / 255)) for x in pictures]
+                gains = scores[:, 1] - theirs
+                detail = (
+                    f"{ours:.2f} against {np.mean(theirs):.2f} dB; the pictures range from "
+                    f"{gains.min():+.2f} to {gains.max():+.2f}"
+                )
+                limit = ">=", lead
+                yield Row(f"{name}: over BM3D", gains.mean(), " dB", limit, detail, 0.3)
+            detail = (
+                f"learned atoms: {pilot:.2f} to {ours:.2f} dB; cosines: {plain_pilot:.2f} to "
+                f"{plain:.2f} dB"
+            )
+            yield Row(
+                f"{name}: the passes over the pilot", ours - pilot, " dB", None, detail
+            )
+
+    scores = [_stages(x, 10 / 255, 256, 20_000) for x in pictures[: run.size(6, 0)]]
+    if scores:
+        pilot, ours, plain_pilot, plain = np.mean(scores, axis=0)
+        name = "Colour, noise 10: 256 atoms from 20,000 patches, over cosines"
+        detail = f"{ours:.2f} against {plain:.2f} dB; pilots {pilot:.2f} and {plain_pilot:.2f}"
+        yield Row(name, ours - plain, " dB", (">", 0), detail)
+
+
+def inpainting(run: Run) -> Report:
+    """Compare filled gaps with scikit-image's biharmonic fill."""
+    side = run.size(192, 40)
+    yield (
+        f"Figures are means over the middle {side} x {side} pixels of "
+        f"{', '.join(GREY[:3])}, and in colour of {', '.join(GREY[3:])}. None was used to "
+        f"choose a constant. {RECIPE} It fits with allow_missing=True, and fills at stride 2. "
+        "There are 8 scratches, 3 pixels wide, and 8 holes of 12 x 12. The border is 4 wide."
+    )
+    pictures, gains = [_picture(name, side) for name in GREY[: run.size(6, 1)]], []
+    for kind in _masks(side, 0):
+        scores = np.array(
+            [_fills(x, _masks(side, seed)[kind]) for seed, x in enumerate(pictures)]
+        )
+        (pilot, ours, theirs), each = scores.mean(axis=0), scores[:, 1] - scores[:, 2]
+        detail = (
+            f"{ours:.2f} against {theirs:.2f} dB; the pilot has {pilot:.2f}; the pictures "
+            f"range from {each.min():+.2f} to {each.max():+.2f}"
+        )
+        gains.append(ours - theirs)
+        yield Row(f"{kind}: over biharmonic", gains[-1], " dB", (">=", 0), detail)
+    yield Row("The mean of those", np.mean(gains), " dB", (">=", 1), goal=2)
+
+    scores = [_noise_and_gaps(clean) for clean in pictures[:3]]
+    whole, together, in_turn = np.mean(scores, axis=0)
+    detail = f"{together:.2f} against {in_turn:.2f} dB; without the gaps {whole:.2f}"
+    name = "Grey, noise 25 and 30% lost: one call over inpaint, then denoise"
+    yield Row(name, together - in_turn, " dB", (">", 0), detail)
+
+
+def restoring_costs(run: Run) -> Report:
+    """Time restoration against the peers, and at ten times the pixels."""
+    side, level = run.size(256, 32), 25 / 255
+    yield f"The noise is 25 in 255. {RECIPE} Everybody has {N_THREADS} threads."
+    for kind in LEADS if find_spec("bm3d") and not run.quick else ():
+        clean = _judged(kind, side)[0]
+        noisy = _noisy(clean, level).astype(np.float32)
+        ours, fit, theirs = run.race(
+            partial(_fit_and_denoise, noisy, level),
+            partial(_learn, noisy),
+            partial(_bm3d, noisy, level),
+        )
+        detail = (
+            f"{duration(ours.seconds)}, of which the fit {duration(fit.seconds)}, to "
+            f"{psnr(clean, ours.result):.2f} dB; bm3d {duration(theirs.seconds)}, to "
+            f"{psnr(clean, theirs.result):.2f} dB"
+        )
+        name = f"{kind}, {side} x {side}: speed over bm3d, with the fit"
+        yield Row(name, theirs.seconds / ours.seconds, "x", (">=", 10), detail, 30)
+    if not find_spec("bm3d"):
+        yield NO_BM3D
+
+    for job in "Denoising", "Inpainting half of the pixels":
+        small, large = (in_fresh_process(_cost, job, side, n) for n in (1, 10))
+        name = f"{job}, ten times {2 * side} x {side} grey pixels"
+        detail = f"{duration(large[0])} against {duration(small[0])}, without the fit"
+        yield Row(f"{name}: time", large[0] / small[0], "x", None, detail)
+        detail = (
+            f"{large[1]:.0f} against {small[1]:.0f} MB, for {large[2]:.1f} MB of pixels"
+        )
+        yield Row(
+            f"{name}: added memory", large[1] / max(small[1], 1), "x", None, detail
+        )
+
+    yield _cube(side // 4)
 
 
 def restoring(run: Run) -> Report:
@@ -36,6 +177,7 @@ def restoring(run: Run) -> Report:
                 losses[f"{name} at {level}"] = true - auto
         yield _worst(f'noise="auto" behind the true level, {kind}', losses, 0.2)
     yield _grain()
+    yield from _shared_noise(side)
 
     losses = {}
     for name in "astronaut", "chelsea":
@@ -73,13 +215,150 @@ def restoring(run: Run) -> Report:
 
 
 def _picture(name: str, side: int) -> Array:
-    whole = getattr(data, name)() / 255
+    whole = getattr(data, name)()
+    whole = (whole[0] if isinstance(whole, tuple) else whole) / 255
     top, left = (max(length - side, 0) // 2 for length in whole.shape[:2])
     return whole[top : top + side, left : left + side]
 
 
 def _noisy(clean: Array, level: float | Array) -> Array:
     return clean + level * np.random.default_rng(0).standard_normal(clean.shape)
+
+
+def _judged(kind: str, side: int) -> list[Array]:
+    if kind == "Colour":
+        return [_picture(name, side) for name in COLOUR]
+    pictures = [_picture(name, side) for name in GREY]
+    return [rgb2gray(each) if each.ndim == 3 else each for each in pictures]
+
+
+def _learn(
+    damaged: Array, n_atoms: int = N_ATOMS, n_patches: int = N_PATCHES, size: int = 8
+) -> ReplacementOMPDictionary:
+    options = {"max_patches": n_patches, "center": "channels", "random_state": 0}
+    X = np.vstack(list(patch_batches(damaged, size, **options)))
+    return ReplacementOMPDictionary(
+        n_atoms,
+        n_nonzero_coefs=N_NONZERO,
+        allow_missing=bool(np.isnan(X).any()),
+        random_state=0,
+        n_jobs=N_THREADS,
+    ).fit(X)
+
+
+def _fit_and_denoise(noisy: Array, level: float, size: int = 8) -> Array:
+    model = _learn(noisy, size=size)
+    return denoise(model, noisy, size, noise=level, center="channels")
+
+
+def _stages(clean: Array, level: float, *sizes: int) -> list[float]:
+    """Give the PSNRs of the pilot and of the result, with learned atoms and with cosines."""
+    noisy = _noisy(clean, level).astype(np.float32)
+    cosines = SparseCoder(dct((8, 8, *clean.shape[2:])), n_jobs=N_THREADS)
+    return [
+        psnr(clean, denoise(model, noisy, noise=level, center="channels", n_passes=n))
+        for model in (_learn(noisy, *sizes), cosines)
+        for n in (0, "auto")
+    ]
+
+
+def _bm3d(noisy: Array, level: float) -> Array:
+    import bm3d
+
+    profile = bm3d.BM3DProfile()
+    profile.num_threads = N_THREADS
+    return (bm3d.bm3d if noisy.ndim == 2 else bm3d.bm3d_rgb)(noisy, level, profile)
+
+
+def _stored_bm3d(clean: Array, level: float) -> Array:
+    """Give BM3D's result, which is slow, from the cache if it is there."""
+    noisy = _noisy(clean, level).astype(np.float32)
+    digest = hashlib.sha256(noisy.tobytes()).hexdigest()[:16]
+    path = CACHE / "bm3d" / f"{version('bm3d')}-{digest}.npy"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, _bm3d(noisy, level))
+    return np.load(path)
+
+
+def _masks(side: int, seed: int) -> dict[str, Array]:
+    rng, (y, x) = np.random.default_rng(seed), np.indices((side, side))
+    scratches, holes = np.zeros((2, side, side), bool)
+    for angle, (row, column) in zip(
+        rng.uniform(0, np.pi, 8), rng.integers(side, size=(8, 2)), strict=True
+    ):
+        scratches |= abs((y - row) * np.cos(angle) + (x - column) * np.sin(angle)) < 1.5
+    for row, column in rng.integers(8, side - 20, (8, 2)):
+        holes[row : row + 12, column : column + 12] = True
+    return {
+        "50% lost": rng.random(x.shape) < 0.5,
+        "80% lost": rng.random(x.shape) < 0.8,
+        "Scratches": scratches,
+        "Holes": holes,
+        "A border": (np.minimum(x, y) < 4) | (np.maximum(x, y) >= side - 4),
+    }
+
+
+def _fills(clean: Array, mask: Array) -> list[float]:
+    """Give the PSNRs of the pilot, of the result, and of the biharmonic fill."""
+    damaged = clean.astype(np.float32)
+    damaged[mask] = np.nan
+    fill = partial(inpaint, _learn(damaged), damaged, stride=2, center="channels")
+    axis = -1 if clean.ndim == 3 else None
+    theirs = inpaint_biharmonic(np.nan_to_num(damaged), mask, channel_axis=axis)
+    return [psnr(clean, each) for each in (fill(n_passes=0), fill(), theirs)]
+
+
+def _noise_and_gaps(clean: Array) -> list[float]:
+    noisy = _noisy(clean, 25 / 255).astype(np.float32)
+    damaged = np.where(
+        np.random.default_rng(1).random(clean.shape) < 0.3, np.nan, noisy
+    )
+    model = _learn(damaged)
+    images = noisy, damaged, inpaint(model, damaged, stride=2)
+    return [psnr(clean, denoise(model, x, noise=25 / 255, stride=2)) for x in images]
+
+
+def _cost(job: str, side: int, n_copies: int) -> tuple[float, float, float]:
+    """Give the seconds, the added megabytes, and those of the picture."""
+    clean = np.tile(_picture("camera", side), (2, n_copies))
+    noisy = _noisy(clean, 25 / 255).astype(np.float32)
+    call = partial(denoise, _learn(noisy[:side, :side]), noise=25 / 255)
+    if job != "Denoising":
+        call = partial(inpaint, call.args[0], stride=2)
+        noisy[:] = np.where(
+            np.random.default_rng(1).random(clean.shape) < 0.5, np.nan, clean
+        )
+    call(noisy[:side, :side])
+    before = reset_peak_memory()
+    seconds = once(partial(call, noisy)).seconds
+    return seconds, peak_memory() - before, noisy.nbytes / 1e6
+
+
+def _cube(side: int) -> Row:
+    """Restore 60 bands, in which four pictures are mixed."""
+    shares = np.dstack(_judged("Grey", side)[:4])
+    peaks = np.linspace(0, 1, 60) - np.array([[0.1], [0.4], [0.6], [0.9]])
+    clean = shares @ np.exp(-20 * peaks**2) / 2
+    noisy = _noisy(clean, 0.02).astype(np.float32)
+    timed = once(partial(_fit_and_denoise, noisy, 0.02, size=4))
+    detail = f"from {psnr(clean, noisy):.1f} to {psnr(clean, timed.result):.1f} dB"
+    name = f"A cube of {side} x {side} x 60, patches of 4 x 4: fit and denoise"
+    return Row(name, timed.seconds, " s", ("<=", 10), detail)
+
+
+def _shared_noise(side: int) -> Report:
+    """Judge the estimate on noise that was blurred."""
+    coder, losses = SparseCoder(dct((8, 8)), n_jobs=N_THREADS), {}
+    for name, clean in zip(GREY, _judged("Grey", side), strict=True):
+        noise = ndimage.gaussian_filter(_noisy(0 * clean, 1), 0.7)
+        for level in LEVELS:
+            noisy = (clean + level / noise.std() * noise).astype(np.float32)
+            true, auto = (
+                psnr(clean, denoise(coder, noisy, noise=n)) for n in (level, "auto")
+            )
+            losses[f"{name} at {level}"] = true - auto
+    yield _worst('noise="auto" behind the true level, blurred by 0.7 pixels', losses, 1)
 
 
 def _psnrs(clean: Array, level: float | Array, size: int, told: list) -> list[float]:
@@ -100,9 +379,9 @@ def _grain() -> Row:
     lawn = data.camera()[384:, 256:] / 255
     true, auto = _psnrs(lawn, LEVELS[0], 8, [LEVELS[0], "auto"])
     detail = f"noise of {LEVELS[0]}; before it is added, the estimate is "
-    detail += f"{estimate_noise(lawn[..., None]):.3f}"
+    detail += f"{estimate_noise(lawn):.3f}"
     label = 'noise="auto" behind the added level, a grainy lawn'
-    return Row(label, true - auto, " dB", None, detail)
+    return Row(label, true - auto, " dB", ("<=", 1), detail)
 
 
 def _video(run: Run) -> Row:

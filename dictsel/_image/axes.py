@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -107,11 +106,21 @@ def size_of_atoms(n_features: int, pixels: NDArray[Any], patch_size: Any) -> Siz
             f"image with {n_channels} channel(s). Give the patch_size that the model was "
             f"fitted on, and an image with the same channels, on its last axis.{advice}"
         )
-    if advice and side != n_channels:  # Otherwise both readings give the same patches.
-        warnings.warn(
-            f"image is read as a picture with {n_channels} channels. If it is one, pass "
-            f"patch_size={size}.{advice}",
-            stacklevel=4,
+    others = advice if side != n_channels else ""  # Or both give the same patches.
+    grey = math.isqrt(n_features)
+    if (
+        patch_size is None
+        and len(size) == 2
+        and size[0] < grey
+        and grey**2 == n_features
+    ):
+        others += (
+            f" If the atoms are grey, of {grey} x {grey}, pass one channel at a time."
+        )
+    if others:
+        raise ValueError(
+            f"Atoms of {n_features} features fit image in more than one way. If they span "
+            f"its {n_channels} channels, pass patch_size={size}.{others}"
         )
     check_fits(size, pixels)
     return size

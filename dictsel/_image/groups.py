@@ -25,11 +25,21 @@ PATCH_PIXELS = 36
 GROUP_SIZE = 32
 # The patches among which they are sought. 256 lose 0.07 dB, and 2,304 gain 0.02 dB.
 WINDOW_PATCHES = 1024
+# Patches are matched in this many planes at most. In colour, one alone loses 0.03 dB.
+MAX_GUIDES = 3
 # The grid of groups moves by the powers of this share of a side, one for each axis. As the
 # inverse of the plastic number, it spreads the grids evenly.
 SHIFT = 0.7548776662
 # The last axis of a window holds whole vectors of this many lanes.
 LANES = 16
+
+
+def best_order(shape: Size, atom_size: Size) -> list[int]:
+    """Order the axes so that the last is spanned and long, since vectors run along it."""
+    lengths = [
+        min(n, 4 * LANES) * (side > 1) for n, side in zip(shape, atom_size, strict=True)
+    ]
+    return sorted(range(len(shape)), key=lengths.__getitem__)
 
 
 class Groups(NamedTuple):
@@ -103,6 +113,7 @@ class Layout:
         `wanted` marks the patches that need a group. A pixel in no group keeps the pilot's.
         """
         total, weight = np.zeros_like(pilot), np.zeros_like(pilot)
+        guide = guide[:MAX_GUIDES]
         for groups in self._rounds(turn, wanted):
             similar.add_estimates(
                 team,

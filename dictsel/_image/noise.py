@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,21 +31,36 @@ CAUTION = 2.0
 PLAIN_SHARE = 1 / 4
 # Chance gives about the first ratio, which is taken off. No fall counts for more than the last.
 CHANCE_FALL, STEEPEST_FALL = 1.02, 8.0
+# Where frequencies take turns to be measured, so many leave three quarters to rank the probes.
+N_TURNS = 4
 # A probe is blank if its high frequencies hold less than this share of the largest value.
 BLANK = 1e-12
+# The probes with gaps that are used, at most: each takes a QR factorisation.
+MAX_GAPPED = 4096
+# Noise that neighbours share has no floor: the highest eighth of its frequencies holds less
+# than the next quarter, by this ratio if it was blurred by 0.45 pixels.
+LEAST_SLOPE = 1.35
+# Yet it is broad: its mean is at most this many times its median frequency's, which a blur of
+# 1 pixel reaches. A tone or a smooth signal has far more.
+MOST_PEAK = 12.0
+# It is also alike everywhere. In the first of these shares of the probes, from the flattest,
+# it holds over 0.85 of what it holds in the second, where gravel and grass hold under 0.7.
+EVEN_SHARES, EVENNESS = (1 / 64, 1 / 16), 0.75
+# The share of the frequencies, from the lowest, that the image's shading fills.
+SHADING = 1 / 32
 
 
-def error_bound(n_features: int, center: bool) -> float:
+def error_bound(n_features: int, n_means: int) -> float:
     """Give the squared error at which a patch is coded well enough, in variances.
 
     A margin that grew with the patch, as a quantile of the noise's energy does, would
     hide more and more of the signal.
     """
-    return max(n_features - center, 1) + CHANCE_GAIN
+    return max(n_features - n_means, 1) + CHANCE_GAIN
 
 
-def estimate_noise(pixels: NDArray[Any]) -> float:
-    """Estimate the standard deviation of white noise, from the flattest parts of an image.
+def noise_level(pixels: NDArray[Any]) -> float:
+    """Estimate the standard deviation of the noise, from the flattest parts of an image.
 
     Noise gives every cosine coefficient of a probe the same variance, independently. So
     the low frequencies can rank the probes, without biasing what the high ones measure.
@@ -54,22 +70,97 @@ def estimate_noise(pixels: NDArray[Any]) -> float:
     a level that is too low costs little there. So the estimate errs low on such an image.
     """
     probes, coverage = _probes(pixels)
-    scale, size = np.abs(probes).max(initial=0), probes.shape[1:-1]
+    scale = np.fmax.reduce(np.abs(probes), None, initial=0)
     if scale == 0:
         return 0.0
-    # Across channels too, since colours vary far less than brightness does.
-    probes = fft.dctn(probes / scale, axes=range(1, probes.ndim), norm="ortho")
-    grid = np.meshgrid(*(np.arange(side) / side for side in size), indexing="ij")
-    falling = np.argsort(-np.sum(grid, axis=0), axis=None, kind="stable")[:-1]
-    squares = np.moveaxis(probes, -1, 1).reshape(-1, math.prod(size))[:, falling] ** 2
-    squares = squares[squares[:, : len(falling) // 2].mean(axis=1) > BLANK**2]
+    squares = _spectra(probes / scale) ** 2
+    # Gaps leave fewer probes, and less of each.
+    coverage *= squares.size / probes.size
+    squares = squares[squares[:, : squares.shape[1] // 2].mean(axis=1) > BLANK**2]
     if not len(squares):
         return 0.0
+    if shared := _shared_variance(squares, coverage):
+        return float(scale * math.sqrt(shared))
     variance, error = _least_measure(squares, coverage)
     further = math.log(_fall(squares, variance)) / 2
     # Among detail, the measure's own standard error is taken off too.
     variance *= math.exp(-further - min(error, further))
     return float(scale * math.sqrt(variance))
+
+
+def _spectra(probes: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Give each probe's cosine coefficients but the mean, by falling frequency.
+
+    A probe with gaps has as many known values as a typical one, or is dropped. Its cosines
+    are made orthonormal over those values, from the lowest frequency up.
+    """
+    size, gaps = probes.shape[1:-1], np.isnan(probes)
+    n, axes = math.prod(size), range(1, probes.ndim - 1)
+    grid = np.meshgrid(*(np.arange(side) / side for side in size), indexing="ij")
+    falling = np.argsort(-np.sum(grid, axis=0), axis=None, kind="stable")
+    if np.all(gaps == gaps[..., :1]):
+        # Across channels too, since colours vary far less than brightness does.
+        probes = fft.dct(probes, norm="ortho")
+    rows = np.moveaxis(probes, -1, 1).reshape(-1, n)
+    counts = np.count_nonzero(rows == rows, axis=1)
+    n_known = int(np.median(counts[counts > 0]))
+    if n_known < MIN_PROBE_PIXELS:
+        raise ValueError(
+            "Too few pixels of image are known to estimate its noise. Give the level as a "
+            "number."
+        )
+    rows = rows[counts >= n_known]
+    if n_known == n:
+        rows = fft.dctn(rows.reshape(-1, *size), axes=axes, norm="ortho")
+        return rows.reshape(-1, n)[:, falling[:-1]]
+    rows = rows[np.random.default_rng(0).permutation(len(rows))[:MAX_GAPPED]]
+    cosines = fft.dctn(np.eye(n).reshape(n, *size), axes=axes, norm="ortho").reshape(
+        n, n
+    )
+    cosines, spectra = cosines[:, falling[::-1][:n_known]], []
+    for part in np.array_split(rows, math.ceil(len(rows) * n * n / MAX_PROBED)):
+        known = np.argsort(np.isnan(part), axis=1, kind="stable")[:, :n_known]
+        bases = np.linalg.qr(cosines[known])[0]
+        spectra.append(
+            np.einsum("ij,ijk->ik", np.take_along_axis(part, known, 1), bases)
+        )
+    return np.vstack(spectra)[:, :0:-1]
+
+
+def _flattest_spectra(
+    squares: NDArray[np.float64], shares: Sequence[float]
+) -> NDArray[np.float64]:
+    """Give the mean squares of each share of the probes, from the flattest.
+
+    The frequencies take turns to be measured, while the others rank the probes.
+    """
+    spectra, totals = np.zeros((len(shares), squares.shape[1])), squares.sum(axis=1)
+    counts = [math.ceil(share * len(squares)) for share in shares]
+    for turn in range(N_TURNS):
+        measured = squares[:, turn::N_TURNS]
+        order = np.argsort(totals - measured.sum(axis=1))
+        for spectrum, count in zip(spectra, counts, strict=True):
+            spectrum[turn::N_TURNS] = measured[order[:count]].mean(axis=0)
+    return spectra
+
+
+def _error(n_squares: float, coverage: float) -> float:
+    """Give a mean's relative error. Probes that overlap share noise, and count as fewer."""
+    return math.sqrt(2 * max(coverage, 1) / n_squares)
+
+
+def _shared_variance(squares: NDArray[np.float64], coverage: float) -> float:
+    """Give the variance of noise that neighbouring pixels share, or 0 if there is none."""
+    squares = squares[:, : -math.ceil(SHADING * squares.shape[1])]
+    flattest, spectrum = _flattest_spectra(squares, EVEN_SHARES)
+    n_top, mean = math.ceil(len(spectrum) / 8), float(spectrum.mean())
+    doubt = math.exp(_error(n_top * EVEN_SHARES[1] * len(squares), coverage))
+    top, below = spectrum[:n_top].mean(), spectrum[n_top : 3 * n_top].mean()
+    sloped, broad = (
+        below > LEAST_SLOPE * doubt * top,
+        mean <= MOST_PEAK * np.median(spectrum),
+    )
+    return mean if sloped and broad and flattest.mean() >= EVENNESS * mean else 0.0
 
 
 def _fall(squares: NDArray[np.float64], variance: float) -> float:
@@ -92,10 +183,12 @@ def _least_measure(
         for share in SHARES:
             n_probes = math.ceil(share * len(sums))
             variance = sums[n_probes - 1] / n_probes
-            # Probes that overlap share their noise, and so count as fewer.
-            error = math.sqrt(2 * max(coverage, 1) / (n_probes * n_high))
-            measures.append((variance * math.exp(CAUTION * error), variance, error))
-    return min(measures)[1:]
+            measures.append((variance, _error(n_probes * n_high, coverage)))
+    # Along an edge, a probe may be clean though it is not flat. Its low frequencies hide that.
+    upper = squares[:, : math.ceil(BANDS[0] * squares.shape[1])]
+    for share, spectrum in zip(SHARES, _flattest_spectra(upper, SHARES), strict=True):
+        measures.append((spectrum.mean(), _error(share * upper.size, coverage)))
+    return min(measures, key=lambda each: each[0] * math.exp(CAUTION * each[1]))
 
 
 def _probes(pixels: NDArray[Any]) -> tuple[NDArray[np.float64], float]:
@@ -109,7 +202,7 @@ def _probes(pixels: NDArray[Any]) -> tuple[NDArray[np.float64], float]:
         size[axis] += 1
     if math.prod(size) < MIN_PROBE_PIXELS:
         raise ValueError(
-            f'image is too small for noise="auto", at {shape}. Give the level as a number.'
+            f"image is too small to estimate its noise, at {shape}. Give the level as a number."
         )
     view = windows(pixels, tuple(size))
     grid = view.shape[: len(shape)]
@@ -118,14 +211,14 @@ def _probes(pixels: NDArray[Any]) -> tuple[NDArray[np.float64], float]:
     drawn = np.random.default_rng(0).choice(total, min(total, most + 1), replace=False)
     probes = view[np.unravel_index(np.sort(drawn), grid)]
     # A constant channel has no noise.
-    low, high = pixels.min(axes), pixels.max(axes)
+    low, high = np.fmin.reduce(pixels, axes), np.fmax.reduce(pixels, axes)
     probes, low, high = probes[..., low < high], low[low < high], high[low < high]
     # Nor has a pixel that is saturated, or that has the value of a blank border.
     inside, spoilt = (
         tuple(axis + 1 for axis in axes),
         (probes == low) | (probes == high),
     )
-    least = probes.min(inside)
+    least = np.fmin.reduce(probes, inside)
     spoilt |= np.isin(probes, least[least == probes.max(inside)])
     whole = ~spoilt.any((*inside, -1))
     coverage = len(drawn) * math.prod(size) / math.prod(shape)

@@ -6,6 +6,7 @@ An image here has any number of axes that patches slide along, and then one of c
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -23,22 +24,36 @@ def windows(image: NDArray[Any], size: Size) -> NDArray[Any]:
     return sliding_window_view(image, (*size, image.shape[-1])).squeeze(len(size))
 
 
-def subtract_means(rows: NDArray[np.floating], missing: bool) -> NDArray[np.floating]:
-    """Centre the rows in place, on their known entries if any may be `missing`."""
-    if missing:
-        known = np.count_nonzero(rows == rows, axis=1)
-        means = np.nansum(rows, axis=1) / np.maximum(known, 1).astype(rows.dtype)
-    else:
-        means = np.einsum("ij->i", rows) / rows.shape[1]
-    rows -= means[:, None]
-    return means
+@dataclass(frozen=True)
+class Centring:
+    """The means that a flattened patch loses: none, one, or one for each channel."""
+
+    n_means: int
+
+    def subtract(self, rows: NDArray[Any], missing: bool = False) -> NDArray[Any]:
+        """Centre the rows in place, on their known entries if any may be `missing`."""
+        means = np.empty((len(rows), self.n_means), rows.dtype)
+        for i, mean in enumerate(means.T):
+            part = rows[:, i :: self.n_means]
+            if missing:
+                known = np.count_nonzero(part == part, axis=1)
+                mean[:] = np.nansum(part, axis=1) / np.maximum(known, 1)
+            else:
+                mean[:] = np.einsum("ij->i", part) / part.shape[1]
+            part -= mean[:, None]
+        return means
+
+    def add(self, rows: NDArray[Any], means: NDArray[Any]) -> None:
+        """Give rows their means back, in place."""
+        for i, mean in enumerate(means.T):
+            rows[:, i :: self.n_means] += mean[:, None]
 
 
 class Cover:
     """Patches at a stride, with last ones flush with the image's edges."""
 
-    def __init__(self, shape: Size, size: Size, stride: Size) -> None:
-        self.size = size
+    def __init__(self, shape: Size, size: Size, stride: Size, n_patches: int) -> None:
+        self.size, self.n_patches = size, n_patches
         self.starts = []
         for length, side, step in zip(shape[:-1], size, stride, strict=True):
             last = length - side
@@ -46,10 +61,10 @@ class Cover:
             flush = [] if regular[-1] == last else [range(last, last + 1)]
             self.starts.append([regular, *flush])
 
-    def tiles(self, n_patches: int) -> Iterator[Tile]:
-        """Split the patches into boxes of at most this many."""
+    def tiles(self) -> Iterator[Tile]:
+        """Split the patches into boxes of at most `n_patches`."""
         for box in product(*self.starts):
-            room, runs = n_patches, []
+            room, runs = self.n_patches, []
             for starts in reversed(box):
                 length = min(len(starts), room)
                 runs.append(_runs(starts, length))

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -56,11 +56,6 @@ class Row:
         decimals = sum(abs(self.figure) < bound for bound in (2, 10, 100))
         figure = f"{self.figure:,.{decimals}f}{self.unit}"
         return self.name, figure, limit, self.verdict, self.detail
-
-
-def with_goal(row: Row, goal: float) -> tuple[Row]:
-    """Give a row with a goal, to ``yield from``."""
-    return (replace(row, goal=goal),)
 
 
 class Side(NamedTuple):

@@ -40,6 +40,7 @@ TABLES = {
     "coding": "Coding many rows",
     "calls": "Coding a few rows",
     "regression": "OMP as a regressor",
+    "restoring": "Restoration",
 }
 # A peer with this share less error is ahead: rounding and near-ties move it by less.
 LESS_ERROR = 0.001

@@ -35,7 +35,6 @@ GROUPS = {
     ),
     "denoising": Group("restoring", "Denoised photographs beside BM3D's"),
     "inpainting": Group("restoring", "Filled gaps beside scikit-image's"),
-    "restoring": Group("restoring", "Estimates and maps of noise; video; wide holes"),
     "selection": Group("selecting", "The selection methods on the panel"),
     "defaults": Group(
         "defaults", "What selection finds and costs by default, and exchange"
@@ -52,6 +51,7 @@ GROUPS = {
     "against_release": Group(
         "against_release", "Every coder and method against release 0.2"
     ),
+    "restoring": Group("restoring", "Estimates and maps of noise; video; wide holes"),
     "variants": Group("selecting", "Constraints, masks, signs and losses"),
     "memory": Group("memory", "The memory guard's estimates"),
     "cluster": Group("cluster", "Two Dask workers against two threads"),

@@ -12,9 +12,12 @@ from importlib.util import find_spec
 import numpy as np
 from harness import (
     CACHE,
+    Job,
     Report,
     Row,
     Run,
+    Side,
+    Target,
     duration,
     in_fresh_process,
     once,
@@ -42,6 +45,7 @@ RECIPE = (
     f"dictsel learns {N_ATOMS} atoms with s = {N_NONZERO} from {N_PATCHES:,} patches of 8 x "
     '8 of the damaged picture, in float32 and with center="channels".'
 )
+PEER = "scikit-image"
 NO_BM3D = "The package bm3d is not installed, so the rows that need it are left out."
 
 PHOTOGRAPHS = ("camera", "coins", "text", "brick", "astronaut", "chelsea", "coffee")
@@ -69,12 +73,14 @@ def denoising(run: Run) -> Report:
             if has_bm3d and not run.quick:
                 theirs = [psnr(x, _stored_bm3d(x, level / 255)) for x in pictures]
                 gains = scores[:, 1] - theirs
-                detail = (
-                    f"{ours:.2f} against {np.mean(theirs):.2f} dB; the pictures range from "
-                    f"{gains.min():+.2f} to {gains.max():+.2f}"
+                sides = {
+                    "dictsel": Side(None, ours),
+                    "BM3D": Side(None, np.mean(theirs)),
+                }
+                target = Target("error", "BM3D", lead, goal=0.3)
+                yield Job(
+                    "restoring", name, sides, [target], "psnr", note=_spread(gains)
                 )
-                limit = ">=", lead
-                yield Row(f"{name}: over BM3D", gains.mean(), " dB", limit, detail, 0.3)
             detail = (
                 f"learned atoms: {pilot:.2f} to {ours:.2f} dB; cosines: {plain_pilot:.2f} to "
                 f"{plain:.2f} dB"
@@ -102,16 +108,15 @@ def inpainting(run: Run) -> Report:
     )
     pictures, gains = [_picture(name, side) for name in GREY[: run.size(6, 1)]], []
     for kind in _masks(side, 0):
-        scores = np.array(
+        figures = np.array(
             [_fills(x, _masks(side, seed)[kind]) for seed, x in enumerate(pictures)]
         )
-        (pilot, ours, theirs), each = scores.mean(axis=0), scores[:, 1] - scores[:, 2]
-        detail = (
-            f"{ours:.2f} against {theirs:.2f} dB; the pilot has {pilot:.2f}; the pictures "
-            f"range from {each.min():+.2f} to {each.max():+.2f}"
-        )
-        gains.append(ours - theirs)
-        yield Row(f"{kind}: over biharmonic", gains[-1], " dB", (">=", 0), detail)
+        pilot, ours, theirs = (Side(*mean) for mean in figures.mean(axis=0))
+        note = f"the pilot has {pilot.error:.2f}; {_spread(figures[:, 1, 1] - figures[:, 2, 1])}"
+        gains.append(ours.error - theirs.error)
+        sides, target = {"dictsel": ours, PEER: theirs}, Target("error", PEER, 0)
+        name = f"Inpainting, {kind.lower()}"
+        yield Job("restoring", name, sides, [target], "psnr", note=note)
     yield Row("The mean of those", np.mean(gains), " dB", (">=", 1), goal=2)
 
     scores = [_noise_and_gaps(clean) for clean in pictures[:3]]
@@ -133,13 +138,19 @@ def restoring_costs(run: Run) -> Report:
             partial(_learn, noisy),
             partial(_bm3d, noisy, level),
         )
-        detail = (
-            f"{duration(ours.seconds)}, of which the fit {duration(fit.seconds)}, to "
-            f"{psnr(clean, ours.result):.2f} dB; bm3d {duration(theirs.seconds)}, to "
-            f"{psnr(clean, theirs.result):.2f} dB"
+        sides = {
+            who: Side(seconds, psnr(clean, result))
+            for who, (seconds, result) in (("dictsel", ours), ("BM3D", theirs))
+        }
+        yield Job(
+            "restoring",
+            f"{kind}, noise 25, one picture",
+            sides,
+            [Target("speed", "BM3D", 10, goal=30)],
+            "psnr",
+            headline=f"Denoise {side} x {side} {kind.lower()} pixels (PSNR)",
+            note=f"the fit takes {duration(fit.seconds)} of ours",
         )
-        name = f"{kind}, {side} x {side}: speed over bm3d, with the fit"
-        yield Row(name, theirs.seconds / ours.seconds, "x", (">=", 10), detail, 30)
     if not find_spec("bm3d"):
         yield NO_BM3D
 
@@ -299,14 +310,27 @@ def _masks(side: int, seed: int) -> dict[str, Array]:
     }
 
 
-def _fills(clean: Array, mask: Array) -> list[float]:
-    """Give the PSNRs of the pilot, of the result, and of the biharmonic fill."""
+def _fills(clean: Array, mask: Array) -> list[Side]:
+    """Give the pilot, the result and the biharmonic fill. Our times include the fit."""
     damaged = clean.astype(np.float32)
     damaged[mask] = np.nan
-    fill = partial(inpaint, _learn(damaged), damaged, stride=2, center="channels")
+    learning, model = once(partial(_learn, damaged))
+    fill = partial(inpaint, model, damaged, stride=2, center="channels")
     axis = -1 if clean.ndim == 3 else None
-    theirs = inpaint_biharmonic(np.nan_to_num(damaged), mask, channel_axis=axis)
-    return [psnr(clean, each) for each in (fill(n_passes=0), fill(), theirs)]
+    theirs = partial(
+        inpaint_biharmonic, np.nan_to_num(damaged), mask, channel_axis=axis
+    )
+    timings = map(once, (partial(fill, n_passes=0), fill, theirs))
+    return [
+        Side(before + seconds, psnr(clean, result))
+        for before, (seconds, result) in zip(
+            (learning, learning, 0), timings, strict=True
+        )
+    ]
+
+
+def _spread(gains: Array) -> str:
+    return f"the pictures range from {gains.min():+.2f} to {gains.max():+.2f}"
 
 
 def _noise_and_gaps(clean: Array) -> list[float]:

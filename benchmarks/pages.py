@@ -31,8 +31,8 @@ TABLES = {
     "fine": "Learning to within 1% of SPAMS's least error",
     "coarse": "Learning to within 10% of SPAMS's least error",
     "small": "Small fits, to within 1% of dictsel's error",
-    "whole": "Whole fits on the panel",
-    "namesakes": "Whole fits",
+    "whole": "The default fit, beside SPAMS's best",
+    "namesakes": "The default fit, beside scikit-learn's",
     "penalty": "The L1 fit",
     "streams": "Streams",
     "large": "Learning thousands of atoms",
@@ -214,16 +214,17 @@ def _summary(fine: Sequence[Job]) -> str:
 
 
 def _ahead(jobs: Sequence[Job]) -> str:
-    cases = defaultdict(list)
-    for job in sorted(
-        jobs, key=lambda job: list(TABLES).index(job.table) if job.table else 0
-    ):
+    cases: dict[str, dict[str, list[str]]] = {
+        table: defaultdict(list) for table in TABLES
+    }
+    for job in jobs:
         for how, lead in leads(job):
-            cases[TABLES[job.table], how].append(f"{job.name} ({lead})")
-    return "\n".join(
-        _wrapped(f"- **{title}.** {how}: {'; '.join(names)}.", "  ")
-        for (title, how), names in cases.items()
-    )
+            cases[job.table][how].append(f"{job.name} ({lead})")
+    bullets = []
+    for table, ways in cases.items():
+        if listed := [f"{how}: {'; '.join(ways[how])}." for how in sorted(ways)]:
+            bullets.append(_wrapped(f"- **{TABLES[table]}.** {' '.join(listed)}", "  "))
+    return "\n".join(bullets)
 
 
 def _facts(stored: Mapping[str, suite.Measured]) -> dict[str, str]:

@@ -102,6 +102,30 @@ def test_threads_over_atoms_change_no_bit(
     assert_array_equal(alone, together)
 
 
+@pytest.mark.parametrize("algorithm", ["omp", "ormp"])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    "options",
+    [{"positive": True}, {"constraint": BlockSparsity(), "blocks": [0, 0, 0]}],
+    ids=" ".join,
+)
+def test_threads_share_the_steps_of_one_block(
+    options, order, algorithm, instruction_set, eager_threads, seed
+):
+    X, atoms = clustered(seed, 2048, 48, len(options.get("blocks", [0])))
+    atoms = np.asarray(np.tile(atoms, (3, 1)), order=order)
+    alone, together = (
+        sparse_encode(
+            X, atoms, algorithm=algorithm, n_nonzero_coefs=20, n_jobs=n, **options
+        )
+        for n in (1, 3)
+    )
+    assert_array_equal(alone, together)
+    assert (
+        together.any() and not together[:, 2048:].any()
+    )  # Ties go to the lowest index.
+
+
 @pytest.mark.parametrize("algorithm", ["omp", "ormp", "ormp_screened"])
 @pytest.mark.parametrize("n_mebibytes", [NO_MEMORY, 100])
 @pytest.mark.parametrize("dtype", FLOATS)

@@ -68,27 +68,36 @@ void cross(Locate atom, const double* scales, Index start, Index stop, const R* 
     }
 }
 
-// For atoms in columns: adds the share of `depth` features, from `first` on, to N products.
-// Meanwhile it asks for the same atoms' entries in `n_ahead` features, from `ahead` on.
+// Features of atoms in columns that are read side by side: each is a stream from memory.
+constexpr Index COLUMN_DEPTH = 16;
+
+// For atoms in columns: adds the share of `depth` features, from `first` on, to n <= N
+// products. Meanwhile it asks for the next features.
 template <class R, int N>
 void add_features(const R* top, Index step, Index first, Index depth, Index start, Index stop,
-                  const R* const* vectors, R* const* out, Index ahead, Index n_ahead) {
+                  const R* const* vectors, R* const* out, Index n) {
     constexpr int L = LANES<R>;
+    R coefs[COLUMN_DEPTH][N], *targets[N];
+    for (Index v = 0; v < N; v++) {
+        const Index which = smaller(v, n - 1);  // The last one fills up.
+        targets[v] = out[which];
+        for (Index f = 0; f < depth; f++) coefs[f][v] = vectors[which][first + f];
+    }
     for (Index at = start; at < stop; at += 2 * L) {
-        for (Index f = ahead; f < ahead + n_ahead; f++)
-            UNROLLED_FOR (int u = 0; u < 2 * L; u += CACHE_LINE / sizeof(R))
-                prefetch(top + f * step + at + u);
         Vec<R> sum[N][2];
         UNROLLED_FOR (int v = 0; v < N; v++)
-            UNROLLED_FOR (int u = 0; u < 2; u++) sum[v][u] = load(out[v] + at + u * L);
-        for (Index f = first; f < first + depth; f++) {
-            const R* row = top + f * step + at;
-            const Vec<R> entries[2] = {load(row), load(row + L)};
+            UNROLLED_FOR (int u = 0; u < 2; u++) sum[v][u] = load(targets[v] + at + u * L);
+        const R* row = top + first * step + at;
+        for (Index f = 0; f < depth; f++, row += step) {
+            keep_in_pointer(row);
+            prefetch_span<2 * L>(row + COLUMN_DEPTH * step);
+            Vec<R> entries[2] = {load(row), load(row + L)};
+            UNROLLED_FOR (int u = 0; u < 2; u++) keep_in_register(entries[u]);
             UNROLLED_FOR (int v = 0; v < N; v++)
-                UNROLLED_FOR (int u = 0; u < 2; u++) sum[v][u] += vectors[v][f] * entries[u];
+                UNROLLED_FOR (int u = 0; u < 2; u++) sum[v][u] += coefs[f][v] * entries[u];
         }
         UNROLLED_FOR (int v = 0; v < N; v++)
-            UNROLLED_FOR (int u = 0; u < 2; u++) store(out[v] + at + u * L, sum[v][u]);
+            UNROLLED_FOR (int u = 0; u < 2; u++) store(targets[v] + at + u * L, sum[v][u]);
     }
 }
 
@@ -196,18 +205,16 @@ private:
 
     void correlate_columns(const R* const* vectors, R* const* out, Index n, Index start,
                            Index stop) const {
-        constexpr Index DEPTH = 16;  // features read side by side: each is a stream from memory
+        constexpr int MOST = 3 * PANEL_VECTORS;  // Their sums fill the registers.
         const Index tiled = stop - (stop - start) % (2 * LANES<R>);
-        for (Index f = 0; f < n_features; f += DEPTH) {
-            const Index depth = smaller(DEPTH, n_features - f);
-            for (Index v = 0, size; v < n; v += size) {
-                size = n - v >= 6 ? 6 : n - v >= 3 ? 3 : 1;
-                const Index from = DEPTH * v / n, to = DEPTH * (v + size) / n;
-                const auto add = size == 6   ? add_features<R, 6>
-                                 : size == 3 ? add_features<R, 3>
-                                             : add_features<R, 1>;
-                add(atom(0), feature_step, f, depth, start, tiled, vectors + v, out + v,
-                    f + DEPTH + from, to - from);
+        for (Index f = 0; f < n_features; f += COLUMN_DEPTH) {
+            const Index depth = smaller(COLUMN_DEPTH, n_features - f);
+            for (Index v = 0; v < n; v += MOST) {
+                const Index size = smaller(Index(MOST), n - v);
+                const auto add = size > MOST / 2 ? add_features<R, MOST>
+                                 : size > 1      ? add_features<R, MOST / 2>
+                                                 : add_features<R, 1>;
+                add(atom(0), feature_step, f, depth, start, tiled, vectors + v, out + v, size);
             }
             for (Index j = tiled; j < stop; j++)
                 for (Index v = 0; v < n; v++) {

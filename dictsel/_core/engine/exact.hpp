@@ -94,6 +94,7 @@ private:
     // Orders the Gram row of the newest atom, and of likely next ones that lack theirs.
     void order(Index n_orders) {
         const Support<R>& fit = pursuit.fit;
+        if (request.n_blocks == 1) pursuit.crew = &setting.crew;
         const Index length = smaller(atoms.count / LIST_SHARE / WIDTH_STEP * WIDTH_STEP,
                                      atoms.in_rows() ? LONGEST_LIST : LONGEST_COPIED);
         // Half as many cost no more than one, and are enough until that many come true.
@@ -106,7 +107,7 @@ private:
         if (n_orders > 1 && length) {
             Guesser<R>& guess =
                 guesser.get(atoms, length, GROUPS_AN_ENTRY * length, fit, setting.n_rows);
-            guess.list.crew = setting.request.n_blocks == 1 ? &setting.crew : nullptr;
+            guess.list.crew = pursuit.crew;
             guess.begin(pursuit);
             for (Index atom; n < n_orders && (atom = guess.next()) >= 0;)
                 if (!this->gram_row(atom) && !std::count(wanted, wanted + n, atom))

@@ -108,6 +108,41 @@ INLINE Index update(const Update<R>& p) {
     return p.out.v ? update_as<R, true, false>(p) : update_as<R, false, false>(p);
 }
 
+// The same update, with the threads over runs of columns. It changes no bit.
+template <class R>
+struct SharedUpdate {
+    // A thread must have so many bytes of Gram rows to read, to repay handing them over.
+    static constexpr Index LEAST_BYTES = 1 << 17;
+    const Update<R>& whole;
+    const Index part;
+    std::vector<Index> picks;
+
+    NOT_INLINE static Index by(Crew& crew, const Update<R>& p) {
+        const Index n_bytes = p.n_terms * p.width * sizeof(R);
+        const Index n_parts = smaller(Index(crew.size), n_bytes / LEAST_BYTES);
+        if (n_parts < 2 || !p.ranks) return update(p);
+        const Index part = padded(1 + (p.width - 1) / n_parts, WIDTH_STEP);
+        SharedUpdate job{p, part, std::vector<Index>(1 + (p.width - 1) / part)};
+        crew.spread(job, Index(job.picks.size()));
+        const auto score = [&](Index j) { return fold<R, Max>(p.out.at(j - j % LANES<R>)); };
+        Index best = job.picks[0];
+        for (const Index pick : job.picks) best = score(pick) > score(best) ? pick : best;
+        return best;
+    }
+
+    void run(Index which, int) {
+        const FloatMode flush;
+        const Index first = which * part;
+        const auto shift = [=](auto*& row) { row += row ? first : 0; };
+        Update<R> p = whole;
+        std::vector<const R*> terms(p.terms, p.terms + p.n_terms);
+        for (const R*& row : terms) shift(row);
+        shift(p.old_c), shift(p.old_v), shift(p.out.c), shift(p.out.v), shift(p.out.joint);
+        p.terms = terms.data(), p.width = smaller(part, p.width - first);
+        picks[which] = first + update(p);
+    }
+};
+
 // When a block stops.
 struct Stops {
     Index limit;
@@ -143,6 +178,7 @@ public:
     // Caps on the groups of the field's columns, or null.
     const Index *groups = nullptr, *caps = nullptr;
     Index n_grouped = 0;
+    Crew* crew = nullptr;          // threads that are free to help
     const R* handicaps = nullptr;  // With `ormp`, these stand in for v, and make it OMP again.
 
     Pursuit(Index capacity, Index stride, Index n_rows, bool ormp, bool positive)
@@ -300,7 +336,7 @@ private:
                 steps[r] = R(fit.steps[r * fit.pitch + n_absorbed]);
             p.reciprocal = R(fit.reciprocals[n_absorbed]);
             p.ranks = n_absorbed + 1 == fit.size;
-            pick = update(p);
+            pick = crew ? SharedUpdate<R>::by(*crew, p) : update(p);
         }
         return pick;
     }

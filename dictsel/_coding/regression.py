@@ -25,13 +25,14 @@ class Regression(NamedTuple):
     """Each row's code, its number of atoms or groups, and any codes on the way there.
 
     A row whose `path` ends early keeps its last code. `short` says whether some row ran out of
-    useful atoms before its limit or its error bound.
+    useful atoms before its limit or its error bound, and `unmet` whether one missed that bound.
     """
 
     codes: NDArray[Any]
     sizes: NDArray[np.intp]
     path: NDArray[Any] | None
     short: bool
+    unmet: bool
 
 
 def regress(
@@ -119,14 +120,13 @@ class _Job(NamedTuple):
                 found.dense[idle] = self._code(rows[idle], -np.inf, first, 0).dense
         codes = self.recast.restored(found.dense)
         sizes = self._sizes(codes)
-        if bound is None:
-            short = sizes < problem.n_nonzero
-        else:
+        short, unmet = sizes < problem.n_nonzero, np.False_
+        if bound is not None:
             # An error is the row's energy less what the atoms hold, and has that rounding.
             held = np.abs(found.dense / np.where(scales > 0, scales, 1)).sum(axis=1)
             errors -= ERROR_ROUNDINGS * np.finfo(rows.dtype).eps * held**2.0
-            errors = errors if problem.coupling.rowwise else errors.mean()
-            short = (errors > bound) & (sizes < problem.n_nonzero)
+            unmet = (errors if problem.coupling.rowwise else errors.mean()) > bound
+            short &= unmet
         path = None
         if with_path:
             levels = found.path[:, : sizes.max()]
@@ -138,7 +138,7 @@ class _Job(NamedTuple):
                 path = path.copy()
             for steps, code, size in zip(path, codes, sizes, strict=True):
                 steps[max(size - 1, 0) :] = code
-        return Regression(codes, sizes, path, bool(short.any()))
+        return Regression(codes, sizes, path, bool(short.any()), bool(unmet.any()))
 
     def _code(
         self,

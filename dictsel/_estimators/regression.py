@@ -126,18 +126,27 @@ def solve(
     raise failure
 
 
-def warn_if_short(found: Regression, coding: Coding, stacklevel: int) -> None:
-    """Warn as scikit-learn does. Under a sign rule, a short code is usual."""
-    if found.short and not coding.problem.positive:
+def takes_gram(X: NDArray[Any], precompute: Any) -> bool:
+    """Tell whether scikit-learn would work from a Gram matrix."""
+    return bool(X.shape[0] > X.shape[1] if precompute == "auto" else precompute)
+
+
+def warn_if_short(
+    found: Regression, coding: Coding, from_gram: bool, stacklevel: int
+) -> None:
+    """Warn as scikit-learn does: from a Gram matrix, also if all columns fall short of `tol`.
+
+    Under a sign rule, a short code is usual.
+    """
+    if (found.short or (from_gram and found.unmet)) and not coding.problem.positive:
         warnings.warn(PREMATURE, RuntimeWarning, stacklevel=stacklevel + 1)
 
 
-def result_type(X: NDArray[Any], y: NDArray[Any], precompute: Any) -> np.dtype[Any]:
-    """Give scikit-learn's type for the coefficients: that of X, if it takes a Gram matrix."""
-    from_gram = X.shape[0] > X.shape[1] if precompute == "auto" else precompute
+def result_type(X: NDArray[Any], y: NDArray[Any], like_X: bool) -> np.dtype[Any]:
+    """Give the type of the coefficients: in the precision of X, or else in double."""
     return np.result_type(
         X,
-        bool if from_gram else np.float64,
+        bool if like_X else np.float64,
         np.complex64 if np.iscomplexobj(y) else bool,
     )
 
@@ -147,8 +156,7 @@ def n_steps(found: Regression) -> Any:
     return found.sizes.tolist() if len(found.sizes) > 1 else int(found.sizes[0])
 
 
-def _results(found: Regression, coding: Coding, dtype: Any, with_steps: bool) -> Any:
-    warn_if_short(found, coding, stacklevel=3)
+def _results(found: Regression, dtype: Any, with_steps: bool) -> Any:
     coef = found.codes.T if found.path is None else found.path.transpose(2, 0, 1)
     coef = np.squeeze(coef).astype(dtype, copy=False)
     return (coef, n_steps(found)) if with_steps else coef
@@ -186,8 +194,8 @@ def orthogonal_mp(
     tol : float, default=None
         Take columns until the squared residual is this small, whatever `n_nonzero_coefs` is.
     precompute : bool or "auto", default=False
-        It decides only the type of the result, as in scikit-learn. A Gram matrix is computed
-        where it saves time.
+        As in scikit-learn, it gives the result the type of X, and warns of a `tol` that all
+        columns together do not reach. A Gram matrix is computed only where it saves time.
     copy_X : bool, default=True
         No effect: X is never written to.
     return_path : bool, default=False
@@ -226,8 +234,9 @@ def orthogonal_mp(
     targets = read_targets(y, "y", len(design), "X")
     coding = read_coding(options, design, targets, columns_of(X))
     found = solve(design, targets, coding, return_path)
-    dtype = result_type(design, targets, precompute)
-    return _results(found, coding, dtype, return_n_iter)
+    from_gram = takes_gram(design, precompute)
+    warn_if_short(found, coding, from_gram, stacklevel=2)
+    return _results(found, result_type(design, targets, from_gram), return_n_iter)
 
 
 @public
@@ -279,7 +288,8 @@ def orthogonal_mp_gram(
     # The kernel reads rows, and a real Gram matrix is its own transpose.
     rows = gram if gram.flags.c_contiguous and not np.iscomplexobj(gram) else gram.T
     found = regress_on_products(rows, cov.T, energies, coding, return_path)
-    return _results(found, coding, result_type(gram, cov, True), return_n_iter)
+    warn_if_short(found, coding, True, stacklevel=2)
+    return _results(found, result_type(gram, cov, True), return_n_iter)
 
 
 def _check_gram(gram: NDArray[Any]) -> None:

@@ -32,6 +32,7 @@ from .regression import (
     read_targets,
     result_type,
     solve,
+    takes_gram,
     warn_if_short,
 )
 from .state import VersionedMixin, public, transaction
@@ -83,8 +84,9 @@ class PursuitRegressor(VersionedMixin, RegressorMixin, BaseEstimator):
         design, X_mean = _centred(X, self.fit_intercept)
         centred, y_mean = _centred(targets, self.fit_intercept)
         found = solve(design, centred, coding, n_jobs=n_jobs)
-        warn_if_short(found, coding, stacklevel=3)
-        dtype = result_type(X, targets, self.fit_intercept or precompute)
+        from_gram = takes_gram(X, precompute)
+        warn_if_short(found, coding, from_gram, stacklevel=3)
+        dtype = result_type(X, targets, self.fit_intercept or from_gram)
         self.coef_ = np.squeeze(found.codes).astype(dtype, copy=False)
         self.n_iter_ = n_steps(found)
         intercept = (y_mean - found.codes @ X_mean).astype(dtype)
@@ -336,7 +338,7 @@ class OrthogonalMatchingPursuitCV(PursuitRegressor):
                 for split in splits
             )
             for _, found in folds:
-                warn_if_short(found, coding, stacklevel=2)
+                warn_if_short(found, coding, False, stacklevel=2)
             # Where a sign rule ends a path early, its last code stands for the longer ones.
             reach = (max if self.positive else min)(len(errors) for errors, _ in folds)
             total = sum(errors.take(range(reach), mode="clip") for errors, _ in folds)

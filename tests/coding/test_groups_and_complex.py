@@ -205,17 +205,6 @@ def test_one_complex_row_among_many_atoms(algorithm, ridge, seed):
     assert_codes(coder.transform(x), coder.prepare().encode(x))
 
 
-@pytest.mark.parametrize(
-    "constraint", [None, GroupSparsity(np.arange(90) // 3)], ids=bool
-)
-def test_threads_change_no_bit(constraint, seed, eager_threads):
-    rng = np.random.default_rng(seed)
-    X, atoms = gaussian(rng, (700, 20), complex), gaussian(rng, (90, 20), complex)
-    options = {"algorithm": "ormp", "n_nonzero_coefs": 3, "constraint": constraint}
-    one, three = (sparse_encode(X, atoms, n_jobs=n, **options) for n in (1, 3))
-    assert_array_equal(one, three)
-
-
 def test_further_refusals():
     X = np.eye(3)
     with pytest.raises(ValueError, match="GroupSparsity does not go with a fit"):

@@ -166,10 +166,13 @@ def test_against_spams(seed):
     X, atoms = gaussian(rng, (20, 16)), gaussian(rng, (40, 16))
     atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
     weights = rng.uniform(0.5, 2, (20, 40))
-    theirs = spams.lasso(X.T, atoms.T, lambda1=0.6, lambda2=0.3)
-    assert_allclose(
-        sparse_encode(X, atoms, alpha=0.6, ridge=0.3), theirs.T.toarray(), atol=1e-7
-    )
+    theirs = spams.lasso(X.T, atoms.T, lambda1=0.6, lambda2=0.3).T.toarray()
+    codes = sparse_encode(X, atoms, alpha=0.6, ridge=0.3)
+    assert_optimal(X, atoms, codes, 0.6, 0.3)
+    # SPAMS stops short of the optimum at as many atoms as there are features.
+    whole = np.count_nonzero(theirs, axis=1) < 16
+    assert whole.sum() >= 10
+    assert_allclose(codes[whole], theirs[whole], atol=1e-7)
     theirs = spams.lassoWeighted(X.T, atoms.T, weights.T, lambda1=0.6)
     assert_allclose(
         sparse_encode(X, atoms, alpha=0.6 * weights), theirs.T.toarray(), atol=1e-7
@@ -186,17 +189,15 @@ def test_the_fit_minimises_the_elastic_net(kind, seed):
         penalty = 0.3 * abs(codes).sum() + np.sum(codes**2)
         return np.sum((X - codes @ atoms) ** 2) / 2 + penalty, codes
 
-    model = kind(10, alpha=0.3, ridge=2, random_state=seed).fit(X)
+    options = {"alpha": 0.3, "tol": 1e-4, "random_state": seed}
+    model = kind(10, ridge=2, **options).fit(X)
     atoms = model.components_.copy()
     reached, codes = objective(atoms)
     assert_allclose(model.error_[-1], reached, rtol=1e-4)
     assert_allclose(
         model.set_params(transform_algorithm="lasso_cd").transform(X), codes
     )
-    assert (
-        reached
-        < objective(kind(10, alpha=0.3, random_state=seed).fit(X).components_)[0]
-    )
+    assert reached < objective(kind(10, **options).fit(X).components_)[0]
     # Plain updates of each atom in turn gain little more.
     for _ in range(20):
         for j, weights in enumerate(codes.T):

@@ -52,6 +52,13 @@ def from_columns(module, X, y, **options):
 ROUTES = pytest.mark.parametrize("route", [from_columns, from_products])
 
 
+def with_warnings(function, *arguments, **options):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        result = function(*arguments, **options)
+    return result, {(each.category, str(each.message)) for each in caught}
+
+
 def assert_same(ours, theirs, atol=1e-9):
     assert np.shape(ours) == np.shape(theirs)
     assert np.result_type(ours) == np.result_type(theirs)
@@ -82,16 +89,26 @@ def test_functions(route, shape, options, seed, instruction_set):
     # scikit-learn's paths for several targets must be of one length.
     cases = [(y, False), (y[:, :1], False), (y[:, 0], True), (y, "tol" not in options)]
     for targets, path in cases:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error")
-            ours, theirs = (
-                route(
-                    module, X, targets, return_path=path, return_n_iter=True, **options
-                )
-                for module in (dictsel, linear_model)
-            )
+        asked = options | {"return_path": path, "return_n_iter": True}
+        (ours, warned), (theirs, expected) = (
+            with_warnings(route, module, X, targets, **asked)
+            for module in (dictsel, linear_model)
+        )
         assert_same(ours[0], theirs[0])
-        assert ours[1] == theirs[1]
+        assert (ours[1], warned) == (theirs[1], expected)
+
+
+@pytest.mark.parametrize("precompute", [False, True, "auto"])
+def test_a_tol_beyond_reach(precompute, seed):
+    X, y = problem(seed, (30, 6), 1)
+    options = {"tol": 1e-3, "precompute": precompute}
+    for call in (
+        lambda module: module.orthogonal_mp(X, y, **options),
+        lambda module: module.OrthogonalMatchingPursuit(**options).fit(X, y).coef_,
+    ):
+        ours, theirs = with_warnings(call, dictsel), with_warnings(call, linear_model)
+        assert_same(ours[0], theirs[0])
+        assert ours[1] == theirs[1] and bool(ours[1]) == bool(precompute)
 
 
 @pytest.mark.parametrize(

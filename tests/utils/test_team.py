@@ -14,6 +14,7 @@ from dictsel import ReplacementOMPDictionary, SparseCoder
 from dictsel._coding.algorithms import ALGORITHMS
 from dictsel._selection.methods import METHODS
 from dictsel._utils import threads
+from dictsel.constraints import GroupSparsity
 from dictsel.losses import Loss
 
 N_ROWS = 500  # Several chunks for each thread.
@@ -63,6 +64,17 @@ def test_coders(algorithm, positive, seed):
         atoms, transform_algorithm=algorithm, transform_n_nonzero_coefs=3
     )
     assert_threads_change_nothing(coder.set_params(positive_code=positive), X)
+
+
+@pytest.mark.parametrize(
+    "constraint", [None, GroupSparsity(np.arange(200) // 3)], ids=bool
+)
+@pytest.mark.parametrize("n_rows", [3, N_ROWS])
+def test_complex_coders_with_a_ridge(n_rows, constraint, seed):
+    parts = np.random.default_rng(seed).standard_normal((200 + n_rows, 24))
+    atoms, X = np.split(parts.view(complex), [200])
+    coder = SparseCoder(atoms, transform_algorithm="ormp", transform_n_nonzero_coefs=3)
+    assert_threads_change_nothing(coder.set_params(constraint=constraint, ridge=0.5), X)
 
 
 @pytest.mark.parametrize("algorithm", ["ormp", "ormp_screened"])

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from .._core.atoms import Atoms
 from .._core.coding.codes import Codes
-from .._core.coding.lasso import LassoCoder, all_overlaps
+from .._core.coding.lasso import LassoCoder, MovingLasso, all_overlaps
 from .._core.coding.tables import n_gram_rows
 from .._core.passes import BATCH_ROWS
 from .._core.team import Team
@@ -98,23 +98,18 @@ class LassoEncoder(Encoder):
         self.atoms = Atoms(unit, np.float32)
         self.penalties = np.full(self.atoms.width, np.inf)
 
-        # Otherwise each step computes the Gram row that it needs, with the same result.
-        n_products = coding.n_rows(samples) * self.capacity**0.5
-        n_stored = n_gram_rows(k, 4, n_products, working_bytes())
-        wanted = n_stored == k and not self.problem.missing
-        self.gram = self.atoms.full_gram(team) if wanted else None
-        tabled = k <= min(MOST_TABLED, coding.n_rows(samples) / ROWS_AN_ATOM)
-        self.overlaps = np.empty((k, k)) if wanted and tabled else None
+        with_gram, with_overlaps = _tables(
+            k, self.capacity, coding.n_rows(samples), self.problem
+        )
+        self.gram = self.atoms.full_gram(team) if with_gram else None
+        self.overlaps = np.empty((k, k)) if with_overlaps else None
         self._fill_tables(norms)
 
     def make_room(self, n_atoms: int) -> None:
         """Let a code have up to so many atoms. Only under a ridge can they exceed d."""
         k, d = self.dictionary.shape
         capacity = min(k, n_atoms)
-        check_memory(
-            24.0 * k * d + self.team.size * capacity * (8.0 * capacity + 4 * k),
-            "Use fewer atoms, or lower n_jobs.",
-        )
+        _check_room(k, d, capacity, self.team)
         self.capacity = capacity
         self.tasks: list[Any] = []
 
@@ -132,14 +127,6 @@ class LassoEncoder(Encoder):
         self.penalties /= self.level or 1
         if self.overlaps is not None:
             all_overlaps(self.atoms, self.overlaps)
-
-    def follow(self, atoms: NDArray[np.floating]) -> None:
-        """Write atoms of about unit norm and their tables over the old ones."""
-        self.atoms.follow(atoms, norms := np.empty(len(atoms)))
-        self.dictionary = atoms
-        if self.gram is not None:
-            self.atoms.full_gram(self.team, out=self.gram)
-        self._fill_tables(norms)
 
     def on(self, team: Team) -> Any:
         """Give an encoder for other threads, with scratch space of its own."""
@@ -169,7 +156,7 @@ class LassoEncoder(Encoder):
             dense=dense,
             n_gradient_features=X.shape[1] * with_gradients,
         )
-        chunk = BATCH_ROWS * max(1, CHUNK_ENTRIES // self.dictionary.size)
+        chunk = _chunk_rows(self.dictionary.size)
         self.tasks = self.tasks or [
             LassoCoder(
                 self.atoms,
@@ -231,6 +218,57 @@ class LassoEncoder(Encoder):
             data, indices = map(np.concatenate, zip(*parts, strict=True))
             out = sparse.csr_matrix((data, indices, ends.cumsum()), shape=(n_rows, k))
         return Encoding(out, losses)
+
+
+def moving_lasso(
+    shape: tuple[int, int],
+    dtype: DTypeLike,
+    problem: Problem,
+    n_rows: int,
+    team: Team,
+    **penalties: float,
+) -> MovingLasso:
+    """Give a coder of batches of about so many rows, on up to (k, d) unit atoms that move."""
+    k, d = shape
+    capacity = k if problem.ridge else min(k, d)
+    _check_room(k, d, capacity, team)
+    with_gram, with_overlaps = _tables(k, capacity, n_rows, problem)
+    return MovingLasso(
+        Atoms(np.zeros(shape), np.float32),
+        dtype,
+        team,
+        ridge=problem.ridge,
+        capacity=capacity,
+        chunk_size=_chunk_rows(k * d),
+        with_gram=with_gram,
+        with_overlaps=with_overlaps,
+        positive=problem.positive,
+        masked=problem.missing,
+        **penalties,
+    )
+
+
+def _tables(
+    n_atoms: int, capacity: int, n_rows: float, problem: Problem
+) -> tuple[bool, bool]:
+    """Tell whether so many rows repay the Gram matrix, and the overlaps in float64.
+
+    Otherwise each step computes what it needs of them, with the same result.
+    """
+    n_stored = n_gram_rows(n_atoms, 4, n_rows * capacity**0.5, working_bytes())
+    with_gram = n_stored == n_atoms and not problem.missing
+    return with_gram, with_gram and n_atoms <= min(MOST_TABLED, n_rows / ROWS_AN_ATOM)
+
+
+def _chunk_rows(n_entries: int) -> int:
+    return BATCH_ROWS * max(1, CHUNK_ENTRIES // n_entries)
+
+
+def _check_room(k: int, d: int, capacity: int, team: Team) -> None:
+    check_memory(
+        24.0 * k * d + team.size * capacity * (8.0 * capacity + 4 * k),
+        "Use fewer atoms, or lower n_jobs.",
+    )
 
 
 def _alpha(alpha: Any, n_rows: int, n_atoms: int) -> NDArray[Any]:

@@ -1,4 +1,5 @@
 from .passes cimport Byte, Index, Passes
+from .team cimport Team
 
 
 cdef class Atoms:
@@ -10,10 +11,13 @@ cdef class Atoms:
     cdef readonly Index width, stride, length
     cdef readonly double tolerance, noise
     cdef double[:, ::1] precise
+    cdef double[::1] ones
     cdef Byte[:, ::1] rows, packed, packed_squares
     cdef bint masked, grouped
     cdef const Index[::1] groups, caps, members, member_starts
 
+    cdef void follow(self, const void* rows, Index count, bint single) noexcept nogil
+    cdef void fill_gram(self, void* gram, Index n_rows, Team team) noexcept nogil
     cdef void correlate(self, void** rows, void** out, Index n_rows) noexcept nogil
     cdef void masked_norms(self, void** masks, void** out, Index n_rows) noexcept nogil
     cdef bint capped(self, Index group, const int* support, Index size) noexcept nogil

@@ -5,6 +5,7 @@ import numpy as np
 from cpython.exc cimport PyErr_CheckSignals
 from cython cimport floating
 from libc.math cimport sqrt
+from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
 from .engine cimport Engine, Tables
@@ -36,7 +37,7 @@ cdef class Atoms:
         self.count, self.n_features = atoms.shape
         self.width = padded(self.count, WIDTH_STEP)
         self.stride = stride_of(self.count, dtype)
-        self.length = length_of(self.n_features)
+        self.length, self.ones = length_of(self.n_features), np.ones(self.width)
 
         self.precise = rows = aligned(self.width, self.length, np.float64)
         rows[:self.count, :self.n_features] = atoms
@@ -45,12 +46,11 @@ cdef class Atoms:
         self.rows = rows.view(np.uint8)
         shape = self.width // self.passes.panel, self.n_features * self.passes.panel
         self.packed = byte_rows(*shape, self.dtype)
-        with nogil:
-            lay_out(self)
         self.masked = masked
         if masked:
-            self.packed_squares = squares = byte_rows(*shape, self.dtype)
-            np.square(np.asarray(self.packed).view(self.dtype), out=squares.view(self.dtype))
+            self.packed_squares = byte_rows(*shape, self.dtype)
+        with nogil:
+            lay_out(self)
 
         self.grouped = groups is not None
         if self.grouped:
@@ -59,46 +59,40 @@ cdef class Atoms:
             self.members = members = np.argsort(groups, kind="stable")
             self.member_starts = np.searchsorted(groups[members], np.arange(len(caps) + 1))
 
-    def follow(self, const floating[:, :] atoms, double[::1] norms):
-        """Hold other atoms of this shape in the same memory, divided by their `norms`.
-
-        Returns False, and is then void, where `normalise` would give None.
-        """
+    cdef void follow(self, const void* rows, Index count, bint single) noexcept nogil:
+        """Hold other atoms of about unit norm, in padded rows: no more than at first."""
         cdef Index j, f
-        cdef bint safe = True
         cdef double* row
-        if (atoms.shape[0], atoms.shape[1], len(norms)) != (
-            self.count, self.n_features, self.count
-        ):
-            raise ValueError("The new atoms must have the shape of the old ones.")
-        with nogil:
-            for j in range(self.count):
-                row = &self.precise[j, 0]
-                for f in range(self.n_features):
-                    row[f] = atoms[j, f]
-                norms[j] = passes_for(False).energy(row, self.n_features)
-                safe &= is_safe(norms[j])
-                norms[j] = divide_by_root(row, self.n_features, norms[j])
-            lay_out(self)
-        return safe
+        self.count, self.width = count, padded(count, WIDTH_STEP)
+        for j in range(count):
+            row = &self.precise[j, 0]
+            if single:
+                for f in range(self.length):
+                    row[f] = (<const float*>rows)[j * self.length + f]
+            else:
+                memcpy(row, <const double*>rows + j * self.length, self.length * sizeof(double))
+            divide_by_root(row, self.n_features, self.double_passes.energy(row, self.length))
+        for j in range(count, self.width):
+            memset(&self.precise[j, 0], 0, self.length * sizeof(double))
+        lay_out(self)
 
-    def full_gram(self, Team team, n_rows=None, out=None):
-        """Compute the Gram matrix, or its first `n_rows`, as rows of bytes.
-
-        `out` is an earlier result with as many rows, whose memory to use.
-        """
-        n_rows = self.count if n_rows is None else n_rows
-        gram = byte_rows(n_rows, self.stride, self.dtype) if out is None else out
-        cdef double[::1] ones = np.ones(self.count)
-        cdef Tables tables = Tables(
-            &self.rows[0, 0], self.count, self.n_features, self.length, 1, self.width,
-            self.stride, &ones[0], &self.packed[0, 0], start_of(gram), n_rows, False, False,
-            False, False,
-        )
+    def full_gram(self, Team team, n_rows=None):
+        """Compute the Gram matrix, or its first `n_rows`, as rows of bytes."""
+        cdef Index count = self.count if n_rows is None else n_rows
+        gram = byte_rows(count, self.stride, self.dtype)
+        cdef void* out = start_of(gram)
         with nogil:
-            (<const Engine*>self.passes.engine).fill_gram(tables, team.crew)
+            self.fill_gram(out, count, team)
         team.conclude()
         return gram
+
+    cdef void fill_gram(self, void* gram, Index n_rows, Team team) noexcept nogil:
+        cdef Tables tables = Tables(
+            &self.rows[0, 0], self.count, self.n_features, self.length, 1, self.width,
+            self.stride, &self.ones[0], &self.packed[0, 0], gram, n_rows, False, False,
+            False, False,
+        )
+        (<const Engine*>self.passes.engine).fill_gram(tables, team.crew)
 
     cdef void correlate(self, void** rows, void** out, Index n_rows) noexcept nogil:
         """Write each row's inner products with all atoms."""
@@ -132,7 +126,7 @@ cdef void lay_out(Atoms atoms) noexcept nogil:
     cdef Index i
     cdef double* precise = &atoms.precise[0, 0]
     cdef float* rounded = <float*>&atoms.rows[0, 0]
-    for i in range(atoms.count * atoms.length if atoms.single else 0):
+    for i in range(atoms.width * atoms.length if atoms.single else 0):
         rounded[i] = <float>precise[i]
     if atoms.single:
         into_panels(atoms, rounded, <float*>&atoms.packed[0, 0])
@@ -140,17 +134,21 @@ cdef void lay_out(Atoms atoms) noexcept nogil:
         into_panels(atoms, precise, <double*>&atoms.packed[0, 0])
 
 
-cdef void into_panels(Atoms atoms, const floating* rows, floating* out) noexcept nogil:
-    """Transpose each panel's rows. Those past the last atom stay zero."""
-    cdef Index f, i, first, panel = atoms.passes.panel, length = atoms.length
-    cdef Index n_features = atoms.n_features, count = atoms.count
-    first = 0
-    while first < count:
+cdef void into_panels(Atoms atoms, const floating* rows, floating* packed) noexcept nogil:
+    """Transpose each panel's rows, and under a mask square them too."""
+    cdef Index f, i, first = 0, panel = atoms.passes.panel, length = atoms.length
+    cdef Index n_features = atoms.n_features
+    cdef floating* out = packed
+    while first < atoms.width:
         for f in range(n_features):
-            for i in range(min(panel, count - first)):
+            for i in range(panel):
                 out[i] = rows[(first + i) * length + f]
             out += panel
         first += panel
+    if atoms.masked:
+        out = <floating*>&atoms.packed_squares[0, 0]
+        for i in range(atoms.width * n_features):
+            out[i] = packed[i] * packed[i]
 
 
 cdef inline bint is_safe(double square) noexcept nogil:

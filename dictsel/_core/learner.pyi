@@ -3,6 +3,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike, NDArray
 
+from .coding.moving import MovingCoder
 from .team import Team
 
 class Learner:
@@ -18,7 +19,7 @@ class Learner:
         statistics: tuple[NDArray[Any], NDArray[Any], NDArray[Any]],
         dtype: DTypeLike,
         team: Team,
-        coder: Callable[..., Any] | None,
+        coder: MovingCoder | Callable[..., Any] | None,
         *,
         unit: float,
         n_spares: int,
@@ -31,6 +32,7 @@ class Learner:
         firm_weight: float,
         past_share: float,
         turn: int,
+        shared_capacity: int = 0,
     ) -> None: ...
     def run(self, batches: Any, steps: list[Any], first: int = 0) -> None: ...
     def measure(self, batches: Any, step: Any) -> tuple[float, float]: ...

@@ -7,7 +7,8 @@ from libcpp.memory cimport unique_ptr
 from libcpp.vector cimport vector
 
 from .coding.codes cimport Codes
-from .engine cimport CodeRows, Engine, Method
+from .coding.moving cimport MovingCoder, Question
+from .engine cimport Engine, Method
 from .passes cimport Byte, Index, Passes, build_over, memory_of, start_of
 from .team cimport Crew, Team
 
@@ -46,16 +47,7 @@ cdef extern from "learning/learner.hpp" nogil:
     cdef struct Totals:
         double loss, energy
 
-    cdef struct Question:
-        void* atoms
-        void* rows
-        const Index* starts
-        Index n_atoms, n_rows, n_blocks, first_draw
-        Step step
-        CodeRows codes
-        const double* penalties
-        const double* gradients
-        double smoothness
+    ctypedef void (*Ask)(void*, Question*) noexcept nogil
 
     cdef cppclass AnyLearner:
         Index turn
@@ -65,17 +57,17 @@ cdef extern from "learning/learner.hpp" nogil:
     cdef cppclass Coder[R]:
         pass
 
-    cdef cppclass EngineCoder[R](Coder[R]):
-        EngineCoder(const Engine**, bool, double) except +
-
-    cdef cppclass AskingCoder[R](Coder[R]):
-        AskingCoder(void (*)(void*, Question*) noexcept nogil, void*) except +
+    Coder[R]* coder_of[R](const Engine**, bool, double, Ask, void*, Index) except +
 
     cdef cppclass TypedLearner[R](AnyLearner):
         TypedLearner(const Learnt&, const Rates&, const Passes*, Coder[R]*) except +
 
 
-cdef void ask(void* learner, Question* question) noexcept nogil:
+cdef void ask_kernel(void* coder, Question* question) noexcept nogil:
+    (<MovingCoder>coder).answer(question)
+
+
+cdef void ask_python(void* learner, Question* question) noexcept nogil:
     with gil:
         try:
             (<Learner>learner).answer(question)
@@ -86,6 +78,10 @@ cdef void ask(void* learner, Question* question) noexcept nogil:
 cdef object array_at(const void* start, Index n_rows, Index n_columns, dtype):
     cdef Index n_bytes = n_rows * n_columns * dtype.itemsize
     return np.asarray(<Byte[:n_bytes]><Byte*>start).view(dtype).reshape(n_rows, n_columns)
+
+
+cdef Index largest_block(heads) except -1:
+    return 1 if heads is None else np.diff(np.flatnonzero(heads), append=len(heads)).max()
 
 
 cdef Step step_of(step) except *:
@@ -99,8 +95,10 @@ cdef Step step_of(step) except *:
 cdef class Learner:
     """Works on copies of the atoms and their statistics, which have room for spare atoms.
 
-    Rows are divided by `unit`, and masses and losses are in that unit. Without a `coder`, the
-    engine codes, with at most `gram_bytes` for its Gram matrix. After an error it is void.
+    Rows are divided by `unit`, and masses and losses are in that unit. The `coder` is a
+    `MovingCoder`, or a function that finds single rows by their origins. Without one the engine
+    codes, with at most `gram_bytes` for its Gram matrix. With a `shared_capacity`, a row may
+    have so many atoms out of its batch's budget. After an error the learner is void.
     """
 
     cdef unique_ptr[AnyLearner] loop
@@ -113,6 +111,7 @@ cdef class Learner:
         self, places, statistics, dtype, Team team, coder, *, double unit,
         Index n_spares, Index n_kept, bint positive_code, bint positive_dict, double gram_bytes,
         double averaged, double least_news, double firm_weight, double past_share, Index turn,
+        Index shared_capacity=0,
     ):
         atoms, average, anchors = places
         k, d = average.shape
@@ -138,19 +137,23 @@ cdef class Learner:
         cdef const Passes** build = build_over(size, single)
         cdef const Engine* engines[2]
         engines[0], engines[1] = <const Engine*>build[0].engine, <const Engine*>build[1].engine
+        cdef Ask ask = NULL
+        cdef void* asked = <void*>coder
+        if isinstance(coder, MovingCoder):
+            ask = ask_kernel
+        elif coder is not None:
+            ask, asked = ask_python, <void*>self
         cdef Coder[float]* narrow
         cdef Coder[double]* wide
         if single:
-            if coder is None:
-                narrow = new EngineCoder[float](engines, positive_code, gram_bytes)
-            else:
-                narrow = new AskingCoder[float](ask, <void*>self)
+            narrow = coder_of[float](
+                engines, positive_code, gram_bytes, ask, asked, shared_capacity
+            )
             self.loop.reset(new TypedLearner[float](self.learnt, rates, build[1], narrow))
         else:
-            if coder is None:
-                wide = new EngineCoder[double](engines, positive_code, gram_bytes)
-            else:
-                wide = new AskingCoder[double](ask, <void*>self)
+            wide = coder_of[double](
+                engines, positive_code, gram_bytes, ask, asked, shared_capacity
+            )
             self.loop.reset(new TypedLearner[double](self.learnt, rates, build[0], wide))
         self.loop.get().turn = turn
 
@@ -184,6 +187,10 @@ cdef class Learner:
         if rows.shape[1] != self.learnt.n_features or len(batches.bounds) <= n_batches:
             raise ValueError("The batches do not suit the atoms or the steps.")
         self.batches = batches
+        if isinstance(self.coder, MovingCoder):
+            (<MovingCoder>self.coder).reserve(
+                np.diff(batches.bounds).max(), largest_block(batches.heads)
+            )
         return Draws(
             memory_of(rows), rows.itemsize == 4, <const Index*>memory_of(batches.indices),
             <const Index*>memory_of(batches.bounds), <const double*>memory_of(batches.weights),
@@ -192,18 +199,14 @@ cdef class Learner:
 
     cdef int answer(self, Question* q) except -1:
         cdef Index d = self.learnt.n_features
-        dtype, starts = self.atoms.dtype, None
-        if q.n_blocks > 0:
-            starts = array_at(q.starts, 1, q.n_blocks + 1, np.dtype(np.intp))[0]
+        dtype = self.atoms.dtype
         self.answered = None  # Its memory may serve the next answer.
         self.answered = found, penalties, smoothness = self.coder(
             array_at(q.atoms, q.n_atoms, self.learnt.length, dtype)[:, :d],
-            array_at(q.rows, q.n_rows, d, dtype),
-            starts,
             self.batches.origins[q.first_draw : q.first_draw + q.n_rows],
-            q.step.level,
-            <int>q.step.method,
-            q.step.heat,
+            q.stops.capacity,
+            <int>q.method,
+            q.heat,
         )
         cdef Codes codes = found
         if codes.single != (dtype.itemsize == 4) or codes.values.shape[0] != q.n_rows:

@@ -21,6 +21,8 @@ cdef class Team:
     cdef vector[void*] tasks
     cdef object error
 
+    cdef int enlist(self, list tasks) except -1
+    cdef void deal(self, Index n_chunks) noexcept nogil
     cdef int conclude(self) except -1
     cdef void fail(self, error) noexcept
 

@@ -50,6 +50,13 @@ cdef class Team:
 
     def run(self, list tasks, Index n_chunks):
         """Run each chunk on one of the tasks, of which each member has its own."""
+        self.enlist(tasks)
+        with nogil:
+            self.deal(n_chunks)
+        self.conclude()
+
+    cdef int enlist(self, list tasks) except -1:
+        """Give each member its task, which the caller keeps alive."""
         cdef Task task
         cdef int member
         self.tasks.resize(self.crew.size)
@@ -57,9 +64,10 @@ cdef class Team:
             task = tasks[member]
             task.team, task.member = self, member
             self.tasks[member] = <void*>task
-        with nogil:
-            self.crew.run(run_task, self.tasks.data(), n_chunks)
-        self.conclude()
+        return 0
+
+    cdef void deal(self, Index n_chunks) noexcept nogil:
+        self.crew.run(run_task, self.tasks.data(), n_chunks)
 
     cdef int conclude(self) except -1:
         """Raise what has cancelled the crew's work, if anything, and let it work again."""

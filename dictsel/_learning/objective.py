@@ -3,51 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
 
 from .._coding.encoder import Coding
 from .._coding.engine import EngineAlgorithm
-from .._coding.lasso import LassoEncoder
+from .._coding.lasso import moving_lasso
 from .._coding.pursuit import OMP, ORMP, ORMP_SCREENED
-from .._core.coding.codes import Codes
+from .._core.atoms import Atoms
+from .._core.coding.moving import MovingCoder
+from .._core.coding.stepwise import MovingStepwise
+from .._core.team import Team
 from .._problem import Problem
-from .._samples import Samples
-from .._utils.rows import row_norms
 from .settings import Settings
-
-
-class Question(NamedTuple):
-    """Rows to code on unit atoms, for a step of some level, engine's method and heat.
-
-    `starts` bounds their blocks, and `origins` are their places among the training rows.
-    """
-
-    atoms: NDArray[np.floating]
-    rows: NDArray[np.floating]
-    starts: NDArray[np.intp] | None
-    origins: NDArray[np.intp]
-    level: int
-    method: int
-    heat: float
-
-
-class Answer(NamedTuple):
-    """The codes, and what a lasso took off each row's weights.
-
-    Where the codes have gradients, the loss's curvature is at most `smoothness`.
-    """
-
-    codes: Codes
-    penalties: NDArray[np.float64] | None = None
-    smoothness: float = 1.0
-
-
-Coder = Callable[[Question], Answer]
 
 
 @dataclass(frozen=True)
@@ -77,12 +47,10 @@ class Objective:
         return self.scalable and self.problem.coupling.independent
 
     @property
-    def in_engine(self) -> bool:
-        """Whether the loop's own engine can code the batches."""
-        problem = self.problem
-        signs = problem.coupling.rowwise or not problem.positive
-        free = problem.coupling.unrestricted and problem.coupling.independent
-        return problem.shares_gram and free and signs
+    def is_plain(self) -> bool:
+        """Whether each row or block is fitted by least squares, on any atoms and on its own."""
+        coupling = self.problem.coupling
+        return coupling.independent and coupling.in_engine(self.problem)
 
     @property
     def shrinks(self) -> bool:
@@ -113,70 +81,55 @@ class Objective:
             turns = (ORMP_SCREENED,)
         return [
             each.method(problem, n_atoms)
-            for each in (turns if self.in_engine else [OMP])
+            for each in (turns if self.is_plain else [OMP])
         ]
 
-    def coder(self, samples: Samples, unit: float) -> Coder:
-        """Give a coder of rows that are divided by `unit`, on the threads of the samples."""
-        problem = self.problem
-        beyond_squares = problem.missing or not problem.loss._quadratic
+    def shared_capacity(self, shape: tuple[int, int]) -> int:
+        """Give the most atoms of a row if a batch's rows share a budget, and else 0."""
+        return 0 if self.problem.coupling.independent else self.problem.capacity(*shape)
 
-        def code(question: Question) -> Answer:
-            atoms, rows, starts, _, level, method, _ = question
-            coding = self.coding.posing(n_nonzero=level)
-            for pursuit in ORMP_SCREENED, ORMP, OMP:
-                if pursuit.method(problem, len(atoms)) == method:
-                    coding = replace(coding, algorithm=pursuit)
-            if problem.coupling.anonymous:
-                coding = replace(coding, atom_ids=None)
-            encoder = coding.encoder(atoms, samples.with_rows(rows))
-            limits = encoder.limits(rows)
-            codes = encoder.code(
-                rows, starts, limits=limits, with_gradients=beyond_squares
-            )
-            return Answer(codes, None, problem.loss.smoothness)
+    def coder(
+        self, shape: tuple[int, int], dtype: DTypeLike, unit: float, team: Team
+    ) -> MovingCoder | None:
+        """Give a coder for up to (k, d) atoms, unless the loop's own engine will do.
 
-        return code
+        The rows are divided by `unit`.
+        """
+        problem, ids = self.problem, self.coding.atom_ids
+        if problem.coupling.in_engine(problem):
+            return None
+        if ids is None or problem.coupling.anonymous:
+            ids = np.arange(shape[0])
+        groups = problem.groups(ids)
+        return MovingStepwise(
+            Atoms(np.zeros(shape), np.float64, masked=problem.missing, **groups),
+            dtype,
+            team,
+            loss=problem.loss._kernel(team),
+            smoothness=problem.loss.smoothness,
+            capacity=problem.capacity(*shape),
+            masked=problem.missing,
+            positive=problem.positive,
+            oracle_for=lambda rows: problem.coupling.oracle(rows, ids),
+        )
 
 
 class LassoObjective(Objective):
     """Half the squared error, plus ``alpha`` times the L1 norm of the codes, and any ridge."""
 
-    in_engine = shrinks = False  # The lasso shrinks the weights itself.
+    is_plain = shrinks = False  # The lasso shrinks the weights itself.
     strictness = 0.5  # Much of this objective is a floor that no atoms can lower.
 
-    def coder(self, samples: Samples, unit: float) -> Coder:
-        """Give a lasso whose penalty falls to ``alpha`` with the heat.
-
-        Codes cost less under a high penalty, and pull harder on the atoms.
-        """
-        alpha = self.coding.options["alpha"] / unit
-        coding, ridge = replace(self.coding, options={"alpha": 1}), self.problem.ridge
-        encoders: dict[int, LassoEncoder] = {}  # With spare atoms and without.
-
-        def code(question: Question) -> Answer:
-            atoms, rows = question.atoms, question.rows
-            if encoder := encoders.get(len(atoms)):
-                encoder.follow(atoms)
-            else:
-                if len(encoders) > 1:
-                    encoders.popitem()
-                encoder = encoders[len(atoms)] = coding.encoder(
-                    atoms, samples.with_rows(rows)
-                )
-                if ridge:  # The parts of a batch must have one capacity.
-                    encoder.make_room(len(atoms))
-            first = self.settings.first_penalty * question.heat**4
-            penalties = np.maximum(alpha, first * row_norms(rows))
-            codes = encoder.code(rows, penalties, with_gradients=self.problem.missing)
-            if (raised := np.flatnonzero(penalties > alpha)).size:
-                sizes = abs(codes.weights[raised]).sum(axis=1)
-                np.asarray(codes.losses)[raised] -= (penalties[raised] - alpha) * sizes
-            if ridge:
-                # It takes more off a larger weight. The step is told each row's mean.
-                sizes = abs(codes.weights)
-                squares, sums = np.einsum("ij,ij->i", sizes, sizes), sizes.sum(axis=1)
-                penalties += ridge * squares / np.where(sums > 0, sums, 1)
-            return Answer(codes, penalties)
-
-        return code
+    def coder(
+        self, shape: tuple[int, int], dtype: DTypeLike, unit: float, team: Team
+    ) -> MovingCoder:
+        """Give a lasso whose penalty falls to ``alpha`` with the heat."""
+        return moving_lasso(
+            shape,
+            dtype,
+            self.problem,
+            self.settings.step_rows(shape),
+            team,
+            alpha=self.coding.options["alpha"] / unit,
+            first_penalty=self.settings.first_penalty,
+        )

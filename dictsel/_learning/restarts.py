@@ -142,7 +142,7 @@ def purest(rows: NDArray[np.float64], count: int) -> list[int]:
 def is_free(objective: Objective, shape: tuple[int, ...]) -> bool:
     """Tell whether the atoms are plainly coded, and no more than the features."""
     return (
-        objective.in_engine
+        objective.is_plain
         and objective.problem.constraint is None
         and shape[0] <= shape[1]
     )

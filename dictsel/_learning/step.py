@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from .._core.learner import Learner
 from .._utils.atoms import unit_rows
 from .._utils.memory import working_bytes
 from .batches import Batches, Source
-from .objective import Answer, Objective, Question
+from .objective import Objective
 from .remote import remote_coder
 
 # The atoms, or the features, that cost as much as a row does without any.
@@ -104,6 +104,11 @@ class Trainer:
         """Take the atoms and their statistics from a state."""
         objective, settings, source = self.objective, self.settings, self.source
         square, self.anchors = self.unit**2, learnt.anchors
+        (k, d), samples = self.shape, source.samples
+        n_spares, dtype = (
+            objective.n_spares(k),
+            np.float64 if self.precise else np.float32,
+        )
         self.core = Learner(
             (learnt.atoms, learnt.average, learnt.anchors),
             (
@@ -111,11 +116,13 @@ class Trainer:
                 learnt.masses / square,
                 learnt.pasts / (square * source.total),
             ),
-            np.float64 if self.precise else np.float32,
-            source.samples.team,
-            self._coder(),
+            dtype,
+            samples.team,
+            remote_coder(objective, samples, self.unit)
+            if samples.repays_sending(self.step_rows * self.row_work)
+            else objective.coder((k + n_spares, d), dtype, self.unit, samples.team),
             unit=self.unit,
-            n_spares=objective.n_spares(self.shape[0]),
+            n_spares=n_spares,
             n_kept=objective.n_kept,
             positive_code=objective.problem.positive,
             positive_dict=objective.positive_dict,
@@ -125,18 +132,8 @@ class Trainer:
             firm_weight=settings.firm_weight,
             past_share=settings.past_share,
             turn=self.n_steps,
+            shared_capacity=objective.shared_capacity((k, d)),
         )
-
-    def _coder(self) -> Callable[..., Answer] | None:
-        """Give what the loop asks for codes, unless its own engine will do."""
-        objective, samples = self.objective, self.source.samples
-        if samples.repays_sending(self.step_rows * self.row_work):
-            coder = remote_coder(objective, samples, self.unit)
-        elif objective.in_engine:
-            return None
-        else:
-            coder = objective.coder(samples, self.unit)
-        return lambda *fields: coder(Question(*fields))
 
     def learnt(self) -> Learnt:
         """Give a copy of the state."""

@@ -140,8 +140,8 @@ def test_the_atom_whose_rows_lose_least_by_a_swap_gives_way(instruction_set, see
 def test_an_objective_may_code_for_itself_and_its_error_gets_through():
     atoms, X = np.eye(2), np.array([[2.0, 1]])
 
-    def coder(atoms, rows, starts, origins, level, method, heat):
-        assert_array_equal(rows, X)
+    def coder(atoms, origins, level, method, heat):
+        assert_array_equal(origins, [0])
         return codes_of(np.array([[2.0, 0]]), 1, np.float64, losses=5), None, 1.0
 
     core, step = learner(atoms, coder=coder), Step(1, OMP, stretch=1, portion=1)

@@ -1,10 +1,11 @@
 from typing import Any
 
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from ..atoms import Atoms
-from ..team import Task
+from ..team import Task, Team
 from .codes import Codes
+from .moving import MovingCoder
 
 def all_overlaps(atoms: Atoms, out: NDArray[Any]) -> None: ...
 
@@ -32,4 +33,22 @@ class LassoCoder(Task):
         levels: NDArray[Any],
         init: NDArray[Any] | None,
         alphas: NDArray[Any] | None,
+    ) -> None: ...
+
+class MovingLasso(MovingCoder):
+    def __init__(
+        self,
+        atoms: Atoms,
+        dtype: DTypeLike,
+        team: Team,
+        *,
+        alpha: float,
+        first_penalty: float,
+        ridge: float,
+        capacity: int,
+        chunk_size: int,
+        with_gram: bool,
+        with_overlaps: bool,
+        positive: bool,
+        masked: bool,
     ) -> None: ...

@@ -3,16 +3,19 @@
 import numpy as np
 
 from cython cimport floating
-from libc.math cimport INFINITY, fabs, frexp, ldexp
+from libc.math cimport INFINITY, fabs, frexp, ldexp, sqrt
 from libcpp cimport bool
 from libcpp.vector cimport vector
 
-from .codes cimport Codes
 from ..atoms cimport Atoms
-from ..passes cimport PITCH_STEP, PRODUCT_ROWS, Byte, Index, LassoProblem, padded
-from ..team cimport Task
+from ..passes cimport (
+    PITCH_STEP, PRODUCT_ROWS, Byte, Index, LassoProblem, get, padded, passes_for, start_of,
+)
+from ..team cimport Task, Team
+from .codes cimport Codes
+from .moving cimport MovingCoder, Question
 
-from ..passes import aligned
+from ..passes import aligned, byte_rows
 
 cdef enum:
     # Rows correlated at a time: few enough to stay in the first-level cache, unless the
@@ -41,15 +44,17 @@ cdef inline void copy_row(
 
 def all_overlaps(Atoms atoms, double[:, ::1] out):
     """Write the Gram matrix in float64, with the bits that the solver itself would find."""
-    cdef Index i, j
-    cdef vector[void*] rows
-    for i in range(atoms.count):
-        rows.push_back(&atoms.precise[i, 0])
     with nogil:
-        for i in range(atoms.count):
-            atoms.double_passes.dots(rows.data(), i + 1, rows[i], atoms.length, &out[i, 0])
-            for j in range(i):
-                out[j, i] = out[i, j]
+        write_overlaps(atoms, &out[0, 0])
+
+
+cdef void write_overlaps(Atoms atoms, double* out) noexcept nogil:
+    cdef Index i, j, k = atoms.count, length = atoms.length
+    cdef double* rows = &atoms.precise[0, 0]
+    for i in range(k):
+        atoms.double_passes.scan(rows, i + 1, rows + i * length, length, out + i * k)
+        for j in range(i):
+            out[j * k + i] = out[i * k + j]
 
 
 cdef class LassoCoder(Task):
@@ -70,7 +75,7 @@ cdef class LassoCoder(Task):
     cdef const double[:, ::1] init, alphas
     cdef double* own_penalties
     cdef bint single, masked
-    cdef Index chunk_size, batch
+    cdef Index chunk_size, batch, n_rows
     cdef double[:, ::1] precise, masks
     cdef float[:, ::1] rounded, correlations
     cdef vector[void*] rows, out, atom_rows, gram_rows
@@ -143,21 +148,27 @@ cdef class LassoCoder(Task):
         return &memory[0, 0]
 
     def take(self, X, Codes codes, levels, init, alphas):
-        """Set the rows to code next, and where their codes go. The atoms may have moved.
+        """Set the rows to code next, and where their codes go.
 
         Any `alphas` give each row its own factor on each penalty.
         """
-        cdef Index i
-        for i in range(self.problem.width):
-            self.own_penalties[i] = self.shared_penalties[i]
-            self.problem.bars[i] = <float>self.shared_penalties[i]
+        self.follow(len(X))
         self.alphas, self.n_unfinished = alphas, 0
         self.X, self.codes, self.levels, self.init = X.view(np.uint8), codes, levels, init
         self.problem.wants_residual = codes.gradients.shape[1] > 0
 
+    cdef void follow(self, Index n_rows) noexcept nogil:
+        """Read the atoms' number and their penalties again, for so many of the rows."""
+        cdef Index i
+        self.problem.n_atoms, self.problem.width = self.atoms.count, self.atoms.width
+        self.n_rows = n_rows
+        for i in range(self.problem.width):
+            self.own_penalties[i] = self.shared_penalties[i]
+            self.problem.bars[i] = <float>self.shared_penalties[i]
+
     cdef void run(self, Index chunk) noexcept nogil:
         cdef Index i, n_rows, first = chunk * self.chunk_size
-        cdef Index stop = min(first + self.chunk_size, self.X.shape[0])
+        cdef Index stop = min(first + self.chunk_size, self.n_rows)
         cdef double energies[PRODUCT_ROWS]
         cdef double scales[PRODUCT_ROWS]
         while first < stop and self.finite and not (self.cramped or self.interrupted()):
@@ -241,3 +252,95 @@ cdef class LassoCoder(Task):
         self.codes.losses[row] = p.objective * scale * scale
         for f in range(self.codes.gradients.shape[1]):
             self.codes.gradients[row, f] = p.residual[f] * scale
+
+
+cdef class MovingLasso(MovingCoder):
+    """The lasso of the learner's loop. Its losses are those under `alpha`.
+
+    But a row pays at least `first_penalty` of its norm, times the fourth power of the heat:
+    such codes cost less, and pull harder on the atoms.
+    """
+
+    cdef double alpha, first_penalty, ridge
+    cdef Index capacity, chunk_size
+    cdef bint positive, masked
+    cdef object gram
+    cdef void* gram_start
+    cdef double[:, ::1] overlaps
+    cdef double[::1] penalties, levels
+
+    def __init__(
+        self, Atoms atoms, dtype, Team team, *, double alpha, double first_penalty,
+        double ridge, Index capacity, Index chunk_size, bint with_gram, bint with_overlaps,
+        bint positive, bint masked,
+    ):
+        super().__init__(atoms, dtype, team)
+        self.alpha, self.first_penalty, self.ridge = alpha, first_penalty, ridge
+        self.capacity, self.chunk_size = capacity, chunk_size
+        self.positive, self.masked = positive, masked
+        self.penalties = np.ones(atoms.width)
+        self.overlaps = np.empty((atoms.count, atoms.count)) if with_overlaps else None
+        if with_gram:
+            self.gram = byte_rows(atoms.count, atoms.stride, np.float32)
+            self.gram_start = start_of(self.gram)
+
+    cdef int allocate(self) except -1:
+        ridges = self.ridge * self.ones if self.ridge else None
+        self.levels = np.empty(self.room)
+        self.codes = Codes(
+            self.room, self.capacity, self.dtype, self.ones,
+            n_gradient_features=self.masked * self.atoms.n_features,
+        )
+        self.tasks = self.tasks or [
+            LassoCoder(
+                self.atoms, self.gram, self.overlaps, self.penalties, ridges, self.codes,
+                self.chunk_size, positive=self.positive, masked=self.masked,
+            )
+            for _ in range(self.team.size)
+        ]
+        for task in self.tasks:
+            task.take(self.rows, self.codes, self.levels, None, None)
+        return 0
+
+    cdef void code(self, Question* question) noexcept nogil:
+        cdef Index j, row, n_rows = question.n_rows, k = self.atoms.count
+        cdef double share = self.first_penalty * question.heat**4
+        for j in range(self.penalties.shape[0]):
+            self.penalties[j] = 1 if j < k else INFINITY
+        if self.gram_start:
+            self.atoms.fill_gram(self.gram_start, k, self.team)
+        if self.overlaps is not None:
+            write_overlaps(self.atoms, &self.overlaps[0, 0])
+        for row in range(n_rows):
+            self.levels[row] = max(self.alpha, share * self.norm(row)) if share else self.alpha
+        for j in range(self.team.crew.size):
+            (<LassoCoder>self.team.tasks[j]).follow(n_rows)
+        self.team.deal((n_rows + self.chunk_size - 1) // self.chunk_size)
+        for row in range(0 if self.team.crew.cancelled else n_rows):
+            self.settle(row)
+        question.penalties, question.smoothness = &self.levels[0], 1
+
+    cdef double norm(self, Index row) noexcept nogil:
+        """Give that of a row's known entries."""
+        cdef Index f
+        cdef double entry, total = 0
+        cdef const void* x = &self.X[row, 0]
+        if not self.masked:
+            return sqrt(passes_for(self.codes.single).energy(x, self.atoms.n_features))
+        for f in range(self.atoms.n_features):
+            entry = get(x, f, self.codes.single)
+            total += entry * entry if entry == entry else 0
+        return sqrt(total)
+
+    cdef void settle(self, Index row) noexcept nogil:
+        """Take the raised penalty out of a row's loss, and put the ridge into its level."""
+        cdef Index i
+        cdef double size, total = 0, squares = 0
+        for i in range(self.codes.counts[row]):
+            size = fabs(get(&self.codes.values[row, 0], i, self.codes.single))
+            total += size
+            squares += size * size
+        if total:
+            self.codes.losses[row] -= (self.levels[row] - self.alpha) * total
+            # A ridge takes more off a larger weight. The step is told the row's mean.
+            self.levels[row] += self.ridge * squares / total

@@ -3,17 +3,18 @@
 import numpy as np
 
 from libc.math cimport INFINITY, sqrt
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
 from ..atoms cimport Atoms
-from .codes cimport Codes
 from ..losses cimport LossKernel
 from ..newton cimport Newton, drop_zeros
 from ..passes cimport Byte, Index, Threshold, fill, is_independent
-from ..team cimport Task
+from ..team cimport Task, Team
+from .codes cimport Codes
+from .moving cimport MovingCoder, Question
 
-from ..passes import aligned, doubles
+from ..passes import BATCH_ROWS, aligned, doubles
 
 # The share of a squared size that rounding to float32 can put in doubt.
 cdef double FLOAT32_NOISE = 4e-14
@@ -319,3 +320,67 @@ cdef class StepwiseCoder(Task):
                 self.codes.gains[self.first_row + first, self.sizes[i] - 1] = (
                     self.least_gains[i]
                 )
+
+
+cdef class MovingStepwise(MovingCoder):
+    """That pursuit, as OMP, for the learner's loop.
+
+    The loss's curvature is at most `smoothness`. `oracle_for` takes the array that will hold
+    the rows, and gives their oracle or None.
+    """
+
+    cdef LossKernel loss
+    cdef object oracle_for
+    cdef double smoothness
+    cdef Index capacity, chunk_rows
+    cdef bint masked, positive
+    cdef Index[::1] starts, chunks
+    cdef int[::1] limits
+
+    def __init__(
+        self, Atoms atoms, dtype, Team team, *, LossKernel loss, double smoothness,
+        Index capacity, bint masked, bint positive, oracle_for,
+    ):
+        super().__init__(atoms, dtype, team)
+        self.loss, self.smoothness, self.oracle_for = loss, smoothness, oracle_for
+        self.capacity, self.chunk_rows = capacity, BATCH_ROWS
+        self.masked, self.positive = masked, positive
+
+    cdef int allocate(self) except -1:
+        cdef bint beyond_squares = self.masked or not self.loss.quadratic
+        self.codes = Codes(
+            self.room, self.capacity, self.dtype, self.ones, with_gains=True,
+            n_gradient_features=beyond_squares * self.atoms.n_features,
+        )
+        self.starts, self.chunks = np.zeros((2, self.room + 1), np.intp)
+        self.starts[1] = self.largest_block  # By which the tasks size their batches.
+        self.limits = np.zeros(self.room, np.intc)
+        self.tasks = [
+            StepwiseCoder(
+                self.atoms, self.loss, self.rows, self.codes, self.starts, self.chunks,
+                ormp=False, max_error=-INFINITY, price=0, limits=self.limits,
+                masked=self.masked, positive=self.positive, oracle=self.oracle_for(self.rows),
+            )
+            for _ in range(self.team.size)
+        ]
+        return 0
+
+    cdef void code(self, Question* question) noexcept nogil:
+        cdef bint in_blocks = question.n_blocks > 0
+        cdef Index i, n_chunks = 0, level = min(question.stops.capacity, self.capacity)
+        cdef Index n_blocks = question.n_blocks if in_blocks else question.n_rows
+        cdef const int* limits = question.stops.limits
+        for i in range(n_blocks):
+            self.starts[i + 1] = question.starts[i + 1] if in_blocks else i + 1
+            self.limits[i] = limits[i] if limits else level
+            if i + 1 == n_blocks or (
+                self.starts[i + 1] - self.starts[self.chunks[n_chunks]] >= self.chunk_rows
+            ):
+                n_chunks += 1
+                self.chunks[n_chunks] = i + 1
+        if question.stops.with_gains:
+            memset(&self.codes.gains[0, 0], 0, question.n_rows * self.capacity * sizeof(double))
+        for i in range(self.team.crew.size):
+            (<StepwiseCoder>self.team.tasks[i]).price = question.stops.price
+        self.team.deal(n_chunks)
+        question.smoothness = self.smoothness

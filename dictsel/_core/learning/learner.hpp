@@ -99,7 +99,7 @@ private:
     bool code(const AtomRows<R>& on, const Draws& draws, Index b, const Step& step,
               Crew& crew) {
         batch.gather(draws, b, state.n_features, state.unit, crew);
-        if (!crew.cancelled) coder->code(on, batch, step, crew);
+        if (!crew.cancelled) coder->code(on, batch, step, {step.level}, crew);
         return !crew.interrupted(0);
     }
 

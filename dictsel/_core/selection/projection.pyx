@@ -11,8 +11,8 @@ def project_out(
 ):
     """Take the part along row `atom` out of each row of `outside`, unless that is -1.
 
-    `scattered` follows. `norms` receives each row's squared norm, and `squares` its product with
-    its row of `scattered`. The rows are padded.
+    `scattered` follows. `norms` receives each row's squared norm, and `squares` its product
+    with its row of `scattered`. The rows are padded.
     """
     cdef const Passes* passes = passes_for(False)
     cdef Index j, length = outside.shape[1]
@@ -38,7 +38,9 @@ def project_out(
             norms[j], squares[j] = products[0], products[1]
 
 
-cdef inline void subtract(double* row, const double* other, double times, Index n) noexcept nogil:
+cdef inline void subtract(
+    double* row, const double* other, double times, Index n
+) noexcept nogil:
     cdef Index f
     for f in range(n):
         row[f] -= times * other[f]

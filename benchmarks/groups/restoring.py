@@ -112,7 +112,8 @@ def inpainting(run: Run) -> Report:
             [_fills(x, _masks(side, seed)[kind]) for seed, x in enumerate(pictures)]
         )
         pilot, ours, theirs = (Side(*mean) for mean in figures.mean(axis=0))
-        note = f"the pilot has {pilot.error:.2f}; {_spread(figures[:, 1, 1] - figures[:, 2, 1])}"
+        spread = _spread(figures[:, 1, 1] - figures[:, 2, 1])
+        note = f"the pilot has {pilot.error:.2f}; {spread}"
         gains.append(ours.error - theirs.error)
         sides, target = {"dictsel": ours, PEER: theirs}, Target("error", PEER, 0)
         name = f"Inpainting, {kind.lower()}"

@@ -54,11 +54,11 @@ def gnu_flags() -> Flags:
 def mingw_flags(compiler: Any) -> Flags:
     compiling, linking = gnu_flags()
     compiling.append("-DMS_WIN64=")  # Python's headers may define it only for MSVC.
-    if b"clang" not in subprocess.check_output([*compiler.compiler_cxx, "--version"]):
-        # GCC spills wide vectors as if the stack were aligned for them (its bug 54412).
-        compiling.append("-Wa,-muse-unaligned-vector-move")
-    # Python does not search PATH for the compiler's own libraries.
-    return compiling, [*linking, "-static"]
+    # Python does not search PATH for the compiler's own libraries, so they are linked in.
+    if b"clang" in subprocess.check_output([*compiler.compiler_cxx, "--version"]):
+        return compiling, [*linking, "-static-libstdc++", "-static-libgcc"]
+    # GCC spills wide vectors as if the stack were aligned for them (its bug 54412).
+    return [*compiling, "-Wa,-muse-unaligned-vector-move"], [*linking, "-static"]
 
 
 def visual_studio_flags(compiler: Any, platform: str) -> Flags:

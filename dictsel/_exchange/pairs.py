@@ -45,7 +45,8 @@ def drop_costs(
     samples: Samples, atoms: NDArray[np.float64], coding: Coding
 ) -> NDArray[np.float64]:
     """Code the rows, and give twice what they would lose without each atom."""
-    slots, costs, counts = np.arange(len(atoms)), np.zeros(len(atoms)), samples.counts
+    slots = np.arange(len(atoms), dtype=np.intp)
+    costs, counts = np.zeros(len(atoms)), samples.counts
     assert coding.atom_ids is not None
     pool = Searchable(atoms, coding.problem, coding.atom_ids)
     with coding.at_work(atoms, samples) as samples:

@@ -1,5 +1,6 @@
 """Refuses jobs that cannot fit in memory."""
 
+import ctypes
 import os
 import sys
 from collections.abc import Iterator
@@ -22,11 +23,19 @@ _PROCESS, _CGROUPS = Path("/proc/self"), Path("/sys/fs/cgroup")
 
 def memory_size() -> float:
     """Give the bytes that this process may use at most, or infinity if unknown."""
+    return min(_machine_size(), *_cgroup_limits(), *_room_under_ulimits(), np.inf)
+
+
+def _machine_size() -> float:
+    if sys.platform == "win32":
+        # A MEMORYSTATUSEX: its own length in bytes, and then the size of physical memory.
+        status = (ctypes.c_uint64 * 8)(64)
+        known = ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return float(status[1]) if known else np.inf
     try:
-        size = float(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+        return float(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
     except (AttributeError, ValueError):
         return np.inf
-    return min(size, *_cgroup_limits(), *_room_under_ulimits(), np.inf)
 
 
 def _cgroup_limits() -> Iterator[float]:

@@ -71,7 +71,7 @@ class Blocks:
     def of(cls, n_rows: int, blocks: NDArray[np.intp] | None = None) -> Blocks:
         """Group rows by their block's number."""
         if blocks is None:
-            return cls(np.arange(n_rows + 1))
+            return cls(np.arange(n_rows + 1, dtype=np.intp))
         order = None if is_sorted(blocks) else np.argsort(blocks, kind="stable")
         changes = (
             np.flatnonzero(np.diff(blocks if order is None else blocks[order])) + 1
@@ -90,7 +90,7 @@ class Blocks:
     ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """Give the rows of these blocks end to end, and the blocks' bounds among them."""
         if self.order is None and len(self) == self.starts[-1]:
-            return numbers, np.arange(len(numbers) + 1)
+            return numbers, np.arange(len(numbers) + 1, dtype=np.intp)
         firsts = self.starts[numbers]
         lengths = self.starts[numbers + 1] - firsts
         bounds = np.append(0, np.cumsum(lengths))

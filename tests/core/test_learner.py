@@ -26,8 +26,8 @@ def learner(atoms, statistics=None, dtype=np.float64, coder=None, **options):
 
 
 def repeated(X, weights, n_batches=1):
-    indices = np.tile(np.arange(len(X)), n_batches)
-    bounds = len(X) * np.arange(n_batches + 1)
+    indices = np.tile(np.arange(len(X), dtype=np.intp), n_batches)
+    bounds = len(X) * np.arange(n_batches + 1, dtype=np.intp)
     return Batches(X, indices, np.tile(weights, n_batches), bounds, None, indices)
 
 

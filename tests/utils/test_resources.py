@@ -96,7 +96,6 @@ def test_a_job_that_cannot_fit_is_refused_before_it_starts(job, remedy, monkeypa
     assert peak_memory(refused) < 32 * MIB
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="The size of memory is not known.")
 @pytest.mark.parametrize("n_components", [10**9, 10**400])
 def test_no_machine_holds_this_many_atoms(n_components):
     with pytest.raises(MemoryError, match="n_components"):

@@ -7,12 +7,14 @@ turns on ThreadSanitizer. With Visual Studio, CXX=cl keeps clang-cl out of the b
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
 CORE = Path("dictsel/_core")
 CHECKED = os.environ.get("DICTSEL_CHECKED") == "1"
@@ -34,7 +36,7 @@ class BuildCore(build_ext):
 
     def build_extensions(self) -> None:
         if self.compiler.compiler_type == "msvc":
-            flags = visual_studio_flags(self.compiler, self.plat_name)
+            flags = visual_studio_flags(self.compiler, self.plat_name, self.build_temp)
         elif self.plat_name.startswith(("win", "mingw")):
             flags = mingw_flags(self.compiler)
         else:
@@ -61,28 +63,34 @@ def mingw_flags(compiler: Any) -> Flags:
     return [*compiling, "-Wa,-muse-unaligned-vector-move"], [*linking, "-static"]
 
 
-def visual_studio_flags(compiler: Any, platform: str) -> Flags:
+def visual_studio_flags(compiler: Any, platform: str, scratch: str) -> Flags:
     """Put clang-cl in the place of MSVC if it can build the vector kernels."""
     if not compiler.initialized:
         compiler.initialize(platform)
-    # Visual Studio keeps its own in VC/Tools/Llvm, beside VC/Tools/MSVC.
-    bundled = [
-        folder / "Llvm/x64/bin/clang-cl.exe" for folder in Path(compiler.cc).parents
-    ]
-    names = [os.environ["CXX"]] if "CXX" in os.environ else [*bundled, "clang-cl"]
-    for path in filter(None, (shutil.which(str(name)) for name in names)):
-        if platform == "win-amd64" and builds_vectors(path, compiler.include_dirs):
-            compiler.cc = path
-            return CLANG_CL, []
+    msvc = compiler.cc
+    # As system folders, Microsoft's come after Clang's own, and do not hide its intrinsics.
+    flags = [*CLANG_CL, *(f"/imsvc{folder}" for folder in type(compiler).include_dirs)]
+    for path in find_clang_cl(msvc) if platform == "win-amd64" else ():
+        compiler.cc = path
+        # It may be too old for the kernels, or for Microsoft's headers.
+        with suppress(CompileError):
+            trial = [(CORE / "vector/avx2.cpp").as_posix()]
+            compiler.compile(trial, scratch, extra_postargs=[*flags, "/Zs"])
+            return flags, []
     print("warning: without clang-cl 19 or later, dictsel gets slow, scalar kernels")
+    compiler.cc = msvc
     return MSVC, []
 
 
-def builds_vectors(clang_cl: str, include_dirs: list[str]) -> bool:
-    """Try a compiler, which may be too old for the kernels or for Microsoft's headers."""
-    folders = [f"/imsvc{folder}" for folder in include_dirs]
-    trial = [clang_cl, "/Zs", "/EHsc", *CLANG_CL, *folders, CORE / "vector/avx2.cpp"]
-    return "clang" in Path(clang_cl).name and not subprocess.run(trial).returncode
+def find_clang_cl(msvc: str) -> list[str]:
+    """Give the one that CXX names, or else Visual Studio's own and the one on PATH."""
+    bundled = [
+        str(folder / "Llvm/x64/bin/clang-cl.exe") for folder in Path(msvc).parents
+    ]
+    names = [os.environ["CXX"]] if "CXX" in os.environ else [*bundled, "clang-cl"]
+    return [
+        path for name in names if "clang-cl" in name and (path := shutil.which(name))
+    ]
 
 
 def extension(name: str, sources: list[Path], **options: str) -> Extension:

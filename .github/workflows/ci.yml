@@ -19,6 +19,7 @@ concurrency:
 env:
   OMP_NUM_THREADS: "1"
   OPENBLAS_NUM_THREADS: "1"
+  VECLIB_MAXIMUM_THREADS: "1"
   MPLBACKEND: agg
 
 jobs:
@@ -41,7 +42,7 @@ jobs:
           - name: Install from a git URL
             run: bash .ci/install git
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0 # pip clones the checkout, which must not be shallow.
           persist-credentials: false
@@ -70,7 +71,7 @@ jobs:
             python: "3.14"
             runner: ubuntu-24.04-arm
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: actions/setup-python@v6
@@ -85,14 +86,31 @@ jobs:
           pip install --no-deps .
       - run: pytest -n 2
 
+  msvc:
+    name: MSVC, with scalar kernels
+    runs-on: windows-2025
+    timeout-minutes: 45
+    env:
+      CXX: cl # Or the build would take the runner's clang-cl, as the wheels do.
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.14"
+      - run: pip install . pytest
+      - run: python .ci/main_job.py
+      - run: pytest tests/core tests/coding
+
   sdist:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - run: pipx run build --sdist
-      - uses: actions/upload-artifact@v5
+      - uses: actions/upload-artifact@v7
         with:
           name: sdist
           path: dist/*.tar.gz
@@ -108,7 +126,7 @@ jobs:
       matrix:
         runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel, windows-2025]
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           name: sdist
       - uses: actions/setup-python@v6
@@ -119,7 +137,7 @@ jobs:
         run: |
           pip install "cibuildwheel~=4.4"
           cibuildwheel dictsel-*.tar.gz
-      - uses: actions/upload-artifact@v5
+      - uses: actions/upload-artifact@v7
         with:
           name: wheels-${{ matrix.runner }}
           path: wheelhouse/*.whl

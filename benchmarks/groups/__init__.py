@@ -1,1 +1,1 @@
-"""The groups of benchmarks that targets.py runs."""
+"""The groups of benchmarks that suite.py lists."""

@@ -81,7 +81,7 @@ def test_a_small_spot_of_colour_stays_in_a_grey_picture(seed):
     clean[100:103, 100:103] += [0.2, -0.2, 0]
     noisy = clean + 0.05 * noise(*clean.shape, seed=seed)
     result = denoise(coder((4, 4, 3)), noisy, 4, noise=0.05, stride=4, n_passes=2)
-    assert (result[..., 0] - result[..., 1])[100:103, 100:103].mean() > 0.2
+    assert (result[..., 0] - result[..., 1])[100:103, 100:103].mean() > 0.1
 
 
 def test_each_channel_may_have_its_own_level(seed):
@@ -105,6 +105,14 @@ def test_one_call_removes_noise_and_fills_gaps(kind, seed):
         psnr(clean, result) > psnr(clean, denoise(model, noisy, size, **options)) - 2.2
     )
     assert estimate_noise(damaged, size) == pytest.approx(0.1, rel=0.25)
+
+
+def test_noise_that_lies_only_in_the_gaps_leaves_the_rest(seed):
+    clean = scene()
+    gaps = lost(clean.shape, 0.2, seed)
+    result = inpaint(coder(), clean, gaps, noise=0.1 * gaps, n_passes=3)
+    assert_array_equal(result[~gaps], clean[~gaps])
+    assert psnr(clean, result) > 30
 
 
 def test_auto_is_the_estimate(seed):

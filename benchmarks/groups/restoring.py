@@ -164,7 +164,7 @@ def restoring_costs(run: Run) -> Report:
             f"{large[1]:.0f} against {small[1]:.0f} MB, for {large[2]:.1f} MB of pixels"
         )
         yield Row(
-            f"{name}: added memory", large[1] / max(small[1], 1), "x", None, detail
+            f"{name}: added memory over theirs", large[1] / large[2], "x", None, detail
         )
 
     yield _cube(side // 4)
@@ -354,7 +354,7 @@ def _cost(job: str, side: int, n_copies: int) -> tuple[float, float, float]:
         noisy[:] = np.where(
             np.random.default_rng(1).random(clean.shape) < 0.5, np.nan, clean
         )
-    call(noisy[:side, :side])
+    call(noisy[:32, :32])
     before = reset_peak_memory()
     seconds = once(partial(call, noisy)).seconds
     return seconds, peak_memory() - before, noisy.nbytes / 1e6

@@ -51,9 +51,9 @@ def remove_noise(
         basis.drop_noise(pixels)
         estimate, first = basis.planes(pilot), basis.planes(pixels)
         known = 1.0 if gaps is None else 1 - gaps.mean(axis=-1)
-        energy = np.mean(known * (1 if shares is None else shares)) * math.prod(
-            layout.shape
-        )
+        # The noise's energy in the known pixels, unless a map puts all of it in the gaps.
+        share = np.mean(known * (1 if shares is None else shares))
+        energy = share * math.prod(layout.shape) or 1.0
         if shares is not None:
             shares = layout.patch_sums(shares.astype(basis.dtype))
             shares = np.maximum(shares / math.prod(layout.size), LEAST_LEVEL**2)

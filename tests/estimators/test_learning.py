@@ -43,7 +43,7 @@ def test_signatures_are_the_same(name):
     )
     keyword = inspect.Parameter.KEYWORD_ONLY
     own = [("forgetting", keyword, 1), ("pickle_rows", keyword, False)]
-    assert ours == theirs + own * name.startswith("Mini")
+    assert ours == theirs + own * name.startswith("Mini") + [("ridge", keyword, 0)]
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ def price_pairs(
     The samples are dense, and their `supports` hold slots.
     """
     k, n, n_rows = len(chosen), len(pool.rows), samples.shape[0]
+    chosen = np.asarray(chosen, np.intp)
     chunks = Blocks.of(n_rows).chunks(max(BATCH_ROWS, -(-n_rows // n_tables(k, n))))
     tables = np.zeros((len(chunks) - 1, k + 1, pool.atoms.width))
     costs = np.zeros((len(tables), k))
@@ -45,8 +46,7 @@ def drop_costs(
     samples: Samples, atoms: NDArray[np.float64], coding: Coding
 ) -> NDArray[np.float64]:
     """Code the rows, and give twice what they would lose without each atom."""
-    slots = np.arange(len(atoms), dtype=np.intp)
-    costs, counts = np.zeros(len(atoms)), samples.counts
+    slots, costs, counts = np.arange(len(atoms)), np.zeros(len(atoms)), samples.counts
     assert coding.atom_ids is not None
     pool = Searchable(atoms, coding.problem, coding.atom_ids)
     with coding.at_work(atoms, samples) as samples:

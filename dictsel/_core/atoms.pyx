@@ -89,7 +89,7 @@ cdef class Atoms:
     cdef void fill_gram(self, void* gram, Index n_rows, Team team) noexcept nogil:
         cdef Tables tables = Tables(
             &self.rows[0, 0], self.count, self.n_features, self.length, 1, self.width,
-            self.stride, &self.ones[0], &self.packed[0, 0], gram, n_rows, False, False,
+            self.stride, &self.ones[0], &self.packed[0, 0], gram, n_rows, False, True,
             False, False,
         )
         (<const Engine*>self.passes.engine).fill_gram(tables, team.crew)

@@ -16,7 +16,7 @@ cdef extern from "engine/engine.hpp" nogil:
         void* packed
         void* gram
         Index n_stored
-        bint rough, ridged, gram_only, paired
+        bint rough, any_norm, gram_only, paired
 
     cdef struct TableSizes:
         bint packed

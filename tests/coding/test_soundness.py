@@ -174,3 +174,17 @@ def test_rows_of_subnormal_numbers_are_coded(dtype, n_rows):
     )
     codes = sparse_encode(X, np.eye(3, dtype=dtype), algorithm="omp", n_nonzero_coefs=2)
     assert_array_equal(codes, X)
+
+
+@pytest.mark.parametrize("n_rows", [1, 40])
+@pytest.mark.parametrize("algorithm", ["omp", "ormp"])
+def test_no_long_atom_is_taken_twice(algorithm, n_rows, instruction_set, seed):
+    """In float32, the small squares of these atoms are lost beside the large one."""
+    rng, (k, d) = np.random.default_rng(seed), (4, 100_000)
+    atoms = (1.7e-4 * rng.choice([-1, 1], (k, d))).astype(np.float32)
+    atoms[range(k), range(k)] = 1
+    X = np.eye(n_rows, d, 10, np.float32)
+    X[:, 1] = 1
+    options = {"algorithm": algorithm, "n_nonzero_coefs": 3}
+    expected = sparse_encode(X.astype(np.float64), atoms.astype(np.float64), **options)
+    assert abs(sparse_encode(X, atoms, **options) - expected).max() < 0.01

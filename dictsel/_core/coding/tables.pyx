@@ -82,7 +82,6 @@ cdef class AtomTables:
         factors = 1 / np.hypot(1, ridge**0.5 * self.scales)
         self.rescale(factors)
         self.own_scales[:self.tables.count] *= factors
-        self.tables.ridged = True
 
     def group(self, const Index[::1] bounds, Index limit, bint paired):
         """Have codes take up to `limit` runs of atoms, as the engine's ``Groups`` says."""

@@ -336,7 +336,8 @@ struct GramFilling {
                 out[i] = atoms.rough ? results + i * atoms.stride : row<R>(top + i);
             }
             atoms.multiply(rows, out, n, 0, reach);
-            for (Index i = 0; atoms.ridged && i < n; i++) out[i][top + i] = 1;
+            // A long sum in float32 falls short, and a support could then take an atom twice.
+            for (Index i = 0; !atoms.any_norm && i < n; i++) out[i][top + i] = 1;
             for (Index i = 0; atoms.rough && i < n; i++)
                 to_rough<R>(out[i], ROUGH_ONE, reach, row<Rough>(top + i));
         }

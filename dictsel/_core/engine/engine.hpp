@@ -29,9 +29,10 @@ struct Tables {
     void* gram;                     // the Gram rows of the first `n_stored` unit atoms
     Index n_stored;
     bool rough;  // whether those two hold 16-bit integers, as a screened pursuit needs
-    // Whether `scales` leave the atoms short of unit norm. A ridge makes up the rest, as if in
-    // a feature of each atom's own. So it shows only on the Gram matrix's diagonal, which is 1.
-    bool ridged = false;
+    // Unless the atoms are meant to have any norm, the Gram matrix's diagonal is 1. Where
+    // `scales` leave them short of that, a ridge makes up the rest, as if in a feature of each
+    // one's own.
+    bool any_norm = false;
     bool gram_only = false;  // whether there are no atoms, and rows come as their `products`
     // Whether each row of `atoms` is complex, with its parts interleaved. It then stands for
     // two atoms, a and ia, and `count` counts both.

@@ -200,7 +200,7 @@ public:
     const R* gram_row(Index atom) final {
         if (const R* stored = atoms.gram_row(atom)) return stored;
         R* row = computed.find(atom);
-        if (row && atoms.ridged) row[atom] = 1;
+        if (row) row[atom] = 1;  // As in the stored rows.
         return row;
     }
 

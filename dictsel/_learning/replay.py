@@ -102,6 +102,17 @@ class Replay:
             self.credit,
         )
 
+    def is_due(self, growth: float) -> bool:
+        """Tell whether new rows have added this share to the loss, which calls for a review.
+
+        A review would overfit rows that are a small part of the stream, as after ``fit``. So
+        the loss that was to be expected counts only by the part that is held.
+        """
+        (old_loss, old_weight), (new_loss, new_weight) = self.reviewed, self.fresh
+        gone = max(1 - self.weights.sum() / (old_weight + new_weight), 0)
+        expected = old_loss * new_weight / old_weight if old_weight else 0
+        return bool(new_loss - gone * expected > growth * old_loss)
+
     def source(
         self,
         like: Samples,
@@ -171,7 +182,7 @@ def learn(
     # However few its rows, a call earns about the work that its own checks take.
     earned = settings.review_rows * (new.n_rows + CALL_WORK / learnt.atoms.size)
     replay = replace(replay, fresh=replay.fresh + added, credit=replay.credit + earned)
-    due = replay.fresh[0] > settings.growth * replay.reviewed[0]
+    due = replay.is_due(settings.growth)
     if due and replay.credit >= settings.round_steps * full:
         # From before those steps, in which new kinds of rows may have dragged atoms away.
         learnt, replay = _review(learnt, replay, source, objective, full)
@@ -184,7 +195,7 @@ def _review(
 ) -> tuple[Learnt, Replay]:
     """Learn from the rows that are held, as a fit would, with renewal.
 
-    A steady stream comes to this as it grows by half, and a changed one at once. The more the
+    A steady stream comes to this as it grows, and a changed one at once. The more the
     new rows surprised the atoms, the younger and hotter those become.
     """
     (old_loss, old_weight), (new_loss, new_weight) = replay.reviewed, replay.fresh

@@ -79,9 +79,7 @@ class Plan:
         distinct[list(kept)] = True
         size = problem.capacity(n_components, candidates.shape[1] - problem.fractions)
         outside = typical_outside(candidates[distinct], size)
-        # A row's only atom carries all of it, so any swap rests on what the new one makes up.
-        if size == 1 or outside < CROWDED:
-            method = method.with_exact_gains(problem)
+        method = method.with_exact_gains(problem) if outside < CROWDED else method
         dtype = np.float64 if outside < CROWDED_FOR_FLOAT32 else dtype
         if not whole_codes:
             size = min(

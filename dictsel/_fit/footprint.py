@@ -73,10 +73,17 @@ def _pool_bytes(n_candidates: int, n_features: int, n_components: int) -> float:
 def _step_bytes(config: Config, samples: Samples, stream: bool) -> float:
     """Give what the rows take that are drawn for steps, or held for them."""
     (n_rows, d), objective = samples.shape, config.objective()
-    n_drawn = config.step_rows(d) if stream else min(config.step_rows(d), n_rows)
-    n_bytes = 8.0 * d * n_drawn * (START_COPIES + STEP_COPIES * config.refine)
+    settings, shape = objective.settings, (config.n_components, d)
+    n_first, n_drawn = settings.start_rows(shape), config.step_rows(d)
+    if not stream:
+        # Few passes make for small steps, though not for a small check.
+        in_a_step = config.schedule.max_iter * n_rows / settings.steps_a_pass
+        n_drawn = int(min(n_drawn, n_rows, max(in_a_step, settings.step_rows(shape))))
+    if not config.only_learns:
+        n_first = n_drawn
+    n_bytes = 8.0 * d * (START_COPIES * n_first + STEP_COPIES * config.refine * n_drawn)
     if stream and config.refine:
-        n_held = rows_held(objective, (config.n_components, d))
+        n_held = rows_held(objective, shape)
         return n_bytes + HELD_COPIES * 2.0 * n_held * d * samples.dtype.itemsize
-    # Unless they are read in place, the rows of several steps are fetched together.
-    return n_bytes + 8.0 * min(n_rows * d, 2 * SLAB_ENTRIES) * config.refine
+    # Rows that are fetched for several steps take the room that the last coding takes later.
+    return n_bytes

@@ -96,5 +96,9 @@ class Settings:
         least = max(self.rows_an_atom * shape[0], min(narrow, self.least_rows))
         return min(max(batch_size, least), 2 * least)
 
+    def start_rows(self, shape: tuple[int, ...]) -> int:
+        """Give the rows from which (k, d) atoms start: enough to show any offset."""
+        return max(shape[0], min(self.least_rows // 2, self.step_rows(shape)))
+
 
 SETTINGS = Settings()

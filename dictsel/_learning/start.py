@@ -45,11 +45,7 @@ def first_atoms(
     if not len(empty):
         return atoms
     settings = objective.settings
-    rows = drawn_rows(
-        source,
-        max(len(empty), min(settings.least_rows // 2, settings.step_rows(atoms.shape))),
-        objective,
-    )
+    rows = drawn_rows(source, settings.start_rows(atoms.shape), objective)
     axes, rows = deflated(rows, len(empty) // 2)
     if objective.positive_dict:  # What is left of a row could not be an atom.
         rows = drawn_rows(source, len(empty), objective)

@@ -40,11 +40,14 @@ def squared_error(fitted, X):
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("places", [[0], [700], range(0, 2000, 40)])
-def test_rows_of_a_sentinel_leave_the_rest_well_fitted(places, dtype, way, model, rows):
+def test_rows_of_a_sentinel_leave_the_rest_well_fitted(places, dtype, way, model, seed):
+    atoms, rows = planted(seed)
     X = np.insert(rows, places, -9999, axis=0).astype(dtype)
-    assert energy_left(WAYS[way](model(21, 3), X), rows, 3) * np.sum(
-        rows**2
-    ) < 2 * noise_in(rows)
+    fitted = WAYS[way](model(21, 3), X)
+    found = energy_left(fitted, rows, 3)
+    # Even on the true atoms, OMP's wrong picks can leave three times the noise.
+    fitted.components_ = np.vstack([atoms, np.ones(32)])
+    assert found < 1.5 * energy_left(fitted, rows, 3)
 
 
 def test_a_sentinel_that_is_seldom_drawn_still_gets_its_atom(model, seed):

@@ -77,12 +77,10 @@ class CompiledEncoder(Encoder):
         limits: NDArray[np.intc] | None = None,
         dense: NDArray[np.floating] | None = None,
         with_gains: bool = False,
-        with_gradients: bool = False,
     ) -> Codes:
         """Code C-contiguous rows of the encoder's type.
 
         `starts` bounds the blocks, and `limits` holds the most atoms for each row.
-        Gradients come only with a mask or with another loss than the squared error.
         """
         coding = self.coding
         codes = Codes(
@@ -92,7 +90,6 @@ class CompiledEncoder(Encoder):
             self.scales,
             dense=dense,
             with_gains=with_gains,
-            n_gradient_features=X.shape[1] * with_gradients,
         )
         self.fill(
             codes,

@@ -43,8 +43,8 @@ class HoleEncoder(CompiledEncoder):
         starts: NDArray[np.intp] | None = None,
         **options: Any,
     ) -> Codes:
-        """Pass the rows on as they are if one kernel takes all. Only one gives gradients."""
-        holed = _holed(X, starts) | options.get("with_gradients", False)
+        """Pass the rows on as they are if one kernel takes all."""
+        holed = _holed(X, starts)
         if holed.all() or not holed.any():
             return self.kernel(bool(holed[0])).code(X, starts, **options)
         return super().code(X, starts, **options)

@@ -116,7 +116,6 @@ class LassoEncoder(Encoder):
     def _fill_tables(self, norms: NDArray[np.float64]) -> None:
         """Write the overlaps, and the unit atoms' penalties as a level times at most 1."""
         k, self.scales = len(norms), reciprocals(norms)
-        self.penalties[:] = np.inf
         with np.errstate(over="ignore"):
             alpha, usable = self.alpha if self.alpha.ndim < 2 else 1, norms > 0
             if self.ridges is not None:
@@ -137,25 +136,16 @@ class LassoEncoder(Encoder):
     def code(
         self,
         X: NDArray[np.floating],
-        factors: NDArray[np.float64] | float = 1.0,
         *,
         init: NDArray[np.float64] | None = None,
         alphas: NDArray[np.float64] | None = None,
         dense: NDArray[np.floating] | None = None,
-        with_gradients: bool = False,
     ) -> Codes:
-        """Code C-contiguous rows of the encoder's type, with ``alpha`` times `factors`.
+        """Code C-contiguous rows of the encoder's type.
 
         Where ``alpha`` has a row for each sample, `alphas` are those of these rows.
         """
-        codes = Codes(
-            len(X),
-            self.capacity,
-            self.dtype,
-            self.scales,
-            dense=dense,
-            n_gradient_features=X.shape[1] * with_gradients,
-        )
+        codes = Codes(len(X), self.capacity, self.dtype, self.scales, dense=dense)
         chunk = _chunk_rows(self.dictionary.size)
         self.tasks = self.tasks or [
             LassoCoder(
@@ -171,7 +161,7 @@ class LassoEncoder(Encoder):
             )
             for _ in range(self.team.size)
         ]
-        levels = np.broadcast_to(self.level * factors, len(X))
+        levels = np.broadcast_to(self.level, len(X))
         for task in self.tasks:
             task.take(X, codes, levels, init, alphas)
         self.team.run(self.tasks, -(-len(X) // chunk))
@@ -179,8 +169,7 @@ class LassoEncoder(Encoder):
             raise NotFiniteError("X contains NaN or infinity.")
         if any(task.cramped for task in self.tasks):
             self.make_room(2 * self.capacity)
-            options: dict[str, Any] = {"init": init, "alphas": alphas, "dense": dense}
-            return self.code(X, factors, with_gradients=with_gradients, **options)
+            return self.code(X, init=init, alphas=alphas, dense=dense)
         self.n_unfinished += sum(task.n_unfinished for task in self.tasks)
         return codes
 

@@ -29,7 +29,6 @@ class Objective:
     n_kept: int
     settings: Settings
     turns: tuple[EngineAlgorithm, ...] = (OMP, ORMP)
-    strictness = 1.0  # Multiplies the gain below which learning stops.
 
     @property
     def problem(self) -> Problem:
@@ -118,7 +117,6 @@ class LassoObjective(Objective):
     """Half the squared error, plus ``alpha`` times the L1 norm of the codes, and any ridge."""
 
     is_plain = shrinks = False  # The lasso shrinks the weights itself.
-    strictness = 0.5  # Much of this objective is a floor that no atoms can lower.
 
     def coder(
         self, shape: tuple[int, int], dtype: DTypeLike, unit: float, team: Team

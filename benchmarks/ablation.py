@@ -2,7 +2,8 @@
 
 Each figure is the held-out error without the rule over that with all of them, as a geometric
 mean over five seeds, and over OMP and ORMP. Above 1, the rule helps on that set. The first
-column changes only the random state, and so shows the noise.
+column changes only the random state, and so shows the noise. The set "lasso" is
+``DictionaryLearning(alpha=0.1)`` on 600 patches, and its figure is the training objective.
 """
 
 import argparse
@@ -20,14 +21,14 @@ from machine import N_THREADS
 from pages import rst_table
 from panel import FIVE_SEEDS, LEARNING_PANEL, STREAMS, Dataset
 
-from dictsel import ReplacementOMPDictionary
+from dictsel import DictionaryLearning, ReplacementOMPDictionary
 from dictsel._fit import config
-from dictsel._learning import descent, start
+from dictsel._learning import annealing, start
 from dictsel._learning.objective import Objective
 from dictsel._learning.settings import SETTINGS
 from dictsel._learning.step import Step, Trainer
-from dictsel._learning.stop import Judge
 
+SETS = LEARNING_PANEL | STREAMS | {"lasso": LEARNING_PANEL["patches"]}
 STREAM_BATCH = 100
 SLOW = ("activations", "activations-1024", "words", "more words", "tf-idf", "long")
 
@@ -53,10 +54,6 @@ def _by_age_alone(
     return [step._replace(pace=0) for step in plan(trainer, *arguments)]
 
 
-def _never_undoing(judge: Judge, renewed: bool, check: Any = Judge.check) -> None:
-    check(judge, False)
-
-
 SWITCHES: dict[str, Callable[[], Any]] = {
     "(noise)": nullcontext,
     "renewal": partial(changed, spare_share=0),
@@ -65,20 +62,18 @@ SWITCHES: dict[str, Callable[[], Any]] = {
     "ORMP": partial(patch.object, Objective, "pursuits", _omp_alone),
     "stretch": partial(changed, stretch=1),
     "settling": partial(changed, settling=1e9),
+    "slow decay": partial(changed, decay=1),
     "average": partial(changed, averaged=1e9),
     "heat": partial(patch.object, Trainer, "plan", _cold),
     "pace": partial(patch.object, Trainer, "plan", _by_age_alone),
     "slowing": partial(changed, most_slowing=1),
     "trust": partial(patch.object, Trainer, "expect", lambda *_: None),
-    "undoing": partial(patch.object, Judge, "check", _never_undoing),
     "lasting": partial(changed, lasting_shrinkage=0),
     "firm": partial(changed, firm_weight=1e9),
     "deflation": partial(
         patch.object, start, "deflated", lambda rows, _: (rows[:0], rows)
     ),
-    "last passes": partial(
-        patch.object, descent.Descent, "_take_plain_passes", lambda _: None
-    ),
+    "last passes": partial(patch.object, annealing, "n_plain_passes", lambda _: 0),
     "restarts": partial(changed, low_rank=0),
     "reviews": partial(changed, review_rows=0),
 }
@@ -86,17 +81,20 @@ SWITCHES: dict[str, Callable[[], Any]] = {
 
 def errors(name: str, seed: int) -> list[float]:
     """Give the error with every rule, and then under each switch."""
-    data, found = (LEARNING_PANEL | STREAMS)[name](seed), []
+    data, found = SETS[name](seed), []
     for i, switch in enumerate([nullcontext, *SWITCHES.values()]):
         with switch():
-            atoms = _learnt(data, seed + len(FIVE_SEEDS) * (i == 1), name in STREAMS)
-        found.append(
-            np.sqrt(
-                data.error(atoms, n_jobs=1)
-                * data.error(atoms, algorithm="omp", n_jobs=1)
-            )
-        )
+            found.append(_error(name, data, seed + len(FIVE_SEEDS) * (i == 1)))
     return found
+
+
+def _error(name: str, data: Dataset, seed: int) -> float:
+    if name == "lasso":
+        model = DictionaryLearning(data.k, alpha=0.1, random_state=seed)
+        return model.fit(data.X[:600]).error_[-1]
+    atoms = _learnt(data, seed, name in STREAMS)
+    omp, ormp = (data.error(atoms, algorithm=a, n_jobs=1) for a in ("omp", "ormp"))
+    return np.sqrt(omp * ormp)
 
 
 def _learnt(data: Dataset, seed: int, streamed: bool) -> Any:
@@ -113,7 +111,7 @@ def _learnt(data: Dataset, seed: int, streamed: bool) -> Any:
 
 def main() -> None:
     """Print a row for each set, and a column for each rule."""
-    names = [name for name in LEARNING_PANEL | STREAMS if name not in SLOW]
+    names = [name for name in SETS if name not in SLOW]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "sets", nargs="*", help=f"default: {', '.join(names)}. Also {', '.join(SLOW)}"

@@ -104,7 +104,8 @@ _PARAMETERS = """n_components : int, default=None
         Whether the pickle of a stream holds the rows that it would learn from again, and so
         resumes to the bit.
     transform_algorithm : str, default="auto"
-        ``"auto"`` is ``"omp"``, but ``"ormp_swap"`` where selected atoms are similar.
+        ``"auto"`` is ``"omp"``, but ``"ormp_swap"`` where selected atoms are similar,
+        and ``"ormp"`` where learned ones are.
         ``"omp"`` adds the atom most correlated with the residual, and ``"ormp"`` the
         one that lowers the error most. ``"ormp_swap"`` improves on that by swaps, and
         ``"ormp_screened"`` saves time among thousands of atoms, at about OMP's error.

@@ -58,7 +58,8 @@ class FittedSelection(
         if not same_atoms:
             self._checksum = checksum(model.components)
             selected = not config.refine and config.problem.swappable
-            self._crowded = selected and are_crowded(model.components, config.problem)
+            crowded = selected and are_crowded(model.components, config.problem)
+            self._best_algorithm = "ormp_swap" if crowded else model.algorithm
 
     def _label_pool(self, model: Model, config: Config, X: Any, first: bool) -> None:
         """Give the rows of a drawn pool their labels, before the model is adopted."""
@@ -88,6 +89,7 @@ class FittedSelection(
             self._learnt,
             self._candidate_rows,
             history if self._learnt else None,
+            self._best_algorithm if self._learnt else None,
         )
 
     @property
@@ -129,11 +131,11 @@ class FittedSelection(
     def _algorithm(self) -> str:
         if not isinstance(name := self.transform_algorithm, str) or name != "auto":
             return name
-        if not vars(self).get("_crowded"):
+        if not (best := vars(self).get("_best_algorithm")):
             return "omp"
         # The loss or the constraint may have been set since the fit.
         problem = Problem(1, coupling_of(self.constraint), loss_of(self.loss))
-        return "ormp_swap" if problem.swappable else "omp"
+        return str(best) if problem.swappable else "omp"
 
     @property
     def loss_(self) -> Loss:

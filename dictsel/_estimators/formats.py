@@ -235,7 +235,7 @@ def _from_format_2(state: State, kind: type) -> State:
     if "_stream" in state:
         refined = state["_fixed"]["refine"]
         state["loss_curve_"], state["converged_"] = np.zeros(0), not refined
-        state["_crowded"], state["_pool_labels"] = False, None
+        state["_best_algorithm"] = state["_pool_labels"] = None
         state["_checksum"] = checksum(state["components_"])
         refiner, stream = state.pop("_refiner"), state["_stream"]
         state["_learnt"] = refiner and _learnt_of(refiner, stream, state["_scale"])

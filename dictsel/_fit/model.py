@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._coding.algorithms import ALGORITHMS
 from .._coding.encoder import usage_and_loss
 from .._learning.step import Learnt
 from .._samples import Samples
@@ -57,6 +58,7 @@ class Model:
     # The candidates' row numbers, in a drawn pool.
     rows: NDArray[np.intp] | None = None
     history: History | None = None  # None unless the atoms were refined.
+    algorithm: str | None = None  # The pursuit that learnt atoms need, if not OMP.
 
     def in_type(self, dtype: np.dtype[Any]) -> Model:
         """Give the atoms the float type of the data."""
@@ -122,6 +124,8 @@ class Model:
     ) -> tuple[NDArray[np.intp], float]:
         """Code the samples, within their budget if they share one."""
         atoms, coding = self.components, config.coding(self.indices)
+        if self.algorithm and config.objective(self.indices).is_plain:
+            coding = replace(coding, algorithm=ALGORITHMS[self.algorithm])
         with coding.at_work(atoms, samples) as samples:
             prices = config.problem.coupling.find_prices(atoms, coding, samples)
             return usage_and_loss(atoms, coding.priced_from(prices), samples)

@@ -102,7 +102,7 @@ def _refined(
     if config.only_learns and not n_given:
         found = best_of_restarts(found, source, objective, schedule)
     learnt = found.learnt.remembering(source.total)
-    model = start.moved_to(learnt, config)
+    model = replace(start.moved_to(learnt, config), algorithm=found.algorithm)
     usage, error = model.usage_and_loss(samples, config)
     if CLEAR_GAIN * found.curve[0] < min(found.curve) and learnt.n_steps:
         start_usage, start_error = start.usage_and_loss(samples, config)

@@ -12,6 +12,19 @@ from .stop import Judge, Schedule
 USUAL_TOL = 1e-3  # The default, for which `Settings` gives the steps.
 
 
+def digits_of(tol: float) -> float:
+    """Give the digits of the loss that a tolerance asks for, of those that float32 has."""
+    return -math.log10(max(tol, float(np.finfo(np.float32).eps)))
+
+
+def n_plain_passes(tol: float) -> int:
+    """Give the passes over all rows that end a fit: one for each digit beyond the usual.
+
+    They remove the noise of the draws, which lowers the loss of the training rows alone.
+    """
+    return max(round(digits_of(tol) - digits_of(USUAL_TOL)), 0)
+
+
 class Annealing:
     """Plans rounds of steps, each on a `portion` of the rows of a `full` one."""
 
@@ -22,6 +35,7 @@ class Annealing:
         self.settings, self.portion = self.trainer.settings, portion
         self.steps_a_pass = self.trainer.source.n_rows / full
         self.least_gain = schedule.tol * self.settings.round_steps
+        self.n_plain_passes = n_plain_passes(schedule.tol)
         self.endless = schedule.max_no_improvement is None and schedule.tol == 0
         self.trainer.pace, self.n_vain, self.renews = 1.0, 0, False
 
@@ -41,10 +55,10 @@ class Annealing:
             cooling = min(cooling, to_last_renewal / 2)
         # Unless the passes run out, plain ones will remove the noise of long moves on few rows.
         unhurried = cooling > trainer.pace / n_left
-        polished = unhurried * settings.plain_passes / self.steps_a_pass
+        polished = unhurried * self.n_plain_passes / self.steps_a_pass
         trainer.last_pace = max(settings.last_pace, polished)
         cooling = max(cooling, trainer.pace / n_left)
-        self.renews = cooling < to_last_renewal and not (gained or self.judge.doubt)
+        self.renews = cooling < to_last_renewal and not gained
         return trainer.plan(min(length, n_left), self.portion, cooling, self.renews)
 
     def is_flat(self) -> bool:
@@ -56,10 +70,10 @@ class Annealing:
 
     def _planned_steps(self) -> float:
         """Give the full steps of the annealing. Each digit of ``tol`` costs alike."""
-        settings, rounding = self.settings, float(np.finfo(np.float32).eps)
+        settings = self.settings
         n_steps = settings.fewest_steps + settings.usual_passes * self.steps_a_pass
         slowing = 1 + self.judge.change() / settings.worthwhile
         n_steps = min(
             n_steps * min(slowing, settings.most_slowing), settings.most_steps
         )
-        return max(n_steps * math.log(max(self.schedule.tol, rounding), USUAL_TOL), 1)
+        return max(n_steps * digits_of(self.schedule.tol) / digits_of(USUAL_TOL), 1)

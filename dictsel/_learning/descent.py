@@ -32,13 +32,15 @@ class Audience:
 class Outcome(NamedTuple):
     """The best state, and a row's mean loss: the least after each pass, and each check's.
 
-    It has `converged` if the loss stopped falling before the passes ran out.
+    It has `converged` if the loss stopped falling before the passes ran out. Where OMP
+    would not do the atoms justice, `algorithm` names what does.
     """
 
     learnt: Learnt
     errors: list[float]
     curve: list[float]
     converged: bool
+    algorithm: str | None = None
 
 
 class Descent:
@@ -64,8 +66,6 @@ class Descent:
         rounding = float(np.finfo(np.float32).eps) * self.source.size
         exact = trainer.objective.scalable and judge.curve[0] <= rounding**2
         flat = exact or self._take_rounds()
-        if flat and not exact:
-            self._take_plain_passes()
         n_passes = min(
             -(-self.n_drawn // self.n_rows), math.ceil(self.schedule.max_iter)
         )
@@ -87,15 +87,14 @@ class Descent:
             steps = annealing.next_round(-(-(self.budget - self.n_drawn) // size))
             self._take(next(rounds).part(0, len(steps)), size, steps)
             if annealing.is_flat() and self.n_drawn < self.budget:
+                self._take_plain_passes(annealing.n_plain_passes)
                 return True
         return False
 
-    def _take_plain_passes(self) -> None:
+    def _take_plain_passes(self, n_passes: int) -> None:
         """Where all rows cost no more than a round, remove the noise of the draws."""
         trainer, best = self.trainer, self.judge.best
-        n_steps = min(
-            trainer.settings.plain_passes, (self.budget - self.n_drawn) // self.n_rows
-        )
+        n_steps = min(n_passes, (self.budget - self.n_drawn) // self.n_rows)
         few = self.full < self.n_rows <= trainer.settings.round_steps * self.full
         if few and n_steps > 0 and self._goes_on(self.n_drawn):
             trainer.go_on_from(replace(best, atoms=best.average, ages=0 * best.ages))
@@ -114,7 +113,7 @@ class Descent:
             self.audience.stepped(n_taken, self.n_drawn // n_rows, self._error())
             if not self._goes_on(min(self.n_drawn, before_last)):
                 break
-        self.judge.check(steps[0].grows)
+        self.judge.check()
 
     def _goes_on(self, n_drawn: int) -> bool:
         """Report the passes that have ended within so many rows, and tell whether to go on."""

@@ -206,9 +206,8 @@ def _review(
     settings, trainer = objective.settings, Trainer(learnt, source, objective)
     judge, credit, length = Judge(trainer, size), replay.credit, settings.round_steps
     while credit >= length * size:
-        renews = not judge.doubt
-        trainer.take(source.draw(size, length), 1, renews)
-        judge.check(renews)
+        trainer.take(source.draw(size, length), 1, renews=True)
+        judge.check()
         credit -= length * size
         if not (trainer.heat or judge.gained(settings.worthwhile, 2)):
             break

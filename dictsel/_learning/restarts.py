@@ -82,7 +82,9 @@ class Restarts:
         before, after = self.least @ weights, left @ weights
         if after < before:
             other = replace(other, n_steps=found.learnt.n_steps)
-            self.found = found._replace(learnt=other, curve=[*found.curve, left[0]])
+            self.found = found._replace(
+                learnt=other, curve=[*found.curve, left[1]], algorithm=ORMP.name
+            )
             self.least = left
         return bool(after < (1 - self.settings.worthwhile) * before)
 

@@ -26,9 +26,11 @@ class Settings:
 
     # Moves overshoot by this factor, since the codes will follow. At 2 they would not settle.
     stretch: float = 1.8
-    # Moves shorten as one over an atom's age. In a stream they do so from this age on, for each
-    # use of it in a step: long moves on few uses are mostly noise.
+    # Moves shorten with an atom's age. In a stream they do so from this age on, for each use of
+    # it in a step: long moves on few uses are mostly noise.
     settling: float = 0.25
+    # They shorten as this power of the age. Averaged steps need one between a half and one.
+    decay: float = 2 / 3
     # Annealing ends with the oldest atoms at this share of a whole move.
     last_pace: float = 0.12
     # The result averages an atom over about one in so many steps of its life.
@@ -41,8 +43,6 @@ class Settings:
     most_slowing: float = 3
     # More steps than these would gain under 1%.
     most_steps: int = 400
-    # Few rows end with passes over all of them. A fourth gains next to nothing.
-    plain_passes: int = 3
     # A gain of this share of the loss is worth another round, or another start.
     worthwhile: float = 0.03
 

@@ -96,7 +96,9 @@ class Trainer:
         self.row_work = (k + OVERHEAD) * (d + self.level**2 + OVERHEAD)
         self.heat, self.n_steps, self.is_new = learnt.heat, learnt.n_steps, True
         self.pace, self.last_pace, self.trust = 0.0, self.settings.last_pace, 1.0
-        self.settling = self.settings.settling * self.step_rows * self.level / k
+        settled = self.settings.settling * self.step_rows * self.level / k
+        beyond = max(float(learnt.ages.max()) / settled, 1)
+        self.settling = settled * beyond ** (1 - self.settings.decay)
         self.precise = learnt.precise or not objective.scalable
         self.go_on_from(learnt)
 

@@ -26,27 +26,14 @@ class Judge:
         self.trainer, self.step_rows = trainer, step_rows
         self.sample = trainer.source.sample(max(step_rows, trainer.step_rows))
         self.best, self.curve = trainer.learnt(), [trainer.measure(self.sample)]
-        self.last = self.best
-        self.doubt: tuple[Learnt, float] | None = None
         trainer.expect(self.curve[0], step_rows)
 
-    def check(self, renewed: bool) -> None:
-        """Judge the last round. A sample misleads a little, so near ties go to the later state.
-
-        Prices are estimates. So a renewal that has raised the loss gets a plain round to make
-        up for it, and is otherwise undone.
-        """
-        trainer, doubt = self.trainer, self.doubt
-        loss, self.doubt = trainer.measure(self.sample), None
-        slack = trainer.settings.worthwhile / 2 * abs(loss)
-        if renewed and loss > self.curve[-1] + slack:
-            self.doubt = self.last, self.curve[-1]
-        elif doubt and loss > doubt[1] + slack:
-            trainer.go_on_from(doubt[0])
-            loss = doubt[1]
-        self.last = trainer.learnt()
-        if loss < min(self.curve) + slack:
-            self.best = self.last
+    def check(self) -> None:
+        """Judge the last round. A sample misleads a little, so a near tie goes to the later."""
+        trainer = self.trainer
+        loss = trainer.measure(self.sample)
+        if loss < min(self.curve) + trainer.settings.worthwhile / 2 * abs(loss):
+            self.best = trainer.learnt()
         self.curve.append(loss)
         trainer.expect(min(self.curve), self.step_rows)
 

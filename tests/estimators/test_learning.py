@@ -154,9 +154,7 @@ def test_one_pass_in_tiny_batches_is_as_good_as_scikit_learns(seed):
 
 
 def test_the_objective_falls_to_its_last_value(X, seed):
-    errors = (
-        DictionaryLearning(5, alpha=0.2, max_iter=60, random_state=seed).fit(X).error_
-    )
+    errors = DictionaryLearning(5, alpha=0.2, random_state=seed).fit(X).error_
     assert errors[0] > 1.05 * errors[-1]
     assert errors.min() > 0.995 * errors[-1]
     assert_allclose(errors[-2], errors[-1], rtol=0.005)

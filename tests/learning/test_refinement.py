@@ -149,7 +149,7 @@ def test_attributes_describe_the_result(model, X, seed):
     assert fitted.error_[-1] == pytest.approx(error)
     assert fitted.error_[-2] == pytest.approx(error, rel=0.1)
     assert_array_equal(fitted.atom_usage_, np.count_nonzero(codes, axis=0))
-    n_passes = -(-(fitted.n_steps_ - 3) * 256 // 1500) + 3
+    n_passes = -(-fitted.n_steps_ * 256 // 1500)
     assert fitted.n_iter_ == len(fitted.error_) == len(calls) == n_passes
     assert_allclose(calls[-1]["dictionary"], fitted.components_)
 

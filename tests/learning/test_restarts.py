@@ -1,5 +1,7 @@
 """The principal axes and the purest rows take over where the steps end in a poor minimum."""
 
+import pickle
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -58,6 +60,21 @@ def test_the_sources_of_mixtures_are_found(seed, positive):
     fitted = model(8, 3, seed, **signs).fit(X)
     assert worst_angle(fitted, sources) < 3
     assert not positive or fitted.components_.min() >= 0
+
+
+@pytest.mark.parametrize("positive", [False, True])
+def test_a_restart_never_costs_the_default_transform(seed, positive, monkeypatch):
+    X = fractions_of(similar_sources(seed), 600, 3, 0.002, seed)
+    signs = {"positive_code": positive, "positive_dict": positive}
+    fitted = pickle.loads(pickle.dumps(model(8, 3, seed, **signs).fit(X)))
+    monkeypatch.setattr(config, "SETTINGS", replace(config.SETTINGS, low_rank=0))
+    plain = model(8, 3, seed, **signs).fit(X)
+    assert (fitted.transform_algorithm_, plain.transform_algorithm_) == ("ormp", "omp")
+    assert fitted.error_[-1] < plain.error_[-1]
+    for each in fitted, deepcopy(fitted).partial_fit(X):
+        left = X - each.inverse_transform(each.transform(X))
+        assert each.transform_algorithm_ == "ormp"
+        assert each.error_[-1] == pytest.approx(np.sum(left**2) / 2)
 
 
 def test_the_attributes_and_a_stream_follow_the_restart(seed):

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from measures import most_of
+from measures import most_of, on_most_of
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import fft
 from skimage import data
@@ -143,6 +143,7 @@ def test_colour_denoising_is_best_near_the_true_level(side, seed):
 
 @pytest.mark.parametrize("clean", [CAMERA, CAT], ids=["grey", "colour"])
 @pytest.mark.parametrize("level", [0.02, 0.1])
+@on_most_of(3)
 def test_an_estimated_level_does_as_well_as_the_true_one(clean, level, seed):
     noisy, model = (
         clean + level * noise(*clean.shape, seed=seed),
@@ -186,6 +187,15 @@ def test_the_estimate_of_noise(kind, seed):
     n_draws = 9 if kind == "signal" else 3
     assert most_of(n_draws, lambda draw: abs(estimate(draw) / 0.05 - 1) < 0.05, seed)
     assert estimate(seed, 1e-200) == pytest.approx(estimate(seed))
+
+
+@pytest.mark.parametrize("length, share", [(600, 0), (2000, 0.3)])
+def test_a_short_signal_is_not_taken_for_cleaner_than_it_is(length, share, seed):
+    rng, clean = np.random.default_rng(seed), np.cos(np.arange(length) / 9)
+    signals = clean + rng.normal(0, 0.1, (20, length))
+    signals[rng.random(signals.shape) < share] = np.nan
+    ratios = np.sort([estimate_noise(signal) / 0.1 for signal in signals])
+    assert ratios[0] > 0.6 and ratios[2] > 0.8 and ratios[-1] < 1.25
 
 
 @pytest.mark.parametrize(

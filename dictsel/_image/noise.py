@@ -23,8 +23,11 @@ MAX_PROBED = 2**21
 # over which noise is measured. Less of either holds less of the image, but scatters more.
 BANDS = (1 / 2, 1 / 4, 1 / 8, 1 / 16)
 SHARES = tuple(2.0**-i for i in range(8))
-# The standard errors added to a measure, so that chance seldom makes it the least.
-CAUTION = 2.0
+# Chance makes the least of many measures too low. So each is handicapped by the square of its
+# relative error, in these units: a precise one is little off, and a rough one may be far off.
+ROUGH_ERROR = 0.2
+# The standard errors that are taken off the measure among fine detail, at most.
+DETAIL_ERRORS = 4
 # Where the upper half of the frequencies holds more than the measure, even in this share of
 # the probes, from the flattest, fine detail is everywhere. The fall from one to the other is
 # then taken to go on for half as long again.
@@ -73,9 +76,8 @@ def noise_level(pixels: NDArray[Any]) -> float:
     scale = np.fmax.reduce(np.abs(probes), None, initial=0)
     if scale == 0:
         return 0.0
-    squares = _spectra(probes / scale) ** 2
-    # Gaps leave fewer probes, and less of each.
-    coverage *= squares.size / probes.size
+    spectra, share = _spectra(probes / scale)
+    squares, coverage = spectra**2, coverage * share
     squares = squares[squares[:, : squares.shape[1] // 2].mean(axis=1) > BLANK**2]
     if not len(squares):
         return 0.0
@@ -83,16 +85,17 @@ def noise_level(pixels: NDArray[Any]) -> float:
         return float(scale * math.sqrt(shared))
     variance, error = _least_measure(squares, coverage)
     further = math.log(_fall(squares, variance)) / 2
-    # Among detail, the measure's own standard error is taken off too.
-    variance *= math.exp(-further - min(error, further))
+    variance *= math.exp(-further - min(DETAIL_ERRORS * error, further))
     return float(scale * math.sqrt(variance))
 
 
-def _spectra(probes: NDArray[np.float64]) -> NDArray[np.float64]:
+def _spectra(probes: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
     """Give each probe's cosine coefficients but the mean, by falling frequency.
 
     A probe with gaps has as many known values as a typical one, or is dropped. Its cosines
-    are made orthonormal over those values, from the lowest frequency up.
+    are made orthonormal over those values, from the lowest frequency up. Also give the share
+    that is left by thinning at random. Only that lessens their overlap, since the probes with
+    few gaps are neighbours.
     """
     size, gaps = probes.shape[1:-1], np.isnan(probes)
     n, axes = math.prod(size), range(1, probes.ndim - 1)
@@ -112,7 +115,8 @@ def _spectra(probes: NDArray[np.float64]) -> NDArray[np.float64]:
     rows = rows[counts >= n_known]
     if n_known == n:
         rows = fft.dctn(rows.reshape(-1, *size), axes=axes, norm="ortho")
-        return rows.reshape(-1, n)[:, falling[:-1]]
+        return rows.reshape(-1, n)[:, falling[:-1]], 1.0
+    share = min(MAX_GAPPED / len(rows), 1)
     rows = rows[np.random.default_rng(0).permutation(len(rows))[:MAX_GAPPED]]
     cosines = fft.dctn(np.eye(n).reshape(n, *size), axes=axes, norm="ortho").reshape(
         n, n
@@ -124,7 +128,7 @@ def _spectra(probes: NDArray[np.float64]) -> NDArray[np.float64]:
         spectra.append(
             np.einsum("ij,ijk->ik", np.take_along_axis(part, known, 1), bases)
         )
-    return np.vstack(spectra)[:, :0:-1]
+    return np.vstack(spectra)[:, :0:-1], share
 
 
 def _flattest_spectra(
@@ -188,7 +192,9 @@ def _least_measure(
     upper = squares[:, : math.ceil(BANDS[0] * squares.shape[1])]
     for share, spectrum in zip(SHARES, _flattest_spectra(upper, SHARES), strict=True):
         measures.append((spectrum.mean(), _error(share * upper.size, coverage)))
-    return min(measures, key=lambda each: each[0] * math.exp(CAUTION * each[1]))
+    variances, errors = np.transpose(measures)
+    with np.errstate(divide="ignore"):
+        return measures[np.argmin(np.log(variances) + (errors / ROUGH_ERROR) ** 2)]
 
 
 def _probes(pixels: NDArray[Any]) -> tuple[NDArray[np.float64], float]:

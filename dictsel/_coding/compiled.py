@@ -207,3 +207,10 @@ def supports_of(codes: Codes) -> NDArray[np.intc]:
     indices = np.asarray(codes.indices)
     held = np.arange(indices.shape[1]) < np.asarray(codes.counts)[:, None]
     return np.where(held, indices, -1).astype(np.intc)
+
+
+def starts_among(
+    places: NDArray[np.intp], starts: NDArray[np.intp] | None
+) -> NDArray[np.intp] | None:
+    """Give the bounds of any blocks among the rows at some places, which hold whole ones."""
+    return None if starts is None else np.unique(places.searchsorted(starts))

@@ -16,7 +16,7 @@ from .._problem import Problem
 from .._samples import Samples
 from .._utils.atoms import unit_rows
 from .._utils.memory import working_bytes
-from .compiled import CompiledEncoder, NotFiniteError, reciprocals
+from .compiled import CompiledEncoder, NotFiniteError, reciprocals, starts_among
 from .encoder import Algorithm, Coding
 
 
@@ -114,4 +114,6 @@ class EngineEncoder(CompiledEncoder):
                 self.dictionary, self.coding, Samples.on(self.team, like)
             )
             self.precise.append(twin.on(Team()))
-        self.precise[0].on(self.team).fill_some(codes, places, rows, None, **stops)
+        self.precise[0].on(self.team).fill_some(
+            codes, places, rows, starts_among(places, starts), **stops
+        )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .._core.coding.codes import Codes
 from .._core.team import Team
 from .._samples import Samples
-from .compiled import CompiledEncoder
+from .compiled import CompiledEncoder, starts_among
 from .encoder import Coding
 from .engine import EngineAlgorithm
 
@@ -60,7 +60,7 @@ class HoleEncoder(CompiledEncoder):
         holed = _holed(X, starts)
         for kind in False, True:
             places = np.flatnonzero(holed == kind)
-            own = None if starts is None else np.unique(places.searchsorted(starts))
+            own = starts_among(places, starts)
             self.kernel(kind).fill_some(codes, places, X[places], own, **stops)
 
 

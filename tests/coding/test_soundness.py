@@ -95,6 +95,22 @@ def test_no_row_is_worse_than_with_fewer_atoms(family, algorithm, rule, dtype, s
         best = np.minimum(best, shorter)
 
 
+@pytest.mark.parametrize("rule", ["plain", "blocks"])
+@pytest.mark.parametrize("algorithm", ["omp", "ormp"])
+@pytest.mark.parametrize("offset", [30, 100])
+def test_float32_is_as_good_as_float64_under_an_offset(offset, algorithm, rule, seed):
+    _, atoms, options = problem("offsets", algorithm, rule, np.float32, seed)
+    atoms += offset - 100
+    X = blends(atoms.astype(float), N_ROWS, 4, 0.01, seed).astype(np.float32)
+    double, single = (
+        sparse_encode(X.astype(each), atoms, n_nonzero_coefs=8, **options)
+        for each in FLOATS
+    )
+    assert single.dtype == np.float32
+    left = [squared_errors(X, atoms, codes).sum() for codes in (single, double)]
+    assert left[0] < 1.1 * left[1]
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_no_row_is_worse_than_zero_under_a_custom_constraint(family, dtype, seed):

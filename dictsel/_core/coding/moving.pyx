@@ -21,7 +21,7 @@ cdef class MovingCoder:
     def ask(self, atoms, rows, Index level, double heat):
         """Code single rows from Python. Give the codes, and any penalties of a lasso."""
         cdef Question question
-        memset(&question, 0, sizeof(question))
+        memset(<void*>&question, 0, sizeof(question))
         if self.room or atoms.shape != (self.atoms.count, rows.shape[1]):
             raise ValueError("It takes a new coder, with room for exactly these atoms.")
         wide = np.zeros((len(atoms), self.atoms.length), self.dtype)

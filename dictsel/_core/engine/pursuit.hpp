@@ -147,11 +147,11 @@ struct SharedUpdate {
 struct Stops {
     Index limit;
     double max_error = -INFINITY, price = 0;
+    bool may_doubt = false;  // whether it can be coded again in float64
 };
 
 // The least squared norm outside the span at which float32 still tells similar atoms apart.
-// Among those, a non-negative code gets from rough picks to the right ones by taking an atom
-// and dropping another, which float32 would refuse.
+// Below it, float32 would refuse atoms that gain much, or take them for the gain of rounding.
 constexpr double TRUSTED_PIVOT = 1e-3;
 // A sign rule can push atoms out again, so a pursuit may take this many for each that it keeps.
 constexpr Index MOVES_AN_ATOM = 5;
@@ -274,7 +274,7 @@ private:
         return fit.strength > floor() && !(fit.positive && fit.correlations[0] < 0);
     }
     INLINE bool doubts() const {
-        return Precision<R>::SINGLE && fit.pivot < TRUSTED_PIVOT && fit.positive && gains();
+        return Precision<R>::SINGLE && fit.pivot < TRUSTED_PIVOT && stops.may_doubt && gains();
     }
 
     // Accepts the atom last probed, if it is worth its price.

@@ -25,7 +25,7 @@ public:
     Stops stops(const Request& request) const {
         return {request.limits ? request.limits[number] : request.codes.capacity,
                 request.max_error / scale / scale * double(n_rows),
-                request.price / scale / scale};
+                request.price / scale / scale, !request.products};
     }
 
     // Writes a pursuit's result, on these atoms.

@@ -93,16 +93,20 @@ private:
                        const Stops& stops, Crew& crew) {
         const Index d = atoms.n_features, capacity = batch.codes.capacity;
         std::vector<double> rows, wide(atoms[0], atoms[atoms.count]);
-        std::vector<Index> places;
+        std::vector<Index> places, starts{0};
         std::vector<int> limits;
-        for (Index row = 0; row < batch.n_rows; row++) {
-            if (batch.codes.counts[row] != LEFT_OUT) continue;
-            places.push_back(row);
-            if (stops.limits) limits.push_back(stops.limits[row]);
-            rows.insert(rows.end(), batch.rows + row * d, batch.rows + (row + 1) * d);
+        for (Index block = 0; block < request.n_blocks; block++) {
+            const Index first = request.starts ? request.starts[block] : block;
+            const Index stop = request.starts ? request.starts[block + 1] : block + 1;
+            if (batch.codes.counts[first] != LEFT_OUT) continue;
+            for (Index row = first; row < stop; row++) places.push_back(row);
+            starts.push_back(places.size());
+            if (stops.limits) limits.push_back(stops.limits[block]);
+            rows.insert(rows.end(), batch.rows + first * d, batch.rows + stop * d);
         }
         const Index n = places.size();
-        request.X = rows.data(), request.n_blocks = n, request.starts = nullptr;
+        request.X = rows.data(), request.n_blocks = starts.size() - 1;
+        if (request.starts) request.starts = starts.data();
         if (stops.limits) request.limits = limits.data();
         precise.code(*engines[0], {wide.data(), atoms.count, d, atoms.length, nullptr}, request,
                      n, stops, gram_bytes, crew);

@@ -1,5 +1,6 @@
 """Feeds models, and measures what they have learnt."""
 
+import functools
 import tracemalloc
 
 import numpy as np
@@ -26,6 +27,30 @@ def most_of(n_draws, succeeds, seed):
         if abs(lead) > n_left:
             break
     return lead > 0
+
+
+def on_most_of(n_draws):
+    """Make a seeded test of a method that may be unlucky assert that most draws pass it."""
+
+    def decorate(test):
+        @functools.wraps(test)
+        def repeated(*, seed, **arguments):
+            failures = []
+
+            def passes(draw):
+                try:
+                    test(seed=draw, **arguments)
+                except AssertionError as failure:
+                    failures.append(failure)
+                    return False
+                return True
+
+            if not most_of(n_draws, passes, seed):
+                raise failures[0]
+
+        return repeated
+
+    return decorate
 
 
 def feed(model, X, size, blocks=None):

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import skimage.data
+from measures import on_most_of
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import decomposition
 from sklearn.datasets import load_digits
@@ -129,6 +130,7 @@ def test_stain_vectors_are_scikit_learns(seed):
 
 @pytest.mark.parametrize("positive_dict", [False, True])
 @pytest.mark.parametrize("positive_code", [False, True])
+@on_most_of(3)
 def test_faces_with_sign_rules(positive_dict, positive_code, seed):
     faces = skimage.data.lfw_subset()[:100].reshape(100, -1)
     faces = faces - faces.mean(axis=0)

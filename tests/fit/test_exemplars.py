@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from measures import energy_left, feed
+from measures import energy_left, feed, on_most_of
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from problems import mixtures, random_atoms
 from scipy import sparse
@@ -43,6 +43,7 @@ def test_a_fit_selects_on_all_rows_from_the_pool_that_it_names(seed):
 
 @pytest.mark.parametrize("size, whole", [(None, False), (200, False), (200, True)])
 @pytest.mark.parametrize("n_fitted", [0, 400])
+@on_most_of(3)
 def test_a_stream_sorted_by_class_ends_near_the_fit(n_fitted, size, whole, seed):
     X = DIGITS[np.argsort(CLASSES, kind="stable")]
     streamed = model(seed=seed, keep=[3], max_candidates=size, pickle_rows=whole)

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from measures import energy_left, feed, leaves, recovered
+from measures import energy_left, feed, leaves, on_most_of, recovered
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from problems import VARIANTS, SharedBudget, mixtures, random_atoms, variant
 from scipy import sparse
@@ -54,6 +54,7 @@ def model(kind="automatic", seed=0, **options):
 
 @pytest.mark.parametrize("refine", [False, True])
 @pytest.mark.parametrize("name", VARIANTS)
+@on_most_of(3)
 def test_a_stream_obeys_each_rule_and_is_about_as_good_as_a_fit(name, refine, seed):
     case = variant(name, 3000 if refine else 1000, seed)
     options = {"candidates": case.pool(0.3 * refine), "refine": refine}

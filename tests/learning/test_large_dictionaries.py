@@ -91,6 +91,6 @@ def test_thousands_of_atoms_learn_through_the_screened_coder(seed, monkeypatch, 
 
     monkeypatch.setattr(Trainer, "run", noting)
     atoms = random_atoms(1024, 64, seed)
-    fitted = model(1024, max_iter=12).fit(mixtures(atoms, 16_000, 2, seed=seed))
+    fitted = model(1024).fit(mixtures(atoms, 16_000, 2, seed=seed))
     assert methods == {method_of(True, True, 1024)}
-    assert recovered(fitted, atoms) > 0.9
+    assert recovered(fitted, atoms) > 0.98

@@ -94,8 +94,8 @@ def test_a_stream_knows_a_second_class_wherever_it_stops(n_first, model, seed):
         found = recovered(online, random_atoms(10, 32, trial))
         return max(errors) < 0.03 and errors[-1] < 0.001 and found == 1
 
-    # About one stream in thirty ends in a local minimum.
-    assert sum(map(knows, range(5 * seed, 5 * seed + 5))) >= 4
+    # About one stream in twenty is a batch late, or ends in a local minimum.
+    assert sum(map(knows, range(24 * seed, 24 * seed + 24))) >= 18
 
 
 @pytest.mark.parametrize("n_first", [450, 500])
@@ -104,7 +104,7 @@ def test_a_class_that_begins_in_the_opening_is_learnt_in_the_end(n_first, model,
         X = two_classes(n_first, 1500, trial)
         return energy_left(feed(model(10, 2, random_state=trial), X, 250), X, 2)
 
-    assert sum(left(5 * seed + i) < 0.001 for i in range(5)) >= 4
+    assert sum(left(20 * seed + i) < 0.001 for i in range(20)) >= 16
 
 
 @pytest.mark.parametrize("way", WAYS)

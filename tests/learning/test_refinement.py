@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from measures import energy_left, leaves, recovered
+from measures import energy_left, leaves, on_most_of, recovered
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import VARIANTS, mixtures, random_atoms, variant
 from skimage.data import camera
@@ -105,15 +105,16 @@ def test_automatic_candidates_find_the_atoms_under_each_rule(name, seed):
     assert recovered(fitted, case.atoms, 0.95) == 1
 
 
-def test_any_batch_size_is_as_good(model):
+@on_most_of(5)
+def test_any_batch_size_is_as_good(model, seed):
     digits = load_digits().data
-    errors = [
-        energy_left(model(32, 3, batch_size=size).fit(digits[::2]), digits[1::2], 3)
-        for size in (1, 700, 10**6)
-    ]
-    unrefined = energy_left(
-        model(32, 3, refine=False).fit(digits[::2]), digits[1::2], 3
-    )
+
+    def left(**options):
+        fitted = model(32, 3, random_state=seed, **options).fit(digits[::2])
+        return energy_left(fitted, digits[1::2], 3)
+
+    errors = [left(batch_size=size) for size in (1, 700, 10**6)]
+    unrefined = left(refine=False)
     assert max(errors) < min(1.05 * min(errors), 0.9 * unrefined)
 
 

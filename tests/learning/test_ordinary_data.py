@@ -51,9 +51,12 @@ def test_rows_of_a_sentinel_leave_the_rest_well_fitted(places, dtype, way, model
 
 
 def test_a_sentinel_that_is_seldom_drawn_still_gets_its_atom(model, seed):
-    X = np.vstack([planted(seed, 30_000)[1], np.full(32, -99.0)])
+    atoms, rows = planted(seed, 30_000)
+    X = np.vstack([rows, np.full(32, -99.0)])
     fitted = model(21, 3).fit(X)
-    assert squared_error(fitted, X) < 2 * 0.005**2 * X.size
+    found = squared_error(fitted, X)
+    fitted.components_ = np.vstack([atoms, np.ones(32)])
+    assert found < 1.2 * squared_error(fitted, X)
 
 
 @pytest.mark.parametrize("way", WAYS)

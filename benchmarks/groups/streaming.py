@@ -101,18 +101,19 @@ def _beside_sklearn(run: Run, data: Dataset) -> Report:
 
 
 def _beside_fit(run: Run, sets: dict[int, Dataset]) -> Report:
-    long, resumed, named = [], [], []
+    long, resumed_long, resumed, named = [], [], [], []
     for seed, data in sets.items():
         many = data._replace(X=patches(run.size(200_000, 2000), seed=2 * seed))
         long.append(_both(many, seed))
         make = partial(model, data.k, data.s, random_state=seed)
+        resumed_long.append((many.error(_interrupted(make(), many.X)), long[-1][0]))
         atoms = _interrupted(make(), data.X), one_pass(make, data.X)()
         resumed.append(tuple(map(data.error, atoms)))
         named.append(_both(data, seed, candidates=data.candidates))
     yield _ratio("One pass of 200,000 patches: error over ``fit``", long, 1.01, goal=1)
-    yield _ratio(
-        "20,000 patches, pickled halfway without rows: over no pickle", resumed, 1.01
-    )
+    for rows, errors in ("200,000", resumed_long), ("20,000", resumed):
+        name = f"{rows} patches, pickled halfway without rows: over no pickle"
+        yield _ratio(name, errors, 1.01)
     yield _ratio("20,000 patches, named candidates: error over ``fit``", named, 1.03)
 
 

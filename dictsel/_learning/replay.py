@@ -185,18 +185,24 @@ def learn(
     due = replay.is_due(settings.growth)
     if due and replay.credit >= settings.round_steps * full:
         # From before those steps, in which new kinds of rows may have dragged atoms away.
-        learnt, replay = _review(learnt, replay, source, objective, full)
+        learnt, replay = _review(learnt, moved, replay, source, objective, full)
         moved = stepped(learnt, replay)[0]
     return moved, replay
 
 
 def _review(
-    learnt: Learnt, replay: Replay, source: Source, objective: Objective, size: int
+    learnt: Learnt,
+    moved: Learnt,
+    replay: Replay,
+    source: Source,
+    objective: Objective,
+    size: int,
 ) -> tuple[Learnt, Replay]:
     """Learn from the rows that are held, as a fit would, with renewal.
 
     A steady stream comes to this as it grows, and a changed one at once. The more the
-    new rows surprised the atoms, the younger and hotter those become.
+    new rows surprised the atoms, the younger and hotter those become. The result must beat
+    the atoms that were only `moved`, since the gain of its steps could hide a bad renewal.
     """
     (old_loss, old_weight), (new_loss, new_weight) = replay.reviewed, replay.fresh
     if new_loss * old_weight > old_loss * new_weight >= 0:
@@ -211,6 +217,7 @@ def _review(
         credit -= length * size
         if not (trainer.heat or judge.gained(settings.worthwhile, 2)):
             break
+    judge.consider(moved)
     reviewed = np.array([min(judge.curve), 1]) * (old_weight + new_weight)
     return judge.result(), replace(
         replay, reviewed=reviewed, fresh=np.zeros(2), credit=credit

@@ -37,6 +37,14 @@ class Judge:
         self.curve.append(loss)
         trainer.expect(min(self.curve), self.step_rows)
 
+    def consider(self, other: Learnt) -> None:
+        """Keep a state from elsewhere if it has less loss, by a worthwhile share."""
+        trainer = Trainer(other, self.trainer.source, self.trainer.objective)
+        loss = trainer.measure(self.sample)
+        if min(self.curve) - loss > trainer.settings.worthwhile * abs(loss):
+            self.best = other
+            self.curve.append(loss)
+
     def gained(self, share: float, n_rounds: int = 1) -> bool:
         """Tell whether the last rounds took more than a share off the least loss."""
         return (

@@ -208,6 +208,14 @@ def test_learning_starts_at_dict_init(options, learner, seed):
     assert_array_equal(model.selected_indices_, np.arange(48))
 
 
+def test_a_stream_from_a_good_start_trades_no_atom_for_a_loud_row(learner, seed):
+    for trial in range(30 * seed, 30 * seed + 30):
+        X, atoms = planted(3000, k=48, d=32, seed=trial)
+        start = atoms + 0.04 * np.random.default_rng(seed).normal(size=atoms.shape)
+        found = learner(48, n_nonzero_coefs=3, dict_init=start).partial_fit(X)
+        assert abs(atoms @ found.components_.T).max(axis=1).min() > 0.9
+
+
 def test_a_start_obeys_the_sign_rule_and_has_no_zero_atom(learner, X, truth):
     start = truth.copy()
     start[[2, 5]] = 0

@@ -11,11 +11,6 @@ WAYS = {"fit": lambda model, X: model.fit(X), "stream": lambda m, X: feed(m, X, 
 
 
 @pytest.fixture
-def rows(seed):
-    return planted(seed)[1]
-
-
-@pytest.fixture
 def model(seed):
     def make(k, s, **options):
         options = {"random_state": seed} | options
@@ -27,10 +22,6 @@ def model(seed):
 def planted(seed, n_rows=2000, **options):
     atoms = random_atoms(20, 32, seed)
     return atoms, mixtures(atoms, n_rows, 3, 0.005, seed, **options)
-
-
-def noise_in(rows):
-    return 0.005**2 * rows.size
 
 
 def squared_error(fitted, X):
@@ -63,10 +54,13 @@ def test_a_sentinel_that_is_seldom_drawn_still_gets_its_atom(model, seed):
 @pytest.mark.parametrize(
     "offset, dtype", [(10, np.float64), (1000, np.float64), (1000, np.float32)]
 )
-def test_an_offset_costs_one_atom(offset, dtype, way, model, rows):
+def test_an_offset_costs_one_atom(offset, dtype, way, model, seed):
+    atoms, rows = planted(seed)
     X = (rows + offset).astype(dtype)
-    left = squared_error(WAYS[way](model(21, 4), X), X.astype(np.float64))
-    assert left < 3 * noise_in(rows)
+    fitted = WAYS[way](model(21, 4), X)
+    found = squared_error(fitted, X.astype(np.float64))
+    fitted.components_ = np.vstack([atoms, np.ones(32)])
+    assert found < 1.5 * squared_error(fitted, X.astype(np.float64))
 
 
 def test_an_offset_is_no_obstacle_to_a_start_that_is_drawn(model, seed):

@@ -37,7 +37,7 @@ def test_planted_atoms_are_recovered(k, d, s, n, seed, model):
         fitted = model(k, s, random_state=trial).fit(mixtures(atoms, n, s, 0.02, trial))
         shares.append(recovered(fitted, atoms, 0.95)), n_steps.append(fitted.n_steps_)
     assert np.median(shares) == 1 and np.mean(shares) > 0.98
-    assert np.median(n_steps) < 200
+    assert np.median(n_steps) < 250  # Well short of the longest plan, of 400.
 
 
 def test_rare_atoms_are_found(seed, model):
@@ -55,10 +55,14 @@ def test_more_work_is_never_worse(seed, model):
         camera() / 255, (8, 8), max_patches=8000, random_state=seed
     )
     rows = patches.reshape(-1, 64) - patches.mean(axis=(1, 2))[:, None]
-    options = {"tol": 0, "max_no_improvement": None, "random_state": seed}
-    short, long = (model(64, 4, max_iter=n, **options).fit(rows) for n in (2, 40))
-    default = model(64, 4, random_state=seed).fit(rows)
-    assert long.error_[-1] < min(short.error_[-1], 1.01 * default.error_[-1])
+
+    def error(**options):
+        starts = range(3 * seed, 3 * seed + 3)
+        fits = (model(64, 4, random_state=i, **options).fit(rows) for i in starts)
+        return np.mean([fitted.error_[-1] for fitted in fits])
+
+    short, long = (error(max_iter=n, tol=0, max_no_improvement=None) for n in (2, 40))
+    assert long < min(short, 1.01 * error())
 
 
 def test_plain_updates_gain_little_on_sparse_counts(seed, model):

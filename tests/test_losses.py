@@ -51,8 +51,18 @@ def test_kernels_equal_evaluate(name, d, instruction_set, seed):
     compiled, interpreted = case.fit(), case.fit(loss=Interpreted(LOSSES[name]))
     np.testing.assert_array_equal(compiled.components_, interpreted.components_)
     np.testing.assert_allclose(compiled.error_, interpreted.error_, rtol=1e-8)
-    codes = compiled.transform(case.X)
-    np.testing.assert_allclose(codes, interpreted.transform(case.X), atol=1e-4)
+    codes, others = compiled.transform(case.X), interpreted.transform(case.X)
+    np.testing.assert_array_equal(codes != 0, others != 0)
+
+    def objectives(W):
+        """Newton's method stops by these, which hardly fix a weight where the loss is flat."""
+        values = LOSSES[name].evaluate(np.nan_to_num(case.X), W @ compiled.components_)[
+            0
+        ]
+        ridge = LOSSES[name].ridge * np.sum(W**2, axis=1) / 2
+        return np.sum(values, axis=1, where=~np.isnan(case.X)) + ridge
+
+    np.testing.assert_allclose(objectives(codes), objectives(others), 1e-8, 1e-12)
 
 
 @pytest.mark.parametrize(

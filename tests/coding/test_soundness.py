@@ -1,5 +1,7 @@
 """What every pursuit promises among nearly dependent atoms, by the true residual."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -82,15 +84,17 @@ def squared_errors(X, atoms, codes):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_no_row_is_worse_than_with_fewer_atoms(family, algorithm, rule, dtype, seed):
     X, atoms, options = problem(family, algorithm, rule, dtype, seed)
-    energies = np.nansum(X.astype(float) ** 2, axis=1)
+    # A pursuit lowers the error of a whole block, and a near-tie may favour any of its rows.
+    pooled = partial(np.bincount, options.get("blocks", np.arange(N_ROWS)))
+    energies = pooled(np.nansum(X.astype(float) ** 2, axis=1))
     # A search may end in another local optimum, but is never behind ORMP with fewer atoms.
     fewer = options | {"algorithm": algorithm.removesuffix("_swap")}
     best = np.inf if rule == "fractions" else energies
     for s in (1, 3, 6, 7, 12, 16, 17, 32):
-        left, shorter = (
-            squared_errors(X, atoms, sparse_encode(X, atoms, n_nonzero_coefs=s, **each))
-            for each in (options, fewer)
+        codes = (
+            sparse_encode(X, atoms, n_nonzero_coefs=s, **o) for o in (options, fewer)
         )
+        left, shorter = (pooled(squared_errors(X, atoms, each)) for each in codes)
         assert (left <= best + SLACK[dtype] * energies).all()
         best = np.minimum(best, shorter)
 

@@ -21,7 +21,8 @@ def python(code, folder):
     )
 
 
-def test_unbuilt_source_tree_says_what_to_do(tmp_path):
+def test_unbuilt_source_tree_says_what_to_do(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONSAFEPATH", raising=False)  # It would hide that tree.
     unbuilt = shutil.ignore_patterns("*.so", "*.pyd", "__pycache__")
     shutil.copytree(PACKAGE, tmp_path / "dictsel", ignore=unbuilt)
     last_line = python("import dictsel", tmp_path).stderr.splitlines()[-1]

@@ -118,7 +118,16 @@ def _how_to_flatten(name: str) -> str:
 def is_float_matrix(rows: Any) -> bool:
     """Tell whether rows need no conversion, and so can skip the slow general check."""
     plain = type(rows) is np.ndarray and rows.ndim == 2 and rows.size > 0
-    return plain and rows.dtype in (np.float64, np.float32)
+    return plain and rows.dtype.char in "df" and rows.dtype.isnative
+
+
+def _as_double(rows: Any) -> Any:
+    """Rename a long double that is only a double, as on Windows and Apple silicon.
+
+    NumPy's conversions leave it as it is, and the kernels would refuse it by its name.
+    """
+    alias = isinstance(rows, np.ndarray) and rows.dtype == np.float64
+    return rows.view(np.float64) if alias and rows.dtype.char == "g" else rows
 
 
 def _is_finite(rows: NDArray[np.floating]) -> bool:
@@ -137,12 +146,13 @@ def check_rows(rows: Any, name: str, *, min_rows: int = 1) -> Any:
         check_indices(rows)
         if not sparse.issparse(rows) and n_axes(rows) > 2:
             raise ValueError(f"Its shape is {np.shape(rows)}. {_how_to_flatten(name)}")
-        return check_array(
+        rows = check_array(
             _unframed(rows),
             accept_sparse="csr",
             dtype=[np.float64, np.float32],
             ensure_min_samples=min_rows,
         )
+    return _as_double(rows)
 
 
 def dense(rows: Any) -> NDArray[Any]:
@@ -153,7 +163,7 @@ def dense(rows: Any) -> NDArray[Any]:
         float(rows.dtype.itemsize) * rows.shape[0] * rows.shape[1],
         "Atoms are held dense, so give fewer candidates or a smaller dictionary.",
     )
-    return rows.toarray()
+    return _as_double(rows.toarray())
 
 
 def check_samples(X: Any) -> Any:
@@ -186,7 +196,7 @@ def check_samples(X: Any) -> Any:
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()  # So that `data` holds the entries themselves.
-    return X
+    return _as_double(X)
 
 
 def _is_complex(values: Any) -> bool:

@@ -186,6 +186,8 @@ cdef class Learner:
         rows = batches.rows
         if rows.shape[1] != self.learnt.n_features or len(batches.bounds) <= n_batches:
             raise ValueError("The batches do not suit the atoms or the steps.")
+        if not batches.indices.dtype == batches.bounds.dtype == np.intp:
+            raise TypeError("The batches' indices and bounds must be of type intp.")
         self.batches = batches
         if isinstance(self.coder, MovingCoder):
             (<MovingCoder>self.coder).reserve(

@@ -80,12 +80,13 @@ def test_each_step_leaves_the_losses_of_the_public_coder(name, dtype, seed):
         X = mixtures(random_atoms(K, D, seed + 1), n_rows, S, 0.1, seed + n_rows)
         if objective.problem.missing:
             X[rng.random(X.shape) < 0.1] = np.nan
-        X, places, heads, blocks = X.astype(dtype), np.arange(n_rows), None, None
+        X, heads, blocks = X.astype(dtype), None, None
+        places, bounds = (np.arange(n, dtype=np.intp) for n in (n_rows, 4))
         if "blocks" in name:
             blocks = places // (n_rows // 5)
             heads = np.tile(places % (n_rows // 5) == 0, 3)
         indices, weights = np.tile(places, 3), np.full(3 * n_rows, 1 / n_rows)
-        batches = Batches(X, indices, weights, n_rows * np.arange(4), heads, indices)
+        batches = Batches(X, indices, weights, n_rows * bounds, heads, indices)
         core.run(batches, renewal)
         atoms, samples = core.atoms.copy(), Samples.on(Team(), X)
         if blocks is not None:

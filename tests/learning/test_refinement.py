@@ -40,6 +40,13 @@ def test_planted_atoms_are_recovered(k, d, s, n, seed, model):
     assert np.median(n_steps) < 250  # Well short of the longest plan, of 400.
 
 
+@pytest.mark.parametrize("positive", [False, True])
+def test_a_single_atom_is_renewed_without_neighbours(positive, seed, model):
+    rng, atoms = np.random.default_rng(seed), random_atoms(1, 16, seed)
+    rows = rng.normal(size=(3000, 1)) * atoms + 0.01 * rng.normal(size=(3000, 16))
+    assert recovered(model(1, 1, positive_code=positive).fit(rows), atoms) == 1
+
+
 def test_rare_atoms_are_found(seed, model):
     rng, atoms = np.random.default_rng(seed), random_atoms(128, 64, seed)
     bids = rng.gumbel(size=(10_000, 128)) - np.log(np.arange(1, 129))

@@ -34,10 +34,15 @@ public:
                 for (Index i = 0; !positive && i < k; i++) band[i] = std::fabs(band[i]);
                 std::fill(band + k, band + width, R(-2));
                 band[j] = -2;
-                of[j] = int(atoms.passes->argmax(band, width));
+                // Where no atom is left to find, it is its own neighbour.
+                const auto nearest = [&] {
+                    const Index i = atoms.passes->argmax(band, width);
+                    return int(i < k ? i : j);
+                };
+                of[j] = nearest();
                 apart[j] = outside(band[of[j]]);
                 band[of[j]] = -2;
-                next[j] = int(atoms.passes->argmax(band, width));
+                next[j] = nearest();
                 apart_from_next[j] = outside(band[next[j]]);
             }
         });

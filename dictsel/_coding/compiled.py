@@ -101,7 +101,7 @@ class CompiledEncoder(Encoder):
         )
         return codes
 
-    def fill_some(
+    def code_some(
         self,
         codes: Codes,
         places: NDArray[np.intp],
@@ -111,10 +111,10 @@ class CompiledEncoder(Encoder):
         price: float,
         limits: NDArray[np.intc] | None,
         **_: Any,
-    ) -> None:
-        """Code the rows that stand at these places among another encoder's codes."""
+    ) -> Codes:
+        """Code the rows that stand at these places among other codes, in the same form."""
         shape = len(rows), len(self.dictionary)
-        own = self.code(
+        return self.code(
             rows,
             starts,
             price=price,
@@ -122,7 +122,6 @@ class CompiledEncoder(Encoder):
             dense=None if codes.dense is None else np.empty(shape, self.dtype),
             with_gains=len(codes.gains) > 0,
         )
-        codes.adopt(places, own)
 
     def limits(self, X: Any) -> NDArray[np.intc] | None:
         """Give the most atoms for each row, if no price keeps them to a shared budget."""

@@ -19,6 +19,9 @@ from .._utils.memory import working_bytes
 from .compiled import CompiledEncoder, NotFiniteError, reciprocals, starts_among
 from .encoder import Algorithm, Coding
 
+# A float32 pursuit subtracts from a row's energy, so its loss may be low by this share of that.
+LOSS_ROUNDING = 4 * float(np.finfo(np.float32).eps)
+
 
 @dataclass(frozen=True)
 class EngineAlgorithm(Algorithm):
@@ -114,6 +117,13 @@ class EngineEncoder(CompiledEncoder):
                 self.dictionary, self.coding, Samples.on(self.team, like)
             )
             self.precise.append(twin.on(Team()))
-        self.precise[0].on(self.team).fill_some(
-            codes, places, rows, starts_among(places, starts), **stops
-        )
+        twin, starts = self.precise[0].on(self.team), starts_among(places, starts)
+        again = twin.code_some(codes, places, rows, starts, **stops)
+        # The two may part at a near-tie. Keeping the better, no row is worse than with
+        # fewer atoms.
+        gains = np.asarray(codes.losses)[places] - np.asarray(again.losses)
+        gains += LOSS_ROUNDING * np.einsum("ij,ij->i", rows, rows) / 2
+        if starts is not None:
+            gains = np.add.reduceat(gains, starts[:-1]).repeat(np.diff(starts))
+        np.asarray(codes.counts)[places] = ~np.asarray(codes.counts)[places]
+        codes.adopt(places, again, gains >= 0)

@@ -61,7 +61,8 @@ class HoleEncoder(CompiledEncoder):
         for kind in False, True:
             places = np.flatnonzero(holed == kind)
             own = starts_among(places, starts)
-            self.kernel(kind).fill_some(codes, places, X[places], own, **stops)
+            found = self.kernel(kind).code_some(codes, places, X[places], own, **stops)
+            codes.adopt(places, found)
 
 
 def _holed(

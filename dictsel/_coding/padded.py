@@ -53,4 +53,5 @@ class PaddedEncoder(CompiledEncoder):
         if self.problem.missing:
             rows[np.isnan(X).all(axis=1)] = np.nan  # Nothing is known of those.
         places = np.arange(len(X))
-        self.kernel.on(self.team).fill_some(codes, places, rows, starts, **stops)
+        kernel = self.kernel.on(self.team)
+        codes.adopt(places, kernel.code_some(codes, places, rows, starts, **stops))

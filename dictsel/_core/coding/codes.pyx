@@ -62,17 +62,18 @@ cdef class Codes:
         else:
             write_code[double](self.rows, row, support, weights, size, scale)
 
-    def adopt(self, places, Codes other):
-        """Take the codes of some rows from others, of this capacity and form."""
-        if self.dense is None:
-            np.asarray(self.indices)[places] = other.indices
-            self.weights[places] = other.weights
-        else:
-            self.dense[places] = other.dense
-        np.asarray(self.counts)[places] = other.counts
-        np.asarray(self.losses)[places] = other.losses
+    def adopt(self, places, Codes other, taken=slice(None)):
+        """Take from codes of this capacity and form all gains, and the rows `taken`."""
         if self.gains.shape[0]:
             np.asarray(self.gains)[places] = other.gains
+        places = places[taken]
+        if self.dense is None:
+            np.asarray(self.indices)[places] = np.asarray(other.indices)[taken]
+            self.weights[places] = other.weights[taken]
+        else:
+            self.dense[places] = other.dense[taken]
+        np.asarray(self.counts)[places] = np.asarray(other.counts)[taken]
+        np.asarray(self.losses)[places] = np.asarray(other.losses)[taken]
 
     def clear(self, places):
         """Give some rows the zero code."""

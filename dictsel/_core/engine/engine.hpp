@@ -57,8 +57,9 @@ struct CodeRows {
     Index n_levels = 0;
 };
 
-// The count of a row that is left uncoded: it is not finite, or it needs float64.
-constexpr int LEFT_OUT = -1;
+// A row that is not finite, or that needs float64, is left unfinished. Its count is then
+// negative: the complement ~n of the n atoms that it has so far.
+constexpr int LEFT_OUT = ~0;
 
 // SCREENED takes single rows, and rough tables or none. RAW_OMP ranks the atoms by their
 // correlations at the norms that they were given.

@@ -116,6 +116,11 @@ struct Setting {
         block.leave_out(request.codes);
         complete = false;
     }
+    void leave_unfinished(const Block<R>& block) {
+        int* counts = request.codes.counts + block.first;
+        for (Index r = 0; r < block.n_rows; r++) counts[r] = ~counts[r];
+        complete = false;
+    }
 };
 
 // Under RAW_OMP, what divides each unit atom's squared correlation: 1 for the longest atom.
@@ -192,8 +197,8 @@ public:
     bool resume(int member, Index n_orders = 1) {
         orders.clear();
         const State state = advance(member, n_orders);
-        if (state == DOUBTFUL) setting.leave_out(*block);
-        if (state == DONE || state == STUCK) write();
+        if (state == DONE || state == STUCK || state == DOUBTFUL) write();
+        if (state == DOUBTFUL) setting.leave_unfinished(*block);
         return state == WAITING;
     }
 

@@ -98,7 +98,7 @@ private:
         for (Index block = 0; block < request.n_blocks; block++) {
             const Index first = request.starts ? request.starts[block] : block;
             const Index stop = request.starts ? request.starts[block + 1] : block + 1;
-            if (batch.codes.counts[first] != LEFT_OUT) continue;
+            if (batch.codes.counts[first] >= 0) continue;
             for (Index row = first; row < stop; row++) places.push_back(row);
             starts.push_back(places.size());
             if (stops.limits) limits.push_back(stops.limits[block]);

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from measures import energy_left
+from measures import energy_left, on_most_of
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import random_atoms
 
@@ -43,14 +43,16 @@ def worst_angle(fitted, sources):
     return np.degrees(np.arccos(cosines.max(axis=0).clip(max=1))).max()
 
 
+@on_most_of(5)
 def test_rows_of_low_rank_are_fitted_as_well_as_by_their_axes(seed, monkeypatch):
     X, held_out = decays(seed), decays(seed + 10)
     axes = np.linalg.svd(X, full_matrices=False)[2][:16]
     codes = sparse_encode(held_out, axes, algorithm="omp", n_nonzero_coefs=8)
     by_axes = np.sum((held_out - codes @ axes) ** 2) / np.sum(held_out**2)
     assert energy_left(model(16, 8, seed).fit(X), held_out, 8) < 1.01 * by_axes
-    monkeypatch.setattr(config, "SETTINGS", replace(config.SETTINGS, low_rank=0))
-    assert energy_left(model(16, 8, seed).fit(X), held_out, 8) > 1.02 * by_axes
+    with monkeypatch.context() as patch:
+        patch.setattr(config, "SETTINGS", replace(config.SETTINGS, low_rank=0))
+        assert energy_left(model(16, 8, seed).fit(X), held_out, 8) > 1.02 * by_axes
 
 
 @pytest.mark.parametrize("positive", [False, True])

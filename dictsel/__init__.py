@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
 from types import ModuleType as _ModuleType
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 if _find_spec("dictsel._core.passes") is None:
     raise ImportError(

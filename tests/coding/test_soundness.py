@@ -101,7 +101,11 @@ def test_no_row_is_worse_than_with_fewer_atoms(family, algorithm, rule, dtype, s
 
 @pytest.mark.parametrize(
     "case",
-    [("decays", "ormp", "plain", 42), ("twins", "ormp_screened", "average", 11)],
+    [
+        ("decays", "ormp", "plain", 42),
+        ("twins", "ormp_screened", "average", 11),
+        ("powers", "ormp", "average", 4),
+    ],
 )
 def test_a_row_keeps_its_float32_code_where_float64_takes_a_worse_turn(case):
     test_no_row_is_worse_than_with_fewer_atoms(*case[:3], np.float32, case[3])

@@ -63,9 +63,15 @@ cdef class Codes:
             write_code[double](self.rows, row, support, weights, size, scale)
 
     def adopt(self, places, Codes other, taken=slice(None)):
-        """Take from codes of this capacity and form all gains, and the rows `taken`."""
+        """Take the rows `taken` from codes of this capacity and form.
+
+        All rows take the gains that they lack. Those that an unfinished row has are the ones
+        of its shorter codes, which never come here.
+        """
         if self.gains.shape[0]:
-            np.asarray(self.gains)[places] = other.gains
+            own = np.asarray(self.gains)[places]
+            gains = np.where(own > 0, own, other.gains)
+            np.asarray(self.gains)[places] = np.minimum.accumulate(gains, axis=1)
         places = places[taken]
         if self.dense is None:
             np.asarray(self.indices)[places] = np.asarray(other.indices)[taken]

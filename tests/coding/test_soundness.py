@@ -111,6 +111,12 @@ def test_a_row_keeps_its_float32_code_where_float64_takes_a_worse_turn(case):
     test_no_row_is_worse_than_with_fewer_atoms(*case[:3], np.float32, case[3])
 
 
+def test_no_swap_gains_less_than_the_rounding_of_its_weights_loses():
+    test_no_row_is_worse_than_with_fewer_atoms(
+        "low rank", "ormp_swap", "holes", np.float32, 19
+    )
+
+
 @pytest.mark.parametrize("rule", ["plain", "blocks"])
 @pytest.mark.parametrize("algorithm", ["omp", "ormp"])
 @pytest.mark.parametrize("offset", [30, 100])

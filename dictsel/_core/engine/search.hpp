@@ -22,7 +22,9 @@ public:
     // After `price_moves`: H, a row of gains for each drop and one for none, and their maxima.
     Buffer<double> inverse, gains, best;
 
-    Search(const SearchSpace& space, Index capacity, bool swaps, Crew& crew, int member)
+    // The weights will be written with a relative error of up to `roundoff`.
+    Search(const SearchSpace& space, Index capacity, bool swaps, double roundoff, Crew& crew,
+           int member)
         : space(space),
           capacity(capacity),
           most(larger(capacity, smaller(capacity + swaps * OVERSHOOT,
@@ -37,6 +39,7 @@ public:
           listed(most + 1),
           start(most + 1),
           scratch(swaps * swap_scratch_size(fit.pitch, 0)),
+          roundoff(roundoff),
           crew(crew),
           member(member) {
         pursuit.groups = space.groups, pursuit.caps = space.caps,
@@ -98,6 +101,7 @@ private:
     Support<double> trial;
     Buffer<int> listed;
     Buffer<double> start, scratch;
+    const double roundoff;
     Crew& crew;
     const int member;
     Index unheard = 0;
@@ -117,10 +121,20 @@ private:
         return size;
     }
 
+    // What a support leaves once its weights are rounded. Huge ones that cancel lose much by
+    // it.
+    double written(const Support<double>& support) const {
+        double energy = 0;
+        for (Index j = 0; j < support.size; j++)
+            energy += support.weights[j] * support.weights[j] *
+                      (posed.norms ? posed.norms[support.columns[j]] : 1);
+        return support.left + roundoff * roundoff * energy;
+    }
+
     // Fits on the listed atoms if that leaves less, and tells whether it does.
     bool improves(Index size) {
         trial.fit(listed, start, size);
-        if (!(fit.left - trial.left > least_gain())) return false;
+        if (!(written(fit) - written(trial) > least_gain())) return false;
         fit.copy(trial);
         return true;
     }

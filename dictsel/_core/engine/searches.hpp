@@ -11,6 +11,11 @@ struct Searching {
     Searching(const SearchSpace& space, Crew& crew)
         : space(space), crew(crew), searches(crew.size) {}
 
+    Search& of(int member, Index capacity, bool swaps) {
+        const double roundoff = std::numeric_limits<R>::epsilon() / 2;
+        return searches[member].get(space, capacity, swaps, roundoff, crew, member);
+    }
+
     void scan(Job& job, Search& search, const void* X, Index chunk, Index first, Index stop) {
         const FloatMode flush;
         for (; first < stop && !crew.cancelled; first += Posed::BATCH) {
@@ -30,8 +35,7 @@ struct SearchCoding {
     const SearchRequest& request;
 
     void run(Index chunk, int member) {
-        Search& search = rows.searches[member].get(rows.space, request.codes.capacity,
-                                                   request.swaps, rows.crew, member);
+        Search& search = rows.of(member, request.codes.capacity, request.swaps);
         rows.scan(*this, search, request.X, chunk, chunk * PRODUCT_ROWS,
                   smaller((chunk + 1) * PRODUCT_ROWS, request.n_rows));
     }
@@ -76,8 +80,7 @@ struct PairPricing {
     const PairRequest& request;
 
     void run(Index chunk, int member) {
-        Search& search =
-            rows.searches[member].get(rows.space, request.capacity, true, rows.crew, member);
+        Search& search = rows.of(member, request.capacity, true);
         for (Index first = request.chunks[chunk], stop = request.chunks[chunk + 1];
              first < stop && !rows.crew.interrupted(member); first += Posed::BATCH)
             rows.scan(*this, search, request.X, chunk, first,

@@ -34,15 +34,27 @@ INLINE Vec<RoughPair> multiply_pairs(Vec<RoughPair> a, Vec<RoughPair> b) {
 #endif
 }
 
+// Left to itself, GCC converts the wider vectors in halves, or one lane at a time.
 template <class R>
 INLINE Vec<R> load_rough(const Rough* p) {
-#if X86_VECTOR_BYTES == 32
-    if constexpr (sizeof(R) == 4)  // GCC would convert each half on its own.
+#if X86_VECTOR_BYTES == 64
+    // Without a mask, these draw a false warning from GCC 12.
+    if constexpr (sizeof(R) == 4)
+        return _mm512_maskz_cvtepi32_ps(
+            0xffff, _mm512_maskz_cvtepi16_epi32(0xffff, _mm256_loadu_si256((const __m256i*)p)));
+    else
+        return _mm512_maskz_cvtepi32_pd(
+            0xff, _mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i*)p)));
+#elif X86_VECTOR_BYTES == 32
+    if constexpr (sizeof(R) == 4)
         return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i*)p)));
-#endif
+    else
+        return _mm256_cvtepi32_pd(_mm_cvtepi16_epi32(_mm_loadl_epi64((const __m128i*)p)));
+#else
     R values[LANES<R>];
     UNROLLED_FOR (int i = 0; i < LANES<R>; i++) values[i] = p[i];
     return load(values);
+#endif
 }
 
 // Up to PRODUCT_ROWS vectors, as pairs of features, and what scales their products back.

@@ -342,8 +342,8 @@ class OrthogonalMatchingPursuitCV(PursuitRegressor):
             # Where a sign rule ends a path early, its last code stands for the longer ones.
             reach = (max if self.positive else min)(len(errors) for errors, _ in folds)
             total = sum(errors.take(range(reach), mode="clip") for errors, _ in folds)
-            self.n_nonzero_coefs_ = int(np.argmin(total)) + 1
-            best = coding.posing(n_nonzero=self.n_nonzero_coefs_)
+            self.n_nonzero_coefs_ = np.argmin(total) + 1
+            best = coding.posing(n_nonzero=int(self.n_nonzero_coefs_))
             self._regress(design, target, best, "auto", self.n_jobs)
             if self.fit_intercept:
                 self.intercept_ = self.intercept_[0]

@@ -23,7 +23,7 @@ from panel import FIVE_SEEDS, LEARNING_PANEL, STREAMS, Dataset
 
 from dictsel import DictionaryLearning, ReplacementOMPDictionary
 from dictsel._fit import config
-from dictsel._learning import annealing, start
+from dictsel._learning import start
 from dictsel._learning.objective import Objective
 from dictsel._learning.settings import SETTINGS
 from dictsel._learning.step import Step, Trainer
@@ -73,7 +73,6 @@ SWITCHES: dict[str, Callable[[], Any]] = {
     "deflation": partial(
         patch.object, start, "deflated", lambda rows, _: (rows[:0], rows)
     ),
-    "last passes": partial(patch.object, annealing, "n_plain_passes", lambda _: 0),
     "restarts": partial(changed, low_rank=0),
     "reviews": partial(changed, review_rows=0),
 }

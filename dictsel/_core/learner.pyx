@@ -18,7 +18,7 @@ cdef extern from "learning/learner.hpp" nogil:
     cdef struct Step:
         Index level
         Method method
-        double heat, shrinkage, stretch, portion, settling, pace
+        double heat, shrinkage, caution, row_share, stretch, portion, settling, pace
         bool grows, prunes
 
     cdef struct Draws:
@@ -88,7 +88,7 @@ cdef Step step_of(step) except *:
     cdef int method = step[1]
     return Step(
         step[0], <Method>method, step[2], step[3], step[4], step[5], step[6], step[7],
-        step[8], step[9],
+        step[8], step[9], step[10], step[11],
     )
 
 

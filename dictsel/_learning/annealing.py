@@ -69,11 +69,12 @@ class Annealing:
         return over and not self.judge.gained(self.least_gain, n_rounds)
 
     def _planned_steps(self) -> float:
-        """Give the full steps of the annealing. Each digit of ``tol`` costs alike."""
+        """Give the full steps of the annealing. Each digit of ``tol`` costs alike.
+
+        It slows while a round changes the loss by much, and as noise shortens the moves.
+        """
         settings = self.settings
         n_steps = settings.fewest_steps + settings.usual_passes * self.steps_a_pass
-        slowing = 1 + self.judge.change() / settings.worthwhile
-        n_steps = min(
-            n_steps * min(slowing, settings.most_slowing), settings.most_steps
-        )
+        slowing = (1 + self.judge.change() / settings.worthwhile) / self.trainer.trust
+        n_steps = min(n_steps * slowing, settings.most_steps)
         return max(n_steps * digits_of(self.schedule.tol) / digits_of(USUAL_TOL), 1)

@@ -54,7 +54,7 @@ class Descent:
         self.budget, self.n_drawn = int(schedule.max_iter * self.n_rows), 0
         settings, parts = trainer.settings, trainer.settings.steps_a_pass
         step_rows = settings.step_rows(trainer.shape, schedule.batch_size)
-        few = max(self.n_rows // parts, schedule.batch_size, trainer.step_rows // 2)
+        few = max(self.n_rows // parts, step_rows // 2)
         self.full = min(step_rows, few, self.n_rows, max(self.budget // parts, 1))
         self.judge = Judge(trainer, self.full)
         self.errors: list[float] = []

@@ -14,11 +14,11 @@ class Settings:
     # A full step has so many rows for each atom, and at least so many in all. Fewer would not
     # place the atoms, or repay their Gram matrix.
     rows_an_atom: int = 4
-    least_rows: int = 512
+    least_rows: int = 256
     # Few rows come in smaller steps, so many to a pass: their noise leads out of poor minima.
     steps_a_pass: int = 8
     # The share of the draws that ignores the norms, so that huge rows cannot take them all.
-    even_share: float = 1 / 16
+    even_share: float = 1 / 4
     # From so many atoms in a code on, ORMP trains better alone than in turns with OMP.
     long_code: int = 16
     # Where less than this share of the energy is left, float32 would lose it.
@@ -39,8 +39,6 @@ class Settings:
     # Annealing takes so many steps, and so many passes.
     fewest_steps: int = 30
     usual_passes: float = 9
-    # While a round changes the loss by more than is worthwhile, it slows by up to this factor.
-    most_slowing: float = 3
     # More steps than these would gain under 1%.
     most_steps: int = 400
     # A gain of this share of the loss is worth another round, or another start.
@@ -52,8 +50,10 @@ class Settings:
     first_penalty: float = 0.3
     # and a pursuit's weights lose so many times what noise could give them.
     shrinkage: float = 1.6
-    # Against overfitting, they lose so many for good, for each atom to a training row.
-    lasting_shrinkage: float = 10
+    # Against overfitting, they keep the share of that loss which these have of an atom's rows.
+    scarce_rows: float = 3
+    # With so many rows for each atom, a large residual may pull twice as hard as with few.
+    ample_rows: float = 100
     # A weight of so many residual norms is no noise, and shrinking it would bias the others.
     firm_weight: float = 8
 
@@ -92,13 +92,13 @@ class Settings:
 
     def step_rows(self, shape: tuple[int, ...], batch_size: int = 1) -> int:
         """Give the rows of a full step for (k, d) atoms. Very wide rows come in fewer."""
-        narrow = max(SLAB_ENTRIES // shape[1], self.least_rows // 8)
+        narrow = max(SLAB_ENTRIES // shape[1], self.least_rows // 4)
         least = max(self.rows_an_atom * shape[0], min(narrow, self.least_rows))
         return min(max(batch_size, least), 2 * least)
 
     def start_rows(self, shape: tuple[int, ...]) -> int:
         """Give the rows from which (k, d) atoms start: enough to show any offset."""
-        return max(shape[0], min(self.least_rows // 2, self.step_rows(shape)))
+        return max(shape[0], min(self.least_rows, self.step_rows(shape)))
 
 
 SETTINGS = Settings()

@@ -70,6 +70,8 @@ class Step(NamedTuple):
     method: int
     heat: float = 0.0
     shrinkage: float = 0.0
+    caution: float = 0.0
+    row_share: float = 0.0
     stretch: float = 0.0
     portion: float = 0.0
     settling: float = 1.0
@@ -99,6 +101,9 @@ class Trainer:
         settled = self.settings.settling * self.step_rows * self.level / k
         beyond = max(float(learnt.ages.max()) / settled, 1)
         self.settling = settled * beyond ** (1 - self.settings.decay)
+        held = source.total * learnt.masses.sum()
+        gone = float(learnt.pasts.sum() / held) if held else 0.0
+        self.n_rows_behind = source.n_rows * (1 + gone)
         self.precise = learnt.precise or not objective.scalable
         self.go_on_from(learnt)
 
@@ -163,8 +168,9 @@ class Trainer:
         that a huge new row drags no atom away.
         """
         settings, (k, d), steps = self.settings, self.shape, []
-        n_rows = max(self.source.n_rows, settings.rows_an_atom * self.step_rows)
-        lasting = settings.lasting_shrinkage * k / n_rows
+        rows_an_atom = self.n_rows_behind / k
+        lasting = min(settings.scarce_rows / rows_an_atom, 1)
+        caution = 1 / (1 + rows_an_atom / settings.ample_rows)
         oldest = float(self.core.ages.max())
         # The weight that the best of k / s atoms takes from noise of unit norm.
         chance = math.sqrt(2 * math.log(k / self.level) / d)
@@ -172,7 +178,7 @@ class Trainer:
         first = -1 if renews else self.n_steps
         for i in range(n_steps):
             heat, grows = self.heat, renews and i == 0
-            shrinkage = max(settings.shrinkage * heat, lasting) * chance
+            shrinkage = settings.shrinkage * max(heat, lasting) * chance
             if self.pace:
                 oldest += portion * (1 - heat)
                 self.settling = self.last_pace * max(oldest, 1)
@@ -182,6 +188,8 @@ class Trainer:
                     method=self.pursuits[(first + i) % len(self.pursuits)],
                     heat=heat,
                     shrinkage=shrinkage * self.objective.shrinks,
+                    caution=caution * (1 - heat) * self.objective.shrinks,
+                    row_share=1 / self.n_rows_behind,
                     stretch=0
                     if grows and self.is_new
                     else settings.stretch * self.trust,

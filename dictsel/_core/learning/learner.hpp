@@ -1,5 +1,6 @@
 // The learner's loop: gather a batch, code it, move the atoms, and renew some.
 #pragma once
+#include <cfloat>
 #include <numeric>
 
 #include "coders.hpp"
@@ -91,7 +92,7 @@ private:
     Appraisal<R> appraisal;
     Aligned<Use<R>> uses;
     std::vector<Index> starts, ends;
-    std::vector<double> masses, decays, holds, speeds, prices;
+    std::vector<double> says, masses, decays, holds, speeds, prices;
     // Each atom's mean mass in the steps since spares joined, of which the later count more.
     std::vector<double> tried;
     Index n_tried = 0;
@@ -103,6 +104,30 @@ private:
         return !crew.interrupted(0);
     }
 
+    // Gives each row its say in the moves. A large residual tells more of its own row than of
+    // new ones, so its pull is bounded. A row shrinks its residual by its leverage, the share
+    // of its atoms' masses that it supplies, so that is added back.
+    void weigh(const Step& step) {
+        says.assign(batch.weights, batch.weights + batch.n_rows);
+        if (!step.caution) return;
+        double mean = 0;
+        holds.resize(atoms.count);
+        for (Index j = 0; j < atoms.count; j++)
+            holds[j] = step.row_share / std::max(state.masses[j], DBL_MIN);
+        for (Index row = 0; row < batch.n_rows; row++) {
+            const R* values = batch.values(row);
+            double growth = 1;
+            for (Index i = 0, count = batch.codes.counts[row]; i < count; i++)
+                growth += std::min(holds[batch.support(row)[i]] * values[i] * values[i], 1.0);
+            says[row] = batch.codes.losses[row] * growth * growth;
+            mean += batch.weights[row] * says[row];
+        }
+        const double rate = step.caution / std::max(mean, DBL_MIN);
+        for (Index row = 0; row < batch.n_rows; row++)
+            says[row] =
+                batch.weights[row] * std::sqrt((1 + step.caution) / (1 + rate * says[row]));
+    }
+
     // Shrinks the weights, as a lasso would, which keeps atoms from settling on noise. It sums
     // each atom's uses, their squares, and in `decays` their pull along the atom itself.
     void tally(double shrinkage) {
@@ -110,7 +135,7 @@ private:
         starts.assign(k + 1, 0), masses.assign(k, 0), decays.assign(k, 0);
         for (Index row = 0; row < batch.n_rows; row++) {
             const double left = shrinkage ? std::sqrt(2 * batch.codes.losses[row]) : 0;
-            const double weight = batch.weights[row], reach = rates.firm_weight * left;
+            const double weight = says[row], reach = rates.firm_weight * left;
             R* values = batch.values(row);
             for (Index i = 0, count = batch.codes.counts[row]; i < count; i++) {
                 const Index j = batch.support(row)[i];
@@ -128,6 +153,7 @@ private:
     // goes the whole way down on each batch. An old one remembers more batches, and moves less.
     void move(const Step& step, Crew& crew) {
         const Index k = atoms.count;
+        weigh(step);
         tally(step.shrinkage);
         speeds.assign(k, 0), holds.assign(k, 0);
         for (Index j = 0; j < k; j++) {
@@ -149,7 +175,7 @@ private:
             for (Index i = 0, count = batch.codes.counts[row]; i < count; i++)
                 if (const Index j = batch.support(row)[i]; speeds[j])
                     by_atom[ends[j]++] = {int(row), values[i],
-                                          R(speeds[j] * batch.weights[row] * values[i])};
+                                          R(speeds[j] * says[row] * values[i])};
         }
         atoms.passes->engine->refit(
             {(R*)batch.rows, batch.codes, atoms.rows, state.anchors, by_atom, starts.data(),

@@ -104,7 +104,7 @@ class Samples:
         """Compute each row's norm, over its observed entries."""
         norms = np.empty(self.shape[0])
         for slab in slabs(self.X):
-            norms[slab] = row_norms(take(self.X, slab, np.float64))
+            norms[slab] = row_norms(take(self.X, slab, self.dtype))
         return norms
 
     def take(self, indices: NDArray[np.intp]) -> NDArray[np.float64]:

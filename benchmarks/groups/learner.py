@@ -15,7 +15,10 @@ from dictsel.metrics import match_atoms
 
 SPAMS_BATCH = 512
 SPAMS_STEPS = (1, 2, 4, 8, 15, 30, 60, 120, 240)
-PASSES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+# Ever more work. A large ``tol`` ends a fit within its first pass.
+EFFORTS = [{"max_iter": 1, "tol": tol} for tol in (0.9, 0.7, 0.5, 0.3, 0.1)] + [
+    {"max_iter": n} for n in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+]
 LEVELS = {"fine": 1.01, "coarse": 1.1}  # Times the least error of SPAMS.
 SMALL_SETS = {"few": 1, "faces": 1, "stain": 2}  # With the speed that each should have.
 SLOW = ("activations-1024", "long", "more words")  # SPAMS would take minutes on each.
@@ -129,19 +132,20 @@ def _quickest(points: Iterable[Side], level: float) -> Side:
 
 
 class _Efforts:
-    """Our fits of more and more passes, each made when it is first needed."""
+    """Our fits of more and more work, each made when it is first needed."""
 
     def __init__(self, sets: dict[int, Dataset], default: Side) -> None:
         self.sets, self.default, self.points = sets, default, []
 
     def reach(self, level: float) -> Side:
         """Give the least time to an error. The default fit counts too."""
-        for n in PASSES[len(self.points) :]:
+        for effort in EFFORTS[len(self.points) :]:
             if _quickest(self.points, level).seconds:
                 break
             self.points.append(
                 _point(
-                    self.sets, lambda data, seed, n=n: _job(data, seed, max_iter=n)()
+                    self.sets,
+                    lambda data, seed, effort=effort: _job(data, seed, **effort)(),
                 )
             )
         return _quickest([*self.points, self.default], level)

@@ -5,6 +5,7 @@ import numpy as np
 from cython cimport floating
 from libc.math cimport INFINITY, isnan, sqrt
 from libc.string cimport memmove
+from libcpp.algorithm cimport copy
 from libcpp.vector cimport vector
 
 from .passes cimport Index, Passes, passes_for, start_of
@@ -12,6 +13,9 @@ from .passes cimport Index, Passes, passes_for, start_of
 # Odds this near to one count as sure, so that rounding leaves out none of as many equal
 # things as there are draws.
 cdef double NEARLY = 1 - 1e-9
+
+cdef enum:
+    GROUP = 8  # A draw passes over so many things at once, where it takes none of them.
 
 
 def known_norms(const floating[:, ::1] X):
@@ -25,8 +29,7 @@ def known_norms(const floating[:, ::1] X):
     precise.resize(d)
     with nogil:
         for row in range(X.shape[0]):
-            for f in range(d):
-                precise[f] = X[row, f]
+            copy(&X[row, 0], &X[row, 0] + d, precise.data())
             total = passes.energy(precise.data(), d)
             if isnan(total):
                 for f in range(d):
@@ -35,6 +38,28 @@ def known_norms(const floating[:, ::1] X):
                 total = passes.energy(precise.data(), d)
             norms[row] = sqrt(total)
     return result
+
+
+cdef Index sum_groups(
+    const double[::1] chances, double sure, double* sums, double* rest, double* top
+) noexcept nogil:
+    """Count the chances that are `sure`, and give the sum and the largest of the others.
+
+    Each group gets its own sum, which is infinite if it has a sure thing.
+    """
+    cdef Index i, group, n = chances.shape[0], n_sure = 0, before
+    cdef double total, most, whole = 0, largest = 0
+    for group in range((n + GROUP - 1) // GROUP):
+        total, most, before = 0, 0, n_sure
+        for i in range(group * GROUP, min((group + 1) * GROUP, n)):
+            if chances[i] < sure:
+                total, most = total + chances[i], max(chances[i], most)
+            else:
+                n_sure += 1
+        sums[group] = total if n_sure == before else INFINITY
+        whole, largest = whole + total, max(most, largest)
+    rest[0], top[0] = whole, largest
+    return n_sure
 
 
 def deal(
@@ -49,8 +74,9 @@ def deal(
     one to a batch, and the next of the `offsets` says which batch begins. Those lie in [0, 1),
     and recur.
     """
-    cdef Index i, b, n_found, n = chances.shape[0], n_sure = -1, n_left = 0, run = 0, turn = 0
-    cdef double rest, odds, point = offsets[0], sure = INFINITY, factor = 0
+    cdef Index i, b, at, group, n_sure, n = chances.shape[0], n_left = 0, run = 0, turn = 0
+    cdef double rest, top, odds, point = offsets[0], sure = INFINITY, factor = 0
+    cdef vector[double] sums = vector[double]((n + GROUP - 1) // GROUP)
     cdef vector[Index] ends = vector[Index](n_batches)
     n_draws = min(n_draws, n)
     cdef Index pitch = <Index>n_draws + 3
@@ -61,30 +87,35 @@ def deal(
     cdef Index* starts = <Index*>start_of(bounds)
     with nogil:
         while True:  # The sure things leave more draws for the others, so more become sure.
-            rest, n_found = 0, 0
-            for i in range(n):
-                rest += chances[i] if chances[i] < sure else 0
-                n_found += chances[i] >= sure
-            if n_found == n_sure or rest == 0 or n_found >= n_draws:
+            n_sure = sum_groups(chances, sure, sums.data(), &rest, &top)
+            if rest == 0 or n_sure >= n_draws:
                 break
-            n_sure, factor = n_found, (n_draws - n_found) / rest
-            sure = min(sure, NEARLY / factor)
-        for i in range(n):
-            if chances[i] >= sure:
-                for b in range(n_batches):
-                    indices[b * pitch + ends[b]], out[b * pitch + ends[b]] = i, weights[i]
-                    ends[b] += ends[b] < pitch - 1
+            factor = (n_draws - n_sure) / rest
+            if top < NEARLY / factor:
+                break
+            sure = NEARLY / factor
+        for group in range(<Index>sums.size()):
+            if point >= factor * n_batches * sums[group]:
+                point -= factor * n_batches * sums[group]
                 continue
-            odds = factor * chances[i]
-            point -= odds * n_batches
-            while point < 0:
-                if n_left == 0:
-                    n_left, run = n_batches, (run + 1) % offsets.shape[0]
-                    turn = <Index>(offsets[run] * n_batches)
-                b, turn = turn, (turn + 1 if turn + 1 < n_batches else 0)
-                indices[b * pitch + ends[b]], out[b * pitch + ends[b]] = i, weights[i] / odds
-                ends[b] += ends[b] < pitch - 1
-                point, n_left = point + 1, n_left - 1
+            for i in range(group * GROUP, min((group + 1) * GROUP, n)):
+                if chances[i] >= sure:
+                    for b in range(n_batches):
+                        at = b * pitch + ends[b]
+                        indices[at], out[at] = i, weights[i]
+                        ends[b] += ends[b] < pitch - 1
+                    continue
+                odds = factor * chances[i]
+                point -= odds * n_batches
+                while point < 0:
+                    if n_left == 0:
+                        n_left, run = n_batches, (run + 1) % offsets.shape[0]
+                        turn = <Index>(offsets[run] * n_batches)
+                    b, turn = turn, (turn + 1 if turn + 1 < n_batches else 0)
+                    at = b * pitch + ends[b]
+                    indices[at], out[at] = i, weights[i] / odds
+                    ends[b] += ends[b] < pitch - 1
+                    point, n_left = point + 1, n_left - 1
         for b in range(n_batches):
             starts[b + 1] = starts[b] + ends[b]
             memmove(indices + starts[b], indices + b * pitch, ends[b] * sizeof(Index))

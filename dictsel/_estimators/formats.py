@@ -120,6 +120,7 @@ def _store_replay(replay: Replay) -> State:
         "reviewed": replay.reviewed,
         "fresh": replay.fresh,
         "credit": float(replay.credit),
+        "n_gone": float(replay.n_gone),
     }
 
 
@@ -129,6 +130,7 @@ def _restore_replay(state: State) -> Replay:
         reviewed=state["reviewed"],
         fresh=state["fresh"],
         credit=state["credit"],
+        n_gone=state["n_gone"],
     )
 
 
@@ -301,6 +303,7 @@ def _replaying(stream: State, refined: bool) -> State:
         "reviewed": np.zeros(2),
         "fresh": np.zeros(2),
         "credit": 0.0,
+        "n_gone": max(stream["n_learnt"] - len(held["rows"]), 0.0),
     }
     return stream | {"replay": replay}
 

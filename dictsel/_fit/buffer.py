@@ -68,7 +68,7 @@ class Stream:
         stream = replace(self, n_learnt=n_repeated(samples.counts))
         if self.replay is not None and len(model.errors):
             replay = Replay.of(self.waiting, model.errors[-1], samples.counts.sum())
-            stream = replace(stream, replay=replay)
+            stream = replace(stream, replay=replace(replay, n_gone=samples.shape[0]))
         if self.review is not None:
             review = Review.of(self.review.draw, model.errors[-1], samples.counts.sum())
             stream = replace(stream, review=review)

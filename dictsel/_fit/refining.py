@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._learning.replay import learn, rows_held
+from .._learning.replay import Lesson, learn, rows_held
 from .._samples import Held, Samples, n_repeated
 from .buffer import Stream, useful_parts
 from .config import Config
 from .model import NO_HISTORY, Model
-from .offline import ROUND_WORK, fit_model, typical_size
+from .offline import fit_model, typical_size
 from .progress import Progress
 
 SCALE_ROWS = 1024  # The first rows of a stream, which set the scale of its loss.
@@ -27,32 +27,24 @@ def refine(
     missing: bool,
 ) -> tuple[Model, Stream]:
     """Learn from all of a batch, and report on it."""
-    (n_rows, d), k = samples.shape, config.n_components
-    with samples.at_work(n_rows * k * (d + ROUND_WORK)) as samples:
-        if model is None:
-            model = opening(samples, config, stream.seed)
-        scale = scale_of(model, stream, samples)
-        # Rows with missing entries may be held even if none is in this batch.
-        objective = config.for_data(config.problem.missing, scale, d).objective(
-            model.indices
-        )
-        learnt, replay = model.learnt, stream.replay
-        assert learnt is not None and replay is not None
-        size = rows_held(objective, (k, d))
-        for part in [stream.waiting], useful_parts(samples, config, n_seen):
-            for lot in (lot for held in part for lot in _lots(held, size)):
-                learnt, replay = learn(
-                    learnt,
-                    replay,
-                    lot,
-                    samples,
-                    objective,
-                    config.schedule.batch_size,
-                    config.forgetting,
-                    stream.seed,
-                )
-        model = model.moved_to(learnt, config)
-        usage, error = model.usage_and_loss(samples, config.for_data(missing, scale, d))
+    d, k = samples.shape[1], config.n_components
+    if model is None:
+        model = opening(samples, config, stream.seed)
+    scale = scale_of(model, stream, samples)
+    # Rows with missing entries may be held even if none is in this batch.
+    objective = config.for_data(config.problem.missing, scale, d).objective(
+        model.indices
+    )
+    lesson = Lesson(
+        objective, config.schedule, config.forgetting, stream.seed, samples.n_jobs
+    )
+    learnt, replay, size = model.learnt, stream.replay, rows_held(objective, (k, d))
+    assert learnt is not None and replay is not None
+    for part in [stream.waiting], useful_parts(samples, config, n_seen):
+        for lot in (lot for held in part for lot in _lots(held, size)):
+            learnt, replay = learn(learnt, replay, lot, lesson)
+    model = model.moved_to(learnt, config)
+    usage, error = model.usage_and_loss(samples, config.for_data(missing, scale, d))
     history = (model.history or NO_HISTORY).checked(error / samples.counts.sum())
     model = replace(
         model, errors=np.array([error]), usage=usage, scale=scale, history=history

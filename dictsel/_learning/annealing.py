@@ -75,6 +75,8 @@ class Annealing:
         """
         settings = self.settings
         n_steps = settings.fewest_steps + settings.usual_passes * self.steps_a_pass
-        slowing = (1 + self.judge.change() / settings.worthwhile) / self.trainer.trust
-        n_steps = min(n_steps * slowing, settings.most_steps)
+        slowing = min(
+            1 + self.judge.change() / settings.worthwhile, settings.most_slowing
+        )
+        n_steps = min(n_steps * slowing / self.trainer.trust, settings.most_steps)
         return max(n_steps * digits_of(self.schedule.tol) / digits_of(USUAL_TOL), 1)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -65,7 +67,7 @@ class Source:
     Most of the error lies in the large rows, so they are drawn more often, and count less each
     time. One that is so large that it would be drawn twice is in every batch once, at its true
     weight. So outliers neither crowd out the other rows, nor upset the atoms by coming and
-    going.
+    going. In a stream, the atoms have also learnt from `n_gone` rows that are no longer held.
     """
 
     def __init__(
@@ -74,8 +76,10 @@ class Source:
         norms: NDArray[np.float64],
         objective: Objective,
         rng: np.random.Generator,
+        n_gone: float = 0,
     ) -> None:
         self.samples, self.rng, self.n_rows = samples, rng, len(norms)
+        self.n_seen = self.n_rows + n_gone
         counts = samples.counts
         self.total = float(counts.sum())
         self.shares = counts / self.total
@@ -87,6 +91,13 @@ class Source:
             by_block = self.chances[blocks.rows(slice(None))]
             self.chances = np.add.reduceat(by_block, blocks.starts[:-1])
             self.shares = self.shares[blocks.rows(blocks.starts[:-1])]
+
+    @contextmanager
+    def at_work(self, work: float) -> Iterator[Source]:
+        """Give these rows with threads for about `work` multiply-adds."""
+        busy = copy(self)
+        with self.samples.at_work(work) as busy.samples:
+            yield busy
 
     def draw(self, n_rows: int, n_batches: int = 1, shuffle: bool = True) -> Batches:
         """Draw batches of about so many rows. A batch has all rows if there are no more."""

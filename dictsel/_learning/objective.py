@@ -19,6 +19,9 @@ from .._core.team import Team
 from .._problem import Problem
 from .settings import Settings
 
+# The atoms, or the features, that cost as much as a row does without any.
+OVERHEAD = 32
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -55,6 +58,11 @@ class Objective:
     def shrinks(self) -> bool:
         """Whether the steps should shrink the weights."""
         return self.problem.loss._quadratic
+
+    def row_work(self, k: int, d: int) -> float:
+        """Give about the multiply-adds of a row. Each stage costs something at any size."""
+        level = min(self.problem.n_nonzero, k, d)
+        return (k + OVERHEAD) * (d + level**2 + OVERHEAD)
 
     def n_spares(self, n_atoms: int) -> int:
         """Give the atoms that join for a renewal: none if a constraint knows each by name.

@@ -7,7 +7,7 @@ can do without: see `Replay.released`.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from .._samples import Held, Samples
 from .._utils.rows import SLAB_ENTRIES, row_norms
 from .batches import Source
+from .descent import descend
 from .objective import Objective
 from .step import Learnt, Trainer
-from .stop import Judge
+from .stop import Judge, Schedule
 
 CALL_WORK = 4e6  # The multiply-adds that take as long as a call's own checks.
 
@@ -44,12 +45,27 @@ class Shelf:
         return shelf
 
 
+class Lesson(NamedTuple):
+    """How a stream learns, the seed of its draws, and the threads that it may use."""
+
+    objective: Objective
+    schedule: Schedule
+    forgetting: float
+    seed: int
+    n_jobs: int | None
+
+    def rng(self, learnt: Learnt) -> np.random.Generator:
+        """Give the draws that follow a state."""
+        return np.random.default_rng([self.seed, learnt.n_steps])
+
+
 @dataclass(frozen=True)
 class Replay:
     """A weighted sample of the rows so far, and what calls for a review of the atoms.
 
     `reviewed` has the total loss and weight of the rows up to the last review, and `fresh`
-    those of the rows since. `credit` counts the rows that reviews may still draw.
+    those of the rows since. `credit` counts the rows that reviews may still draw, and `n_gone`
+    those that the atoms remember, but that are no longer held.
     """
 
     shelf: Shelf
@@ -59,6 +75,8 @@ class Replay:
     reviewed: NDArray[np.float64]
     fresh: NDArray[np.float64]
     credit: float = 0.0
+    n_gone: float = 0.0
+    lesson: Lesson | None = None  # That of the last call, which no pickle holds.
 
     @classmethod
     def of(cls, held: Held, loss: float = 0.0, weight: float = 0.0) -> Replay:
@@ -72,18 +90,41 @@ class Replay:
         """The rows."""
         return Held(self.shelf.rows[: len(self.norms)], self.blocks, self.weights)
 
+    @property
+    def share_gone(self) -> float:
+        """The share of the rows that the atoms remember which is no longer held."""
+        return self.n_gone / (self.n_gone + len(self.norms))
+
     def holding(self, held: Held) -> Replay:
-        """Hold other rows."""
-        new = Replay.of(held)
+        """Hold fewer rows."""
         return replace(
-            new, reviewed=self.reviewed, fresh=self.fresh, credit=self.credit
+            Replay.of(held),
+            reviewed=self.reviewed,
+            fresh=self.fresh,
+            credit=self.credit,
+            n_gone=self.n_gone + len(self.norms) - held.n_rows,
         )
 
     def released(self, learnt: Learnt) -> tuple[Replay, Learnt]:
-        """Give a state without rows, in which the atoms' masses stand for them."""
-        return self.holding(self.held.part(slice(0))), learnt.remembering(
-            self.weights.sum()
-        )
+        """Give a state without rows, in which the atoms' masses stand for them.
+
+        A young stream that went on would gain much from replaying these rows. So the atoms
+        first learn what they can from them. An old one would only overfit them.
+        """
+        if lesson := self.lesson:
+            objective, share = lesson.objective, 1 - self.share_gone
+            if (n_passes := objective.settings.parting_passes * share**2) >= 1:
+                source = self.source(lesson, lesson.rng(learnt))
+                work = (
+                    n_passes * source.n_rows * objective.row_work(*learnt.atoms.shape)
+                )
+                schedule = lesson.schedule._replace(max_iter=n_passes)
+                with source.at_work(work) as source:
+                    learnt = descend(
+                        Trainer(learnt, source, objective), schedule
+                    ).learnt
+        none = self.held.part(slice(0))
+        return self.holding(none), learnt.remembering(self.weights.sum())
 
     def joined_by(self, new: Held, forgetting: float) -> Replay:
         """Add rows, each of which discounts all before it."""
@@ -100,6 +141,7 @@ class Replay:
             kept * self.reviewed,
             kept * self.fresh,
             self.credit,
+            kept * self.n_gone,
         )
 
     def is_due(self, growth: float) -> bool:
@@ -109,22 +151,17 @@ class Replay:
         the loss that was to be expected counts only by the part that is held.
         """
         (old_loss, old_weight), (new_loss, new_weight) = self.reviewed, self.fresh
-        gone = max(1 - self.weights.sum() / (old_weight + new_weight), 0)
         expected = old_loss * new_weight / old_weight if old_weight else 0
-        return bool(new_loss - gone * expected > growth * old_loss)
+        return bool(new_loss - self.share_gone * expected > growth * old_loss)
 
     def source(
-        self,
-        like: Samples,
-        objective: Objective,
-        rng: np.random.Generator,
-        first: int = 0,
+        self, lesson: Lesson, rng: np.random.Generator, first: int = 0
     ) -> Source:
-        """Draw from the rows, from the `first` on, with the threads of other samples."""
-        held = self.held.view(slice(first, None))
-        return Source(
-            held.as_samples(like, objective.problem), self.norms[first:], objective, rng
-        )
+        """Draw from the rows, from the `first` on."""
+        held, objective = self.held.view(slice(first, None)), lesson.objective
+        blocks = objective.problem.coupling.blocks(held.blocks)
+        samples = Samples(held.rows, blocks, lesson.n_jobs, held.weights)
+        return Source(samples, self.norms[first:], objective, rng, self.n_gone)
 
 
 def rows_held(objective: Objective, shape: tuple[int, ...]) -> int:
@@ -138,26 +175,22 @@ def learn(
     learnt: Learnt,
     replay: Replay,
     new: Held,
-    like: Samples,
-    objective: Objective,
-    batch_size: int,
-    forgetting: float,
-    seed: int,
+    lesson: Lesson,
 ) -> tuple[Learnt, Replay]:
     """Take steps on some new rows and as many earlier ones, after a review if one is due."""
-    settings, shape = objective.settings, learnt.atoms.shape
-    rng = np.random.default_rng([seed, learnt.n_steps])
+    objective, schedule, forgetting = lesson[:3]
+    settings, shape, rng = objective.settings, learnt.atoms.shape, lesson.rng(learnt)
     if len(replay.norms) + new.n_rows > 2 * (n_kept := rows_held(objective, shape)):
         # What is drawn stands for all, so large rows and rare loud kinds stay.
-        source = replay.source(like, objective, rng)
+        source = replay.source(lesson, rng)
         drawn = source.draw(n_kept)
         held = replay.held.part(drawn.indices)._replace(
             weights=drawn.weights * source.total
         )
         replay = replay.holding(held)
     n_old, replay = len(replay.norms), replay.joined_by(new, forgetting)
-    source, fresh = (replay.source(like, objective, rng, first) for first in (0, n_old))
-    full = min(settings.step_rows(shape, batch_size), source.n_rows)
+    source, fresh = (replay.source(lesson, rng, first) for first in (0, n_old))
+    full = min(settings.step_rows(shape, schedule.batch_size), source.n_rows)
     if forgetting < 1:
         # The average must not reach back further than the memory does.
         n_remembered = 2 / (full * (1 - forgetting))  # In full steps.
@@ -170,11 +203,14 @@ def learn(
     drawn = drawn._replace(indices=drawn.indices + n_old)
     batches, places = source.draw(size, n_steps).joined(drawn)
 
+    row_work = objective.row_work(*shape)
+
     def stepped(learnt: Learnt, replay: Replay) -> tuple[Learnt, NDArray[np.float64]]:
-        trainer = Trainer(learnt, source, objective)
-        if replay.reviewed[1]:
-            trainer.expect(replay.reviewed[0] / replay.reviewed[1], full)
-        losses = trainer.take(batches, min(1, 2 * size / full))
+        with source.at_work(2 * new.n_rows * row_work) as busy:
+            trainer = Trainer(learnt, busy, objective)
+            if replay.reviewed[1]:
+                trainer.expect(replay.reviewed[0] / replay.reviewed[1], full)
+            losses = trainer.take(batches, min(1, 2 * size / full))
         return trainer.learnt(), losses[places]
 
     moved, losses = stepped(learnt, replay)
@@ -185,9 +221,10 @@ def learn(
     due = replay.is_due(settings.growth)
     if due and replay.credit >= settings.round_steps * full:
         # From before those steps, in which new kinds of rows may have dragged atoms away.
-        learnt, replay = _review(learnt, moved, replay, source, objective, full)
+        with source.at_work(settings.round_steps * full * row_work) as busy:
+            learnt, replay = _review(learnt, moved, replay, busy, objective, full)
         moved = stepped(learnt, replay)[0]
-    return moved, replay
+    return moved, replace(replay, lesson=lesson)
 
 
 def _review(

@@ -28,9 +28,7 @@ class Settings:
     stretch: float = 1.8
     # Moves shorten with an atom's age. In a stream they do so from this age on, for each use of
     # it in a step: long moves on few uses are mostly noise.
-    settling: float = 0.25
-    # They shorten as this power of the age. Averaged steps need one between a half and one.
-    decay: float = 2 / 3
+    settling: float = 1 / 3
     # Annealing ends with the oldest atoms at this share of a whole move.
     last_pace: float = 0.12
     # The result averages an atom over about one in so many steps of its life.
@@ -39,6 +37,8 @@ class Settings:
     # Annealing takes so many steps, and so many passes.
     fewest_steps: int = 30
     usual_passes: float = 9
+    # While a round changes the loss by more than is worthwhile, it slows by up to this factor.
+    most_slowing: float = 3
     # More steps than these would gain under 1%.
     most_steps: int = 400
     # A gain of this share of the loss is worth another round, or another start.
@@ -82,11 +82,13 @@ class Settings:
     omp_share: float = 0.25
 
     # A stream thins its rows to those of so many full steps, when it has twice as many.
-    steps_held: int = 16
+    steps_held: int = 32
     # It is reviewed when new rows have added this share to the loss that it remembers.
     growth: float = 0.25
     # Reviews may draw so many rows for each new one, which bounds the cost of a young stream.
     review_rows: float = 2
+    # Before a pickle lets a young stream's rows go, the atoms get so many passes over them.
+    parting_passes: float = 15
     # Rows that are gone hold an atom by this share of its mass: their codes would give way.
     past_share: float = 0.25
 

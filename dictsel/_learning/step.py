@@ -17,8 +17,6 @@ from .batches import Batches, Source
 from .objective import Objective
 from .remote import remote_coder
 
-# The atoms, or the features, that cost as much as a row does without any.
-OVERHEAD = 32
 LEAST_TRUST = 0.1  # Atoms that explain nothing yet must still move.
 
 
@@ -94,16 +92,9 @@ class Trainer:
         self.pursuits = objective.pursuits(k)
         self.unit = (objective.scalable and source.size) or 1.0
         self.step_rows = self.settings.step_rows(self.shape)
-        # About a row's multiply-adds. Each stage of coding costs something at any size.
-        self.row_work = (k + OVERHEAD) * (d + self.level**2 + OVERHEAD)
         self.heat, self.n_steps, self.is_new = learnt.heat, learnt.n_steps, True
         self.pace, self.last_pace, self.trust = 0.0, self.settings.last_pace, 1.0
-        settled = self.settings.settling * self.step_rows * self.level / k
-        beyond = max(float(learnt.ages.max()) / settled, 1)
-        self.settling = settled * beyond ** (1 - self.settings.decay)
-        held = source.total * learnt.masses.sum()
-        gone = float(learnt.pasts.sum() / held) if held else 0.0
-        self.n_rows_behind = source.n_rows * (1 + gone)
+        self.settling = self.settings.settling * self.step_rows * self.level / k
         self.precise = learnt.precise or not objective.scalable
         self.go_on_from(learnt)
 
@@ -126,7 +117,7 @@ class Trainer:
             dtype,
             samples.team,
             remote_coder(objective, samples, self.unit)
-            if samples.repays_sending(self.step_rows * self.row_work)
+            if samples.repays_sending(self.step_rows * objective.row_work(k, d))
             else objective.coder((k + n_spares, d), dtype, self.unit, samples.team),
             unit=self.unit,
             n_spares=n_spares,
@@ -168,7 +159,7 @@ class Trainer:
         that a huge new row drags no atom away.
         """
         settings, (k, d), steps = self.settings, self.shape, []
-        rows_an_atom = self.n_rows_behind / k
+        rows_an_atom = self.source.n_seen / k
         lasting = min(settings.scarce_rows / rows_an_atom, 1)
         caution = 1 / (1 + rows_an_atom / settings.ample_rows)
         oldest = float(self.core.ages.max())
@@ -189,7 +180,7 @@ class Trainer:
                     heat=heat,
                     shrinkage=shrinkage * self.objective.shrinks,
                     caution=caution * (1 - heat) * self.objective.shrinks,
-                    row_share=1 / self.n_rows_behind,
+                    row_share=1 / self.source.n_seen,
                     stretch=0
                     if grows and self.is_new
                     else settings.stretch * self.trust,

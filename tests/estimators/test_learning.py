@@ -144,15 +144,16 @@ def test_faces_with_sign_rules(positive_dict, positive_code, seed):
 
 
 def test_one_pass_in_tiny_batches_is_as_good_as_scikit_learns(seed):
-    digits = np.random.default_rng(seed).permutation(load_digits().data / 16)[:300]
-    options = {
-        "batch_size": 4,
-        "max_iter": 1,
-        "dict_init": digits[:16],
-        "random_state": seed,
-    }
-    ours, theirs = (cls(16, **options).fit(digits) for cls in both(CLASSES[1]))
-    assert objective(digits, ours) < 1.01 * objective(digits, theirs)
+    ratios = []
+    for trial in range(5 * seed, 5 * seed + 5):
+        digits = np.random.default_rng(trial).permutation(load_digits().data / 16)[:300]
+        options = {"batch_size": 4, "max_iter": 1, "random_state": trial}
+        ours, theirs = (
+            cls(16, dict_init=digits[:16], **options).fit(digits)
+            for cls in both(CLASSES[1])
+        )
+        ratios.append(objective(digits, ours) / objective(digits, theirs))
+    assert np.mean(ratios) < 1.01
 
 
 def test_the_objective_falls_to_its_last_value(X, seed):

@@ -161,14 +161,14 @@ def test_attributes_describe_the_result(model, X, seed):
     assert fitted.error_[-1] == pytest.approx(error)
     assert fitted.error_[-2] == pytest.approx(error, rel=0.1)
     assert_array_equal(fitted.atom_usage_, np.count_nonzero(codes, axis=0))
-    n_passes = -(-fitted.n_steps_ * 256 // 1500)
+    n_passes = -(-fitted.n_steps_ * (1500 // 8) // 1500)
     assert fitted.n_iter_ == len(fitted.error_) == len(calls) == n_passes
     assert_allclose(calls[-1]["dictionary"], fitted.components_)
 
 
 def test_the_schedule_is_followed(model, X):
     endless = model(max_iter=30, tol=0, max_no_improvement=None).fit(X)
-    assert (endless.n_iter_, endless.n_steps_) == (30, -(-30 * 1500 // 256))
+    assert (endless.n_iter_, endless.n_steps_) == (30, -(-30 * 1500 // (1500 // 8)))
     assert model(max_no_improvement=None).fit(X).converged_
     assert (
         model(tol=10).fit(X).n_steps_

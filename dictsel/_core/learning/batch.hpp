@@ -8,7 +8,7 @@ struct Step {
     Method method;     // the engine's pursuit
     double heat;       // from 1 down to 0, as codes become what the objective asks for
     double shrinkage;  // taken off each weight, in units of its row's residual norm
-    double caution;    // how fast a row's say in the moves falls with its loss; 0 for not at all
+    double caution;  // how fast a row's say in the moves falls with its loss; 0 for not at all
     double row_share;  // the share of one row in all that the atoms stand for
     double stretch;    // multiplies each move
     double portion;    // the batch's rows, as a share of a full step's

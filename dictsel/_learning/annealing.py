@@ -36,6 +36,7 @@ class Annealing:
         self.steps_a_pass = self.trainer.source.n_rows / full
         self.least_gain = schedule.tol * self.settings.round_steps
         self.n_plain_passes = n_plain_passes(schedule.tol)
+        self.effort = digits_of(schedule.tol) / digits_of(USUAL_TOL)
         self.endless = schedule.max_no_improvement is None and schedule.tol == 0
         self.trainer.pace, self.n_vain, self.renews = 1.0, 0, False
 
@@ -51,7 +52,7 @@ class Annealing:
         self.n_vain = 0 if gained else self.n_vain + self.renews
         cooling = 0 if self.endless else self.portion / self._planned_steps()
         to_last_renewal = max(trainer.pace - settings.last_renewal, 0) / length
-        if to_last_renewal and self.n_vain < settings.vain_renewals:
+        if to_last_renewal and self.n_vain < round(min(self.effort, 1) * settings.vain_renewals):
             cooling = min(cooling, to_last_renewal / 2)
         # Unless the passes run out, plain ones will remove the noise of long moves on few rows.
         unhurried = cooling > trainer.pace / n_left
@@ -79,4 +80,4 @@ class Annealing:
             1 + self.judge.change() / settings.worthwhile, settings.most_slowing
         )
         n_steps = min(n_steps * slowing / self.trainer.trust, settings.most_steps)
-        return max(n_steps * digits_of(self.schedule.tol) / digits_of(USUAL_TOL), 1)
+        return max(n_steps * self.effort, 1)

@@ -56,7 +56,10 @@ class Descent:
         step_rows = settings.step_rows(trainer.shape, schedule.batch_size)
         few = max(self.n_rows // parts, step_rows // 2)
         self.full = min(step_rows, few, self.n_rows, max(self.budget // parts, 1))
-        self.judge = Judge(trainer, self.full)
+        few = max(self.budget // settings.fewest_steps, schedule.batch_size)
+        self.size = min(few, self.full)
+        # A short fit affords fewer rows for its checks.
+        self.judge = Judge(trainer, self.full, min(few, max(self.full, trainer.step_rows)))
         self.errors: list[float] = []
         self.stopped = False
 
@@ -77,10 +80,7 @@ class Descent:
 
     def _take_rounds(self) -> bool:
         """Tell whether the loss became flat."""
-        settings, schedule = self.trainer.settings, self.schedule
-        size = min(
-            max(self.budget // settings.fewest_steps, schedule.batch_size), self.full
-        )
+        settings, schedule, size = self.trainer.settings, self.schedule, self.size
         rounds = self.source.in_rounds(size, settings.round_steps, schedule.shuffle)
         annealing = Annealing(self.judge, schedule, self.full, size / self.full)
         while self.n_drawn < self.budget and self._goes_on(self.n_drawn):

@@ -247,7 +247,8 @@ def _review(
         heat = max(learnt.heat, 1 - expected)
         learnt = replace(learnt, ages=learnt.ages * expected, heat=heat)
     settings, trainer = objective.settings, Trainer(learnt, source, objective)
-    judge, credit, length = Judge(trainer, size), replay.credit, settings.round_steps
+    judge = Judge(trainer, size, max(size, trainer.step_rows))
+    credit, length = replay.credit, settings.round_steps
     while credit >= length * size:
         trainer.take(source.draw(size, length), 1, renews=True)
         judge.check()

@@ -18,7 +18,7 @@ class Settings:
     # Few rows come in smaller steps, so many to a pass: their noise leads out of poor minima.
     steps_a_pass: int = 8
     # The share of the draws that ignores the norms, so that huge rows cannot take them all.
-    even_share: float = 1 / 4
+    even_share: float = 1 / 8
     # From so many atoms in a code on, ORMP trains better alone than in turns with OMP.
     long_code: int = 16
     # Where less than this share of the energy is left, float32 would lose it.

@@ -22,9 +22,9 @@ class Schedule(NamedTuple):
 class Judge:
     """Checks the loss of a fixed sample after each round, and keeps the best state."""
 
-    def __init__(self, trainer: Trainer, step_rows: int) -> None:
+    def __init__(self, trainer: Trainer, step_rows: int, n_judged: int) -> None:
         self.trainer, self.step_rows = trainer, step_rows
-        self.sample = trainer.source.sample(max(step_rows, trainer.step_rows))
+        self.sample = trainer.source.sample(n_judged)
         self.best, self.curve = trainer.learnt(), [trainer.measure(self.sample)]
         trainer.expect(self.curve[0], step_rows)
 

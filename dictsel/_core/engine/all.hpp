@@ -55,11 +55,11 @@ struct TypedEngine final : Engine {
     }
     void pack(const Tables& tables, Crew& crew) const override {
         Packing<R> job{Dictionary<R>(tables)};
-        crew.spread(job, job.atoms.n_bands());
+        crew.spread(job, job.n_runs());
     }
     void fill_gram(const Tables& tables, Crew& crew) const override {
         GramFilling<R> job{Dictionary<R>(tables), crew};
-        crew.spread(job, padded(tables.n_stored, job.CHUNK) / job.CHUNK);
+        crew.spread(job, job.n_chunks());
     }
     bool code(const Tables& tables, const Request& request, Crew& crew) const override {
         Setting<R> setting{Dictionary<R>(tables), request, crew, 1};

@@ -235,10 +235,19 @@ void transpose(const T* in, Index in_step, T* out, Index out_step, Index n_rows,
                Index n_columns) {
     constexpr Index SIDE = CACHE_LINE / sizeof(T);
     for (Index left = 0; left < n_columns; left += SIDE)
-        for (Index top = 0; top < n_rows; top += SIDE)
-            for (Index j = left; j < smaller(left + SIDE, n_columns); j++)
-                for (Index i = top, stop = smaller(top + SIDE, n_rows); i < stop; i++)
-                    out[j * out_step + i] = in[i * in_step + j];
+        for (Index top = 0; top < n_rows; top += SIDE) {
+            const Index right = smaller(left + SIDE, n_columns);
+            const Index bottom = smaller(top + SIDE, n_rows);
+            if (sizeof(T) == 4 && right - left == SIDE && bottom - top == SIDE) {
+                for (Index j = left; j < right; j += 4)
+                    for (Index i = top; i < bottom; i += 4)
+                        transpose_four(in + i * in_step + j, in_step, out + j * out_step + i,
+                                       out_step);
+                continue;
+            }
+            for (Index j = left; j < right; j++)
+                for (Index i = top; i < bottom; i++) out[j * out_step + i] = in[i * in_step + j];
+        }
 }
 
 // Fills the scales of a band.
@@ -271,15 +280,18 @@ struct Measuring {
     }
 };
 
-// Lays out the unit atoms of a band, for `product` or `rough_product`.
+// Lays out a run of the unit atoms, for `product` or `rough_product`.
 template <class R>
 struct Packing {
     const Dictionary<R> atoms;
 
+    // A run has whole tiles, and enough entries to be worth handing to another thread.
+    Index size() const { return padded(1 + (1 << 12) / atoms.n_features, WIDTH_STEP); }
+    Index n_runs() const { return (atoms.width + size() - 1) / size(); }
+
     void run(Index which, int) const {
         const FloatMode flush;
-        const Index start = which * atoms.band(),
-                    stop = smaller(start + atoms.band(), atoms.width);
+        const Index start = which * size(), stop = smaller(start + size(), atoms.width);
         if (atoms.rough)
             lay_out<RoughPair, ROUGH_PANEL>(start, stop, (atoms.n_features + 1) / 2);
         else
@@ -317,13 +329,20 @@ template <class R>
 struct GramFilling {
     const Dictionary<R> atoms;
     Crew& crew;
-    static constexpr Index CHUNK = 192;  // rows: whole products, and whole tiles of columns
+
+    // The rows of a chunk are whole tiles of columns. They are whole products too, unless that
+    // would leave too few chunks to share.
+    Index size() const {
+        constexpr Index BOTH = std::lcm(Index(WIDTH_STEP), PRODUCT_ROWS);
+        return atoms.n_stored > 8 * BOTH ? BOTH : WIDTH_STEP;
+    }
+    Index n_chunks() const { return (atoms.n_stored + size() - 1) / size(); }
 
     void run(Index chunk, int member) const {
         const FloatMode flush;
         // The longest rows come first, so that the threads end together.
-        const Index first = padded(atoms.n_stored, CHUNK) - (chunk + 1) * CHUNK;
-        const Index stop = smaller(first + CHUNK, atoms.n_stored), d = atoms.n_features;
+        const Index first = (n_chunks() - 1 - chunk) * size();
+        const Index stop = smaller(first + size(), atoms.n_stored), d = atoms.n_features;
         const bool whole = atoms.n_stored == atoms.count;
         const Buffer<R> unit(PRODUCT_ROWS * d, false);
         const Buffer<R> results(atoms.rough * PRODUCT_ROWS * atoms.stride, false);

@@ -9,6 +9,7 @@
 #include <limits>
 #include <memory>
 #include <type_traits>
+#include <numeric>
 #include <vector>
 
 #include "../team.hpp"

@@ -109,7 +109,9 @@ struct Batch {
             if (row == n_rows || draws.heads[first_draw + row]) starts.push_back(row);
         const Index* indices = draws.indices + first_draw;
         in_runs(crew, n_rows, rows_in_run(d), [&](Index first, Index stop, int) {
-            if (draws.single)
+            if (draws.single && std::isnormal(R(1 / unit)))
+                copy((const float*)draws.rows, indices, first, stop, d, R(1 / unit));
+            else if (draws.single)
                 copy((const float*)draws.rows, indices, first, stop, d, 1 / unit);
             else
                 copy((const double*)draws.rows, indices, first, stop, d, 1 / unit);
@@ -127,9 +129,9 @@ struct Batch {
     }
 
 private:
-    template <class Source>
+    template <class Source, class Factor>
     void copy(const Source* source, const Index* indices, Index first, Index stop, Index d,
-              double factor) {
+              Factor factor) {
         constexpr Index AHEAD = 4, MOST_BYTES = 512;  // Beyond that, the hardware reads ahead.
         R* __restrict out = rows + first * d;
         for (Index row = first; row < stop; row++, out += d) {

@@ -5,7 +5,6 @@ import numpy as np
 from cython cimport floating
 from libc.math cimport INFINITY, isnan, sqrt
 from libc.string cimport memmove
-from libcpp.algorithm cimport copy
 from libcpp.vector cimport vector
 
 from .passes cimport Index, Passes, passes_for, start_of
@@ -13,13 +12,16 @@ from .passes cimport Index, Passes, passes_for, start_of
 # Odds this near to one count as sure, so that rounding leaves out none of as many equal
 # things as there are draws.
 cdef double NEARLY = 1 - 1e-9
+# Up to this sum, and down to its inverse, float32 loses no square that matters.
+cdef double SAFE_ENERGY = 1e25
 
 cdef enum:
     GROUP = 8  # A draw passes over so many things at once, where it takes none of them.
 
 
 def known_norms(const floating[:, ::1] X):
-    """Give each row's norm in float64, over the entries that are not NaN."""
+    """Give each row's norm to its own precision, over the entries that are not NaN."""
+    cdef const Passes* own = passes_for(floating is float)
     cdef const Passes* passes = passes_for(False)
     cdef Index row, f, d = X.shape[1]
     cdef double total
@@ -29,12 +31,10 @@ def known_norms(const floating[:, ::1] X):
     precise.resize(d)
     with nogil:
         for row in range(X.shape[0]):
-            copy(&X[row, 0], &X[row, 0] + d, precise.data())
-            total = passes.energy(precise.data(), d)
-            if isnan(total):
+            total = own.energy(&X[row, 0], d)
+            if not 1 / SAFE_ENERGY < total < SAFE_ENERGY:
                 for f in range(d):
-                    if isnan(precise[f]):
-                        precise[f] = 0
+                    precise[f] = 0 if isnan(X[row, f]) else X[row, f]
                 total = passes.energy(precise.data(), d)
             norms[row] = sqrt(total)
     return result

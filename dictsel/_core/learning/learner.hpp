@@ -92,7 +92,7 @@ private:
     Appraisal<R> appraisal;
     Aligned<Use<R>> uses;
     std::vector<Index> starts, ends;
-    std::vector<double> says, masses, decays, holds, speeds, prices;
+    std::vector<double> leverages, says, masses, decays, holds, speeds, prices;
     // Each atom's mean mass in the steps since spares joined, of which the later count more.
     std::vector<double> tried;
     Index n_tried = 0;
@@ -111,14 +111,15 @@ private:
         says.assign(batch.weights, batch.weights + batch.n_rows);
         if (!step.caution) return;
         double mean = 0;
-        holds.resize(atoms.count);
+        leverages.resize(atoms.count);
         for (Index j = 0; j < atoms.count; j++)
-            holds[j] = step.row_share / std::max(state.masses[j], DBL_MIN);
+            leverages[j] = step.row_share / std::max(state.masses[j], DBL_MIN);
         for (Index row = 0; row < batch.n_rows; row++) {
             const R* values = batch.values(row);
+            const int* support = batch.support(row);
             double growth = 1;
             for (Index i = 0, count = batch.codes.counts[row]; i < count; i++)
-                growth += std::min(holds[batch.support(row)[i]] * values[i] * values[i], 1.0);
+                growth += std::min(leverages[support[i]] * values[i] * values[i], 1.0);
             says[row] = batch.codes.losses[row] * growth * growth;
             mean += batch.weights[row] * says[row];
         }
@@ -133,18 +134,21 @@ private:
     void tally(double shrinkage) {
         const Index k = atoms.count;
         starts.assign(k + 1, 0), masses.assign(k, 0), decays.assign(k, 0);
+        Index* __restrict n_uses = starts.data() + 1;
+        double* __restrict squares = masses.data(), * __restrict pulls = decays.data();
         for (Index row = 0; row < batch.n_rows; row++) {
             const double left = shrinkage ? std::sqrt(2 * batch.codes.losses[row]) : 0;
-            const double weight = says[row], reach = rates.firm_weight * left;
-            R* values = batch.values(row);
+            const double say = says[row], penalty = batch.penalty(row);
+            const R reach = R(rates.firm_weight * left), most = R(shrinkage * left);
+            const int* __restrict support = batch.support(row);
+            R* __restrict values = batch.values(row);
             for (Index i = 0, count = batch.codes.counts[row]; i < count; i++) {
-                const Index j = batch.support(row)[i];
-                const double whole = std::fabs(values[i]);
-                const double cut = whole < reach ? shrinkage * left : 0;
-                const double size = std::max(whole - cut, 0.0), pull = cut + batch.penalty(row);
-                values[i] = std::copysign(R(size), values[i]);
-                starts[j + 1]++;
-                masses[j] += weight * size * size, decays[j] += weight * size * pull;
+                const R whole = std::fabs(values[i]), cut = most * (whole < reach);
+                const R size = whole - std::min(cut, whole);
+                const double part = say * size;
+                const Index j = support[i];
+                values[i] = std::copysign(size, values[i]);
+                n_uses[j]++, squares[j] += part * size, pulls[j] += part * (cut + penalty);
             }
         }
     }

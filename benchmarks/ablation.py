@@ -4,9 +4,12 @@ Each figure is the held-out error without the rule over that with all of them, a
 mean over five seeds, and over OMP and ORMP. Above 1, the rule helps on that set. The first
 column changes only the random state, and so shows the noise. The set "lasso" is
 ``DictionaryLearning(alpha=0.1)`` on 600 patches, and its figure is the training objective.
+Its small ``tol`` brings plain passes. The set "resumed" is a stream of 20,000 patches, pickled
+halfway without its rows.
 """
 
 import argparse
+import pickle
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -23,12 +26,16 @@ from panel import FIVE_SEEDS, LEARNING_PANEL, STREAMS, Dataset
 
 from dictsel import DictionaryLearning, ReplacementOMPDictionary
 from dictsel._fit import config
-from dictsel._learning import start
+from dictsel._learning import annealing, start
 from dictsel._learning.objective import Objective
 from dictsel._learning.settings import SETTINGS
 from dictsel._learning.step import Step, Trainer
 
-SETS = LEARNING_PANEL | STREAMS | {"lasso": LEARNING_PANEL["patches"]}
+SETS = (
+    LEARNING_PANEL
+    | STREAMS
+    | {"lasso": LEARNING_PANEL["patches"], "resumed": LEARNING_PANEL["standard"]}
+)
 STREAM_BATCH = 100
 SLOW = ("activations", "activations-1024", "words", "more words", "tf-idf", "long")
 
@@ -62,19 +69,22 @@ SWITCHES: dict[str, Callable[[], Any]] = {
     "ORMP": partial(patch.object, Objective, "pursuits", _omp_alone),
     "stretch": partial(changed, stretch=1),
     "settling": partial(changed, settling=1e9),
-    "slow decay": partial(changed, decay=1),
     "average": partial(changed, averaged=1e9),
     "heat": partial(patch.object, Trainer, "plan", _cold),
     "pace": partial(patch.object, Trainer, "plan", _by_age_alone),
     "slowing": partial(changed, most_slowing=1),
     "trust": partial(patch.object, Trainer, "expect", lambda *_: None),
-    "lasting": partial(changed, lasting_shrinkage=0),
+    "lasting": partial(changed, scarce_rows=0),
+    "caution": partial(changed, ample_rows=1e-9),
     "firm": partial(changed, firm_weight=1e9),
     "deflation": partial(
         patch.object, start, "deflated", lambda rows, _: (rows[:0], rows)
     ),
     "restarts": partial(changed, low_rank=0),
     "reviews": partial(changed, review_rows=0),
+    "plain": partial(patch.object, annealing, "n_plain_passes", lambda _: 0),
+    "parting": partial(changed, parting_passes=0),
+    "anchors": partial(changed, past_share=0),
 }
 
 
@@ -91,19 +101,21 @@ def _error(name: str, data: Dataset, seed: int) -> float:
     if name == "lasso":
         model = DictionaryLearning(data.k, alpha=0.1, random_state=seed)
         return model.fit(data.X[:600]).error_[-1]
-    atoms = _learnt(data, seed, name in STREAMS)
+    atoms = _learnt(name, data, seed)
     omp, ormp = (data.error(atoms, algorithm=a, n_jobs=1) for a in ("omp", "ormp"))
     return np.sqrt(omp * ormp)
 
 
-def _learnt(data: Dataset, seed: int, streamed: bool) -> Any:
+def _learnt(name: str, data: Dataset, seed: int) -> Any:
     signs = {"positive_code": data.positive, "positive_dict": data.positive}
     model = ReplacementOMPDictionary(
         data.k, n_nonzero_coefs=data.s, random_state=seed, **signs
     )
-    if not streamed:
+    if name not in (*STREAMS, "resumed"):
         return model.fit(data.X).components_
     for first in range(0, len(data.X), STREAM_BATCH):
+        if name == "resumed" and first == len(data.X) // 2:
+            model = pickle.loads(pickle.dumps(model))
         model.partial_fit(data.X[first : first + STREAM_BATCH])
     return model.components_
 

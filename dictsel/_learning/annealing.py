@@ -38,7 +38,7 @@ class Annealing:
         self.n_plain_passes = n_plain_passes(schedule.tol)
         self.effort = digits_of(schedule.tol) / digits_of(USUAL_TOL)
         self.endless = schedule.max_no_improvement is None and schedule.tol == 0
-        self.trainer.pace, self.n_vain, self.renews = 1.0, 0, False
+        self.trainer.pace, self.renews, self.n_vain, self.n_rested = 1.0, False, 0, 0
 
     def next_round(self, n_left: int) -> list[Step]:
         """Give a round, so that annealing is over within the steps that are left."""
@@ -52,14 +52,19 @@ class Annealing:
         self.n_vain = 0 if gained else self.n_vain + self.renews
         cooling = 0 if self.endless else self.portion / self._planned_steps()
         to_last_renewal = max(trainer.pace - settings.last_renewal, 0) / length
-        if to_last_renewal and self.n_vain < round(min(self.effort, 1) * settings.vain_renewals):
+        if to_last_renewal and self.n_vain < round(
+            min(self.effort, 1) * settings.vain_renewals
+        ):
             cooling = min(cooling, to_last_renewal / 2)
         # Unless the passes run out, plain ones will remove the noise of long moves on few rows.
         unhurried = cooling > trainer.pace / n_left
         polished = unhurried * self.n_plain_passes / self.steps_a_pass
         trainer.last_pace = max(settings.last_pace, polished)
         cooling = max(cooling, trainer.pace / n_left)
-        self.renews = cooling < to_last_renewal and not gained
+        # A renewal unsettles the atoms, so each further vain one earns a round of rest.
+        self.n_rested = 0 if self.renews else self.n_rested + 1
+        rested = self.n_rested >= self.n_vain - settings.vain_renewals
+        self.renews = cooling < to_last_renewal and rested and not gained
         return trainer.plan(min(length, n_left), self.portion, cooling, self.renews)
 
     def is_flat(self) -> bool:

@@ -59,7 +59,9 @@ class Descent:
         few = max(self.budget // settings.fewest_steps, schedule.batch_size)
         self.size = min(few, self.full)
         # A short fit affords fewer rows for its checks.
-        self.judge = Judge(trainer, self.full, min(few, max(self.full, trainer.step_rows)))
+        self.judge = Judge(
+            trainer, self.full, min(few, max(self.full, trainer.step_rows))
+        )
         self.errors: list[float] = []
         self.stopped = False
 

@@ -246,7 +246,8 @@ void transpose(const T* in, Index in_step, T* out, Index out_step, Index n_rows,
                 continue;
             }
             for (Index j = left; j < right; j++)
-                for (Index i = top; i < bottom; i++) out[j * out_step + i] = in[i * in_step + j];
+                for (Index i = top; i < bottom; i++)
+                    out[j * out_step + i] = in[i * in_step + j];
         }
 }
 

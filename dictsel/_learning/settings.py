@@ -28,11 +28,11 @@ class Settings:
     stretch: float = 1.8
     # Moves shorten with an atom's age. In a stream they do so from this age on, for each use of
     # it in a step: long moves on few uses are mostly noise.
-    settling: float = 1 / 3
+    settling: float = 0.45
     # Annealing ends with the oldest atoms at this share of a whole move.
     last_pace: float = 0.12
     # The result averages an atom over about one in so many steps of its life.
-    averaged: float = 5
+    averaged: float = 3.5
 
     # Annealing takes so many steps, and so many passes.
     fewest_steps: int = 30

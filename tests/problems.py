@@ -7,6 +7,8 @@ from unittest.mock import patch
 import numpy as np
 import reference
 from scipy.special import expit
+from skimage.data import camera
+from sklearn.feature_extraction.image import extract_patches_2d
 
 from dictsel import SparseDictionarySelection
 from dictsel._core.coding.codes import Codes
@@ -64,6 +66,13 @@ def unit_atoms(rng, n_atoms, n_features):
 
 def random_atoms(n_atoms, n_features, seed=0):
     return unit_atoms(np.random.default_rng([seed, 1]), n_atoms, n_features)
+
+
+def photograph_patches(n_rows, seed=0):
+    patches = extract_patches_2d(
+        camera() / 255, (8, 8), max_patches=n_rows, random_state=seed
+    )
+    return patches.reshape(-1, 64) - patches.mean(axis=(1, 2))[:, None]
 
 
 def codes_of(W, capacity, dtype, losses=0):

@@ -83,9 +83,9 @@ _PARAMETERS = """n_components : int, default=None
         The fewest steps over which that fall is measured. None means 10, and with ``tol=0``
         runs all `max_iter` passes.
     batch_size : int, default=256
-        The rows in a refinement step, held between ``max(4 * n_components, 512)`` and
+        The rows in a refinement step, held between ``max(4 * n_components, 256)`` and
         twice that. Few rows come in smaller steps, as do all if `max_iter` would leave fewer
-        than 30. Beyond 4,096 features the 512 falls in proportion, to 64 at least, to save
+        than 30. Beyond 8,192 features the 256 falls in proportion, to 64 at least, to save
         memory. No effect with named candidates that are not refined.
     shuffle : bool, default=True
         Whether the rows drawn for refinement go to its steps at random, or in turn. No
@@ -102,7 +102,7 @@ _PARAMETERS = """n_components : int, default=None
         remembers about 1,000 rows. No effect in `fit`.
     pickle_rows : bool, default=False
         Whether the pickle of a stream holds the rows that it would learn from again, and so
-        resumes to the bit.
+        resumes to the bit. Without them, pickling a young stream takes as long as a short fit.
     transform_algorithm : str, default="auto"
         ``"auto"`` is ``"omp"``, but ``"ormp_swap"`` where selected atoms are similar,
         and ``"ormp"`` where learned ones are.

@@ -56,12 +56,11 @@ class Descent:
         step_rows = settings.step_rows(trainer.shape, schedule.batch_size)
         few = max(self.n_rows // parts, step_rows // 2)
         self.full = min(step_rows, few, self.n_rows, max(self.budget // parts, 1))
-        few = max(self.budget // settings.fewest_steps, schedule.batch_size)
-        self.size = min(few, self.full)
-        # A short fit affords fewer rows for its checks.
-        self.judge = Judge(
-            trainer, self.full, min(few, max(self.full, trainer.step_rows))
-        )
+        # A short fit affords fewer rows, for its steps and for its checks.
+        afforded = max(self.budget // settings.fewest_steps, schedule.batch_size)
+        self.size = min(afforded, self.full)
+        n_judged = max(self.full, settings.judged_rows(trainer.shape))
+        self.judge = Judge(trainer, self.full, min(afforded, n_judged))
         self.errors: list[float] = []
         self.stopped = False
 

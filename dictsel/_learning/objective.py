@@ -59,6 +59,11 @@ class Objective:
         """Whether the steps should shrink the weights."""
         return self.problem.loss._quadratic
 
+    @property
+    def settling(self) -> float:
+        """The age at which a stream's moves shorten, for each use of an atom in a step."""
+        return self.settings.settling
+
     def row_work(self, k: int, d: int) -> float:
         """Give about the multiply-adds of a row. Each stage costs something at any size."""
         level = min(self.problem.n_nonzero, k, d)
@@ -125,6 +130,11 @@ class LassoObjective(Objective):
     """Half the squared error, plus ``alpha`` times the L1 norm of the codes, and any ridge."""
 
     is_plain = shrinks = False  # The lasso shrinks the weights itself.
+
+    @property
+    def settling(self) -> float:
+        """A later age than under a pursuit."""
+        return self.settings.lasso_settling
 
     def coder(
         self, shape: tuple[int, int], dtype: DTypeLike, unit: float, team: Team

@@ -109,20 +109,20 @@ class Replay:
         """Give a state without rows, in which the atoms' masses stand for them.
 
         A young stream that went on would gain much from replaying these rows. So the atoms
-        first learn what they can from them. An old one would only overfit them.
+        first learn what they can from them. An old one would only overfit them, and the atoms
+        would become copies of a few.
         """
         if lesson := self.lesson:
-            objective, share = lesson.objective, 1 - self.share_gone
-            if (n_passes := objective.settings.parting_passes * share**2) >= 1:
+            objective, (k, d) = lesson.objective, learnt.atoms.shape
+            settings, n_rows = objective.settings, len(self.norms)
+            n_passes = settings.parting_passes * (1 - self.share_gone) ** 2
+            if n_passes >= 1 and n_rows >= settings.rows_an_atom * k:
                 source = self.source(lesson, lesson.rng(learnt))
-                work = (
-                    n_passes * source.n_rows * objective.row_work(*learnt.atoms.shape)
-                )
                 schedule = lesson.schedule._replace(max_iter=n_passes)
-                with source.at_work(work) as source:
-                    learnt = descend(
-                        Trainer(learnt, source, objective), schedule
-                    ).learnt
+                with source.at_work(
+                    n_passes * n_rows * objective.row_work(k, d)
+                ) as busy:
+                    learnt = descend(Trainer(learnt, busy, objective), schedule).learnt
         none = self.held.part(slice(0))
         return self.holding(none), learnt.remembering(self.weights.sum())
 
@@ -247,7 +247,7 @@ def _review(
         heat = max(learnt.heat, 1 - expected)
         learnt = replace(learnt, ages=learnt.ages * expected, heat=heat)
     settings, trainer = objective.settings, Trainer(learnt, source, objective)
-    judge = Judge(trainer, size, max(size, trainer.step_rows))
+    judge = Judge(trainer, size, max(size, settings.judged_rows(trainer.shape)))
     credit, length = replay.credit, settings.round_steps
     while credit >= length * size:
         trainer.take(source.draw(size, length), 1, renews=True)

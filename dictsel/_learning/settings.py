@@ -29,6 +29,8 @@ class Settings:
     # Moves shorten with an atom's age. In a stream they do so from this age on, for each use of
     # it in a step: long moves on few uses are mostly noise.
     settling: float = 0.45
+    # A lasso's codes change smoothly with the atoms, so its moves can stay long for longer.
+    lasso_settling: float = 2.5
     # Annealing ends with the oldest atoms at this share of a whole move.
     last_pace: float = 0.12
     # The result averages an atom over about one in so many steps of its life.
@@ -50,9 +52,9 @@ class Settings:
     first_penalty: float = 0.3
     # and a pursuit's weights lose so many times what noise could give them.
     shrinkage: float = 1.6
-    # Against overfitting, they keep the share of that loss which these have of an atom's rows.
+    # Against overfitting, that much lasts where an atom has so few rows, and less with more.
     scarce_rows: float = 3
-    # With so many rows for each atom, a large residual may pull twice as hard as with few.
+    # Nor may a large residual pull in full. That caution halves at so many rows for each atom.
     ample_rows: float = 100
     # A weight of so many residual norms is no noise, and shrinking it would bias the others.
     firm_weight: float = 8
@@ -97,6 +99,10 @@ class Settings:
         narrow = max(SLAB_ENTRIES // shape[1], self.least_rows // 4)
         least = max(self.rows_an_atom * shape[0], min(narrow, self.least_rows))
         return min(max(batch_size, least), 2 * least)
+
+    def judged_rows(self, shape: tuple[int, ...]) -> int:
+        """Give the rows on which to check (k, d) atoms. Too few could miss the loss of one."""
+        return self.step_rows(shape, 2 * self.least_rows)
 
     def start_rows(self, shape: tuple[int, ...]) -> int:
         """Give the rows from which (k, d) atoms start: enough to show any offset."""

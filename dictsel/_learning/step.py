@@ -90,11 +90,12 @@ class Trainer:
         self.shape = k, d = learnt.atoms.shape
         self.level = min(objective.problem.n_nonzero, k, d)
         self.pursuits = objective.pursuits(k)
-        self.unit = (objective.scalable and source.size) or 1.0
+        # A power of two, so that rows divide by it alike in both float types.
+        self.unit = 2.0 ** math.frexp(objective.scalable * source.size)[1]
         self.step_rows = self.settings.step_rows(self.shape)
         self.heat, self.n_steps, self.is_new = learnt.heat, learnt.n_steps, True
         self.pace, self.last_pace, self.trust = 0.0, self.settings.last_pace, 1.0
-        self.settling = self.settings.settling * self.step_rows * self.level / k
+        self.settling = objective.settling * self.step_rows * self.level / k
         self.precise = learnt.precise or not objective.scalable
         self.go_on_from(learnt)
 

@@ -15,6 +15,14 @@ def test_norms_pass_over_nan_and_outreach_float32(dtype, instruction_set, seed):
     assert_allclose(known_norms(X), expected, rtol=1e-14)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_norms_have_their_types_precision_at_any_scale(dtype, instruction_set, seed):
+    rows = np.random.default_rng(seed).normal(size=(61, 37))
+    X = (np.logspace(-30, 30, 61)[:, None] * rows).astype(dtype)
+    expected = np.linalg.norm(X.astype(float), axis=1)
+    assert_allclose(known_norms(X), expected, rtol=8 * np.finfo(dtype).eps)
+
+
 def reference_odds(chances, n_draws):
     """Find by bisection the odds in proportion to the chances, up to one, with that sum."""
     low, high = 0.0, 1 / chances[chances > 0].min()

@@ -35,6 +35,11 @@ def reference_step(atoms, X, weights, statistics, step, n_kept, positive):
     ages, masses, priors = statistics
     W = sparse_encode(X, atoms, algorithm="omp", n_nonzero_coefs=step.level)
     left = np.linalg.norm(X - W @ atoms, axis=1, keepdims=True)
+    leverages = np.minimum(step.row_share * W**2 / masses, 1).sum(axis=1)
+    held_out = (left[:, 0] * (1 + leverages)) ** 2
+    loss = weights @ left[:, 0] ** 2 / 2
+    excess = step.caution * held_out / (weights @ held_out)
+    weights = weights * np.sqrt((1 + step.caution) / (1 + excess))
     cuts = step.shrinkage * left * (abs(W) < RATES["firm_weight"] * left)
     W = np.sign(W) * np.maximum(abs(W) - cuts, 0)
     shares = step.portion * np.clip(step.settling / ages, step.pace, 1)
@@ -50,13 +55,16 @@ def reference_step(atoms, X, weights, statistics, step, n_kept, positive):
     span = RATES["averaged"] * step.portion
     mean = atoms + (span / (ages + span))[:, None] * (moved - atoms)
     mean /= np.linalg.norm(mean, axis=1, keepdims=True)
-    return moved, mean, masses, weights @ left[:, 0] ** 2 / 2
+    return moved, mean, masses, loss
 
 
 @pytest.mark.parametrize("positive", [False, True])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("k", "d", "s"), [(3, 4, 1), (9, 37, 3), (70, 80, 2)])
-def test_a_step_is_the_reference(k, d, s, dtype, positive, instruction_set, seed):
+@pytest.mark.parametrize("caution", [0, 0.8])
+def test_a_step_is_the_reference(
+    caution, k, d, s, dtype, positive, instruction_set, seed
+):
     rng = np.random.default_rng(seed)
     atoms = random_atoms(k, d, seed)
     if positive:
@@ -64,6 +72,7 @@ def test_a_step_is_the_reference(k, d, s, dtype, positive, instruction_set, seed
     X, weights = mixtures(atoms, 40, s, 0.1, seed), rng.random(40) / 20
     statistics = rng.random((3, k)) * [[9], [1], [1]]
     step = Step(s, OMP, shrinkage=0.3, stretch=1.5, portion=0.7, settling=3, pace=0.5)
+    step = step._replace(caution=caution, row_share=0.2)
     core = learner(atoms, statistics, dtype, n_kept=1, positive_dict=positive, unit=7.0)
     loss, _ = core.measure(repeated(7 * X, weights), step)
     core.run(repeated(7 * X, weights), [step])

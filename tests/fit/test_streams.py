@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 from measures import energy_left, feed, leaves, on_most_of, recovered
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
-from problems import VARIANTS, SharedBudget, mixtures, random_atoms, variant
+from problems import (
+    VARIANTS,
+    SharedBudget,
+    mixtures,
+    photograph_patches,
+    random_atoms,
+    variant,
+)
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_digits
@@ -216,6 +223,36 @@ def test_a_stream_resumes_well_without_its_rows(seed):
     resumed = pickle.loads(pickle.dumps(original))
     whole, parted = (feed(each, rows[3000:], 250) for each in (original, resumed))
     assert energy_left(parted, rows, 2) < 1.01 * energy_left(whole, rows, 2)
+
+
+def test_a_young_stream_resumes_well_too(seed):
+    X, held_out = (photograph_patches(n, seed + n) for n in (6000, 10_000))
+    errors = []
+    for trial in range(3 * seed, 3 * seed + 3):
+        young = model(n_components=80, n_nonzero_coefs=5, random_state=trial)
+        resumed = pickle.loads(pickle.dumps(feed(young, X[:3000], 250)))
+        errors += [
+            energy_left(feed(each, X[3000:], 250), held_out, 5)
+            for each in (young, resumed)
+        ]
+    assert sum(errors[1::2]) < 1.02 * sum(errors[::2])
+
+
+def test_pickling_changes_neither_the_stream_nor_the_atoms(seed):
+    X = planted(seed)[2]
+    original, alone = (feed(model(seed=seed), X[:600], 100) for _ in range(2))
+    stored = pickle.dumps(original)
+    assert stored == pickle.dumps(original)
+    assert pickle.loads(stored)._learnt.n_steps > original._learnt.n_steps
+    assert_array_equal(pickle.loads(stored).components_, alone.components_)
+    ends = (feed(each, X[600:900], 100).components_ for each in (original, alone))
+    assert_array_equal(*ends)
+
+
+@pytest.mark.parametrize("n_rows", [60, 100])
+def test_a_pickle_makes_no_atom_a_copy_of_a_row(n_rows, seed):
+    rows = np.random.default_rng(seed).standard_normal((n_rows, 24))
+    assert not holds_a_row(model(seed=seed).partial_fit(rows), rows)
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])

@@ -1,15 +1,16 @@
 """Learning within ``fit``."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from measures import energy_left, leaves, on_most_of, recovered
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import VARIANTS, mixtures, random_atoms, variant
-from skimage.data import camera
+from problems import VARIANTS, mixtures, photograph_patches, random_atoms, variant
 from sklearn.datasets import load_digits
-from sklearn.feature_extraction.image import extract_patches_2d
 
 from dictsel import ReplacementOMPDictionary, sparse_encode
+from dictsel._fit import config
 from dictsel._samples import Samples
 
 
@@ -58,10 +59,7 @@ def test_rare_atoms_are_found(seed, model):
 
 
 def test_more_work_is_never_worse(seed, model):
-    patches = extract_patches_2d(
-        camera() / 255, (8, 8), max_patches=8000, random_state=seed
-    )
-    rows = patches.reshape(-1, 64) - patches.mean(axis=(1, 2))[:, None]
+    rows = photograph_patches(8000, seed)
 
     def error(**options):
         starts = range(3 * seed, 3 * seed + 3)
@@ -177,6 +175,28 @@ def test_the_schedule_is_followed(model, X):
     none = model(max_iter=0).fit(X)
     assert (none.n_iter_, none.n_steps_) == (0, 0)
     assert_array_equal(none.components_, none.candidates_[none.selected_indices_])
+
+
+def test_a_large_tol_ends_a_fit_within_its_first_pass(model, seed):
+    rows = photograph_patches(20_000, seed)
+    quick, start = (
+        model(64, 4, **o).fit(rows) for o in ({"tol": 0.7}, {"max_iter": 0})
+    )
+    assert quick.converged_ and quick.n_iter_ == 1 and quick.n_steps_ <= 30
+    assert energy_left(quick, rows, 4) < 0.9 * energy_left(start, rows, 4)
+
+
+def test_bounding_large_residuals_helps_on_new_rows(model, seed, monkeypatch):
+    held_out = photograph_patches(20_000, seed + 100)
+
+    def error():
+        trials = range(4 * seed, 4 * seed + 4)
+        fits = (model(100, 5).fit(photograph_patches(2000, trial)) for trial in trials)
+        return sum(energy_left(fitted, held_out, 5) for fitted in fits)
+
+    bounded = error()
+    monkeypatch.setattr(config, "SETTINGS", replace(config.SETTINGS, ample_rows=1e-9))
+    assert bounded < 0.995 * error()
 
 
 def test_atoms_that_fit_exactly_stay(model, seed):

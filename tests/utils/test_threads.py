@@ -101,6 +101,7 @@ def test_a_blas_that_keeps_limits_by_thread(first_to_end, monkeypatch):
 
 @pytest.mark.parametrize("first_to_end", [0, 1])
 def test_the_blas_at_hand_is_left_as_each_thread_found_it(first_to_end):
+    threads._blas_libraries.cache_clear()  # A peer may have brought its own since.
     with ThreadPoolExecutor(1) as pool:
         before = pool.submit(blas_threads).result()
     if before == {1}:

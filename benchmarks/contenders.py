@@ -110,6 +110,13 @@ def product(X: Array, candidates: Array) -> Call:
     return partial(np.matmul, X, candidates.T, out=X @ candidates.T)
 
 
+# Ever more work for a fit. A large ``tol`` ends it within its first pass.
+EFFORTS: list[dict[str, float]] = [
+    *({"max_iter": 1, "tol": tol} for tol in (0.9, 0.7, 0.5, 0.3, 0.1)),
+    *({"max_iter": n} for n in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)),
+]
+
+
 def model(
     k: int = N_COMPONENTS, s: int = N_NONZERO_COEFS, **parameters: Any
 ) -> SparseDictionarySelection:

@@ -1,14 +1,14 @@
 """Learning thousands of atoms for a language model's activations."""
 
 from activations import activations
-from contenders import Call, fit, spams_fit
+from contenders import EFFORTS, Call, fit, spams_fit
 from harness import Job, Report, Run, Side, Target, once
 from panel import Dataset
 
 SPAMS_BATCH = 512
 METHOD = (
     "32,000 activations in float32, and one seed. The peer is ``spams.trainDL(mode=3)``. Our "
-    "time to its error is that of the least ``max_iter`` that will do. Errors are held out, by "
+    "time to its error is that of the least effort that will do. Errors are held out, by "
     "ORMP."
 )
 
@@ -51,7 +51,7 @@ def _spams(data: Dataset, n_passes: int) -> Side:
 
 def _to_its_error(data: Dataset, peer: Side, speed: float, headline: str = "") -> Job:
     fits = (
-        _side(data, fit(data.X, data.k, data.s, max_iter=n)) for n in (1, 2, 3, 4, 6)
+        _side(data, fit(data.X, data.k, data.s, **effort)) for effort in EFFORTS[:10]
     )
     ours = next((side for side in fits if side.error <= peer.error), Side(None))
     return Job(

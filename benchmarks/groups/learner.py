@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from contenders import quicker_blas, spams_fits
+from contenders import EFFORTS, quicker_blas, spams_fits
 from harness import BRIEF_TURN, RELEASE, Job, Report, Row, Run, Side, Target, take_turn
 from jobs import fitting
 from panel import LEARNING_PANEL, TITLES, Dataset, unequal
@@ -15,10 +15,6 @@ from dictsel.metrics import match_atoms
 
 SPAMS_BATCH = 512
 SPAMS_STEPS = (1, 2, 4, 8, 15, 30, 60, 120, 240)
-# Ever more work. A large ``tol`` ends a fit within its first pass.
-EFFORTS = [{"max_iter": 1, "tol": tol} for tol in (0.9, 0.7, 0.5, 0.3, 0.1)] + [
-    {"max_iter": n} for n in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
-]
 LEVELS = {"fine": 1.01, "coarse": 1.1}  # Times the least error of SPAMS.
 SMALL_SETS = {"few": 1, "faces": 1, "stain": 2}  # With the speed that each should have.
 SLOW = ("activations-1024", "long", "more words")  # SPAMS would take minutes on each.

@@ -10,11 +10,12 @@ from .step import Step
 from .stop import Judge, Schedule
 
 USUAL_TOL = 1e-3  # The default, for which `Settings` gives the steps.
+ROUNDING = float(np.finfo(np.float32).eps)
 
 
 def digits_of(tol: float) -> float:
     """Give the digits of the loss that a tolerance asks for, of those that float32 has."""
-    return -math.log10(max(tol, float(np.finfo(np.float32).eps)))
+    return -math.log10(max(tol, ROUNDING))
 
 
 def n_plain_passes(tol: float) -> int:
@@ -72,7 +73,10 @@ class Annealing:
         n_steps = self.schedule.max_no_improvement or 1
         n_rounds = -(-n_steps // self.settings.round_steps)
         over = math.isclose(self.trainer.pace, 0, abs_tol=1e-9) and not self.endless
-        return over and not self.judge.gained(self.least_gain, n_rounds)
+        # On rows without noise, the loss would fall by a steady share for ever.
+        curve = self.judge.curve
+        spent = 0 <= min(curve) < ROUNDING * self.least_gain * curve[0]
+        return over and (spent or not self.judge.gained(self.least_gain, n_rounds))
 
     def _planned_steps(self) -> float:
         """Give the full steps of the annealing. Each digit of ``tol`` costs alike.

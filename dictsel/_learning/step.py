@@ -90,8 +90,10 @@ class Trainer:
         self.shape = k, d = learnt.atoms.shape
         self.level = min(objective.problem.n_nonzero, k, d)
         self.pursuits = objective.pursuits(k)
-        # A power of two, so that rows divide by it alike in both float types.
-        self.unit = 2.0 ** math.frexp(objective.scalable * source.size)[1]
+        self.unit = (objective.scalable and source.size) or 1.0
+        if source.samples.dtype == np.float32:
+            # By a power of two, rows divide alike in place and as copies in float64.
+            self.unit = 2.0 ** round(math.log2(self.unit))
         self.step_rows = self.settings.step_rows(self.shape)
         self.heat, self.n_steps, self.is_new = learnt.heat, learnt.n_steps, True
         self.pace, self.last_pace, self.trust = 0.0, self.settings.last_pace, 1.0

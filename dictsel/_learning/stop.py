@@ -27,12 +27,15 @@ class Judge:
         self.sample = trainer.source.sample(n_judged)
         self.best, self.curve = trainer.learnt(), [trainer.measure(self.sample)]
         trainer.expect(self.curve[0], step_rows)
+        # A sample misleads a little, and shrinkage gives up some training loss on purpose.
+        loose = n_judged < trainer.source.n_rows or trainer.objective.shrinks
+        self.tie = loose * trainer.settings.worthwhile / 2
 
     def check(self) -> None:
-        """Judge the last round. A sample misleads a little, so a near tie goes to the later."""
+        """Judge the last round. A tie goes to the later state."""
         trainer = self.trainer
         loss = trainer.measure(self.sample)
-        if loss < min(self.curve) + trainer.settings.worthwhile / 2 * abs(loss):
+        if loss <= min(self.curve) + self.tie * abs(loss):
             self.best = trainer.learnt()
         self.curve.append(loss)
         trainer.expect(min(self.curve), self.step_rows)

@@ -238,6 +238,18 @@ def test_a_young_stream_resumes_well_too(seed):
     assert sum(errors[1::2]) < 1.02 * sum(errors[::2])
 
 
+@pytest.mark.parametrize("name", VARIANTS)
+@on_most_of(3)
+def test_a_stream_of_any_kind_resumes_without_its_rows(name, seed):
+    case = variant(name, 2000, seed)
+    blocks = [None] * 2 if case.blocks is None else np.split(case.blocks, 2)
+    first, second = np.split(case.X, 2)
+    young = case.estimator(candidates=case.pool(0.3), refine=True)
+    resumed = pickle.loads(pickle.dumps(feed(young, first, 200, blocks[0])))
+    whole, parted = (feed(each, second, 200, blocks[1]) for each in (young, resumed))
+    assert case.measure(parted) < 1.1 * case.measure(whole)
+
+
 def test_pickling_changes_neither_the_stream_nor_the_atoms(seed):
     X = planted(seed)[2]
     original, alone = (feed(model(seed=seed), X[:600], 100) for _ in range(2))

@@ -190,13 +190,21 @@ def test_bounding_large_residuals_helps_on_new_rows(model, seed, monkeypatch):
     held_out = photograph_patches(20_000, seed + 100)
 
     def error():
-        trials = range(4 * seed, 4 * seed + 4)
+        trials = range(10 * seed, 10 * seed + 10)
         fits = (model(100, 5).fit(photograph_patches(2000, trial)) for trial in trials)
         return sum(energy_left(fitted, held_out, 5) for fitted in fits)
 
     bounded = error()
     monkeypatch.setattr(config, "SETTINGS", replace(config.SETTINGS, ample_rows=1e-9))
     assert bounded < 0.995 * error()
+
+
+def test_a_fit_to_rows_without_noise_converges(model, seed):
+    for trial in range(10 * seed, 10 * seed + 10):
+        rows = mixtures(
+            abs(random_atoms(8, 32, trial)) ** 3, 100, 2, 0, trial, positive=True
+        )
+        assert model(8, 2, positive_code=True).fit(rows).converged_
 
 
 def test_atoms_that_fit_exactly_stay(model, seed):

@@ -27,6 +27,7 @@ from panel import FIVE_SEEDS, LEARNING_PANEL, STREAMS, Dataset
 from dictsel import DictionaryLearning, ReplacementOMPDictionary
 from dictsel._fit import config
 from dictsel._learning import annealing, start
+from dictsel._learning.annealing import Annealing
 from dictsel._learning.objective import Objective
 from dictsel._learning.settings import SETTINGS
 from dictsel._learning.step import Step, Trainer
@@ -68,10 +69,11 @@ SWITCHES: dict[str, Callable[[], Any]] = {
     "by norm": partial(changed, even_share=1e9),
     "ORMP": partial(patch.object, Objective, "pursuits", _omp_alone),
     "stretch": partial(changed, stretch=1),
-    "settling": partial(changed, settling=1e9),
+    "settling": partial(changed, settling=1e9, lasso_settling=1e9),
     "average": partial(changed, averaged=1e9),
     "heat": partial(patch.object, Trainer, "plan", _cold),
     "pace": partial(patch.object, Trainer, "plan", _by_age_alone),
+    "rest": partial(patch.object, Annealing, "is_rested", lambda _: True),
     "slowing": partial(changed, most_slowing=1),
     "trust": partial(patch.object, Trainer, "expect", lambda *_: None),
     "lasting": partial(changed, scarce_rows=0),

@@ -62,11 +62,13 @@ class Annealing:
         polished = unhurried * self.n_plain_passes / self.steps_a_pass
         trainer.last_pace = max(settings.last_pace, polished)
         cooling = max(cooling, trainer.pace / n_left)
-        # A renewal unsettles the atoms, so each further vain one earns a round of rest.
         self.n_rested = 0 if self.renews else self.n_rested + 1
-        rested = self.n_rested >= self.n_vain - settings.vain_renewals
-        self.renews = cooling < to_last_renewal and rested and not gained
+        self.renews = cooling < to_last_renewal and self.is_rested() and not gained
         return trainer.plan(min(length, n_left), self.portion, cooling, self.renews)
+
+    def is_rested(self) -> bool:
+        """Tell whether each further vain renewal has had a round, for the atoms to settle."""
+        return self.n_rested >= self.n_vain - self.settings.vain_renewals
 
     def is_flat(self) -> bool:
         """Tell whether annealing is over, and the last rounds have gained too little."""

@@ -36,7 +36,11 @@ def refine(
         model.indices
     )
     lesson = Lesson(
-        objective, config.schedule, config.forgetting, stream.seed, samples.n_jobs
+        objective,
+        config.schedule.batch_size,
+        config.forgetting,
+        stream.seed,
+        samples.n_jobs,
     )
     learnt, replay, size = model.learnt, stream.replay, rows_held(objective, (k, d))
     assert learnt is not None and replay is not None

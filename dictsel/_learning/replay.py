@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from .._samples import Held, Samples
 from .._utils.rows import SLAB_ENTRIES, row_norms
+from .annealing import USUAL_TOL
 from .batches import Source
 from .descent import descend
 from .objective import Objective
@@ -49,7 +50,7 @@ class Lesson(NamedTuple):
     """How a stream learns, the seed of its draws, and the threads that it may use."""
 
     objective: Objective
-    schedule: Schedule
+    batch_size: int
     forgetting: float
     seed: int
     n_jobs: int | None
@@ -108,23 +109,27 @@ class Replay:
     def released(self, learnt: Learnt) -> tuple[Replay, Learnt]:
         """Give a state without rows, in which the atoms' masses stand for them.
 
-        A young stream that went on would gain much from replaying these rows. So the atoms
-        first learn what they can from them. An old one would only overfit them, and the atoms
-        would become copies of a few.
+        A young stream that went on would gain much from replaying these rows, unless it forgets
+        them. So the atoms first learn what they can from them. An old one would only overfit
+        them, and the atoms would become copies of a few.
         """
-        if lesson := self.lesson:
+        if not len(self.norms):
+            return self, learnt
+        if (lesson := self.lesson) and lesson.forgetting == 1:
             objective, (k, d) = lesson.objective, learnt.atoms.shape
             settings, n_rows = objective.settings, len(self.norms)
             n_passes = settings.parting_passes * (1 - self.share_gone) ** 2
             if n_passes >= 1 and n_rows >= settings.rows_an_atom * k:
                 source = self.source(lesson, lesson.rng(learnt))
-                schedule = lesson.schedule._replace(max_iter=n_passes)
+                schedule = Schedule(n_passes, USUAL_TOL, None, True, lesson.batch_size)
                 with source.at_work(
                     n_passes * n_rows * objective.row_work(k, d)
                 ) as busy:
                     learnt = descend(Trainer(learnt, busy, objective), schedule).learnt
         none = self.held.part(slice(0))
-        return self.holding(none), learnt.remembering(self.weights.sum())
+        # Anchors at the average, which lags, would stall a stream that is pickled often.
+        learnt = replace(learnt.remembering(self.weights.sum()), anchors=learnt.atoms)
+        return self.holding(none), learnt
 
     def joined_by(self, new: Held, forgetting: float) -> Replay:
         """Add rows, each of which discounts all before it."""
@@ -178,7 +183,7 @@ def learn(
     lesson: Lesson,
 ) -> tuple[Learnt, Replay]:
     """Take steps on some new rows and as many earlier ones, after a review if one is due."""
-    objective, schedule, forgetting = lesson[:3]
+    objective, batch_size, forgetting = lesson[:3]
     settings, shape, rng = objective.settings, learnt.atoms.shape, lesson.rng(learnt)
     if len(replay.norms) + new.n_rows > 2 * (n_kept := rows_held(objective, shape)):
         # What is drawn stands for all, so large rows and rare loud kinds stay.
@@ -190,7 +195,7 @@ def learn(
         replay = replay.holding(held)
     n_old, replay = len(replay.norms), replay.joined_by(new, forgetting)
     source, fresh = (replay.source(lesson, rng, first) for first in (0, n_old))
-    full = min(settings.step_rows(shape, schedule.batch_size), source.n_rows)
+    full = min(settings.step_rows(shape, batch_size), source.n_rows)
     if forgetting < 1:
         # The average must not reach back further than the memory does.
         n_remembered = 2 / (full * (1 - forgetting))  # In full steps.

@@ -52,7 +52,7 @@ class Settings:
     first_penalty: float = 0.3
     # and a pursuit's weights lose so many times what noise could give them.
     shrinkage: float = 1.6
-    # Against overfitting, that much lasts where an atom has so few rows, and less with more.
+    # Against overfitting, a share of that lasts: this number over the rows for each atom.
     scarce_rows: float = 3
     # Nor may a large residual pull in full. That caution halves at so many rows for each atom.
     ample_rows: float = 100

@@ -163,7 +163,7 @@ class Trainer:
         """
         settings, (k, d), steps = self.settings, self.shape, []
         rows_an_atom = self.source.n_seen / k
-        lasting = min(settings.scarce_rows / rows_an_atom, 1)
+        lasting = settings.scarce_rows / max(rows_an_atom, settings.rows_an_atom**2)
         caution = 1 / (1 + rows_an_atom / settings.ample_rows)
         oldest = float(self.core.ages.max())
         # The weight that the best of k / s atoms takes from noise of unit norm.

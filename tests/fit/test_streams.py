@@ -250,6 +250,30 @@ def test_a_stream_of_any_kind_resumes_without_its_rows(name, seed):
     assert case.measure(parted) < 1.1 * case.measure(whole)
 
 
+def test_a_stream_reloaded_after_each_batch_does_not_stall(seed):
+    rows = mixtures(random_atoms(64, 32, seed), 20_000, 4, 0.03, seed)
+    fitted, errors = model(seed=seed, n_components=64, n_nonzero_coefs=4), []
+    for n_batches, batch in enumerate(np.split(rows, 400), 1):
+        fitted = pickle.loads(pickle.dumps(fitted.partial_fit(batch)))
+        if n_batches in (20, 400):
+            errors.append(energy_left(fitted, rows, 4))
+    assert errors[1] < 0.4 * errors[0]
+
+
+def test_the_pickle_of_a_forgetful_stream_does_not_fit_its_last_rows(seed):
+    fitted = feed(model(seed=seed, forgetting=0.99), planted(seed)[2], 500)
+    assert_array_equal(
+        pickle.loads(pickle.dumps(fitted))._learnt.atoms, fitted._learnt.atoms
+    )
+
+
+def test_a_fit_goes_on_alike_from_its_pickle(seed):
+    X = planted(seed)[2]
+    fitted = model(seed=seed).fit(X[:600])
+    both = pickle.loads(pickle.dumps(fitted)), fitted
+    assert_array_equal(*(each.partial_fit(X[600:700]).components_ for each in both))
+
+
 def test_pickling_changes_neither_the_stream_nor_the_atoms(seed):
     X = planted(seed)[2]
     original, alone = (feed(model(seed=seed), X[:600], 100) for _ in range(2))

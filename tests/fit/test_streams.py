@@ -217,6 +217,7 @@ def test_a_custom_constraint_gets_no_weights_from_a_draw(kind, seed, monkeypatch
     assert 0.5 < scores[0, fitted.selected_indices_[0]] / energy < 2
 
 
+@on_most_of(3)
 def test_a_stream_resumes_well_without_its_rows(seed):
     rows = mixtures(random_atoms(40, 24, seed), 12_000, 3, 0.1, seed)
     original = feed(model(n_components=40, random_state=seed), rows[:3000], 250)

@@ -5,9 +5,9 @@ from functools import cache, cached_property
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 import reference
 from scipy.special import expit
-from skimage.data import camera
 from sklearn.feature_extraction.image import extract_patches_2d
 
 from dictsel import SparseDictionarySelection
@@ -69,6 +69,7 @@ def random_atoms(n_atoms, n_features, seed=0):
 
 
 def photograph_patches(n_rows, seed=0):
+    camera = pytest.importorskip("skimage.data").camera
     patches = extract_patches_2d(
         camera() / 255, (8, 8), max_patches=n_rows, random_state=seed
     )

@@ -127,9 +127,7 @@ class Replay:
                 ) as busy:
                     learnt = descend(Trainer(learnt, busy, objective), schedule).learnt
         none = self.held.part(slice(0))
-        # Anchors at the average, which lags, would stall a stream that is pickled often.
-        learnt = replace(learnt.remembering(self.weights.sum()), anchors=learnt.atoms)
-        return self.holding(none), learnt
+        return self.holding(none), learnt.remembering(self.weights.sum())
 
     def joined_by(self, new: Held, forgetting: float) -> Replay:
         """Add rows, each of which discounts all before it."""

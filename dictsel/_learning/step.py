@@ -51,9 +51,15 @@ class Learnt:
         return replace(self, atoms=unit, average=unit, anchors=unit, heat=0.0)
 
     def remembering(self, weight: float) -> Learnt:
-        """Let the masses stand for rows of this total weight, which are no longer held."""
+        """Let the masses stand for rows of this total weight, which are no longer held.
+
+        Their anchor is the average, since the moving atoms are noisy. But earlier such rows
+        have damped that noise, and to draw the atoms back again and again would stall them.
+        """
         pasts = self.pasts + weight * self.masses
-        return replace(self, anchors=self.average, pasts=pasts)
+        earlier = float(self.pasts.sum() / (pasts.sum() or 1))
+        anchors = unit_rows(self.average + earlier * (self.atoms - self.average))[0]
+        return replace(self, anchors=anchors, pasts=pasts)
 
     @property
     def result(self) -> NDArray[np.float64]:

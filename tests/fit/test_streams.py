@@ -275,13 +275,11 @@ def test_a_fit_goes_on_alike_from_its_pickle(seed):
     assert_array_equal(*(each.partial_fit(X[600:700]).components_ for each in both))
 
 
-def test_a_pickle_does_not_pin_the_atoms_to_their_noise(seed):
-    X = photograph_patches(30_000, seed)
-    # A stream that forgets has no last fit, which would remove that noise.
-    options = {"n_components": 100, "n_nonzero_coefs": 6, "forgetting": 1 - 1e-9}
-    original = feed(model(seed=seed, **options), X[:20_000], 250)
-    resumed, before = pickle.loads(pickle.dumps(original)), energy_left(original, X, 6)
-    assert energy_left(feed(resumed, X[20_000:], 250), X, 6) < before
+def test_a_first_pickle_anchors_the_atoms_at_their_average(seed):
+    original = feed(model(seed=seed), planted(seed)[2], 500)
+    learnt = pickle.loads(pickle.dumps(original))._learnt
+    assert abs(learnt.atoms - learnt.average).max() > 1e-5
+    assert_allclose(learnt.anchors, learnt.average, atol=1e-6)
 
 
 def test_pickling_changes_neither_the_stream_nor_the_atoms(seed):

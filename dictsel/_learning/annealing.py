@@ -53,9 +53,8 @@ class Annealing:
         self.n_vain = 0 if gained else self.n_vain + self.renews
         cooling = 0 if self.endless else self.portion / self._planned_steps()
         to_last_renewal = max(trainer.pace - settings.last_renewal, 0) / length
-        if to_last_renewal and self.n_vain < round(
-            min(self.effort, 1) * settings.vain_renewals
-        ):
+        n_awaited = round(min(self.effort, 1) * settings.vain_renewals)
+        if to_last_renewal and self.n_vain < n_awaited:
             cooling = min(cooling, to_last_renewal / 2)
         # Unless the passes run out, plain ones will remove the noise of long moves on few rows.
         unhurried = cooling > trainer.pace / n_left

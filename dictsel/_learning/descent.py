@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .annealing import Annealing
+from .annealing import ROUNDING, Annealing
 from .batches import Batches
 from .step import Learnt, Step, Trainer
 from .stop import Judge, Schedule
@@ -67,7 +67,7 @@ class Descent:
     def run(self) -> Outcome:
         """Learn until the loss is flat, the passes run out, or the audience has had enough."""
         trainer, judge = self.trainer, self.judge
-        rounding = float(np.finfo(np.float32).eps) * self.source.size
+        rounding = ROUNDING * self.source.size
         exact = trainer.objective.scalable and judge.curve[0] <= rounding**2
         flat = exact or self._take_rounds()
         n_passes = min(

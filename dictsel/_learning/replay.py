@@ -162,8 +162,8 @@ class Replay:
     ) -> Source:
         """Draw from the rows, from the `first` on."""
         held, objective = self.held.view(slice(first, None)), lesson.objective
-        blocks = objective.problem.coupling.blocks(held.blocks)
-        samples = Samples(held.rows, blocks, lesson.n_jobs, held.weights)
+        idle = Samples(held.rows, n_jobs=lesson.n_jobs)
+        samples = held.as_samples(idle, objective.problem)
         return Source(samples, self.norms[first:], objective, rng, self.n_gone)
 
 
@@ -181,7 +181,7 @@ def learn(
     lesson: Lesson,
 ) -> tuple[Learnt, Replay]:
     """Take steps on some new rows and as many earlier ones, after a review if one is due."""
-    objective, batch_size, forgetting = lesson[:3]
+    objective, forgetting = lesson.objective, lesson.forgetting
     settings, shape, rng = objective.settings, learnt.atoms.shape, lesson.rng(learnt)
     if len(replay.norms) + new.n_rows > 2 * (n_kept := rows_held(objective, shape)):
         # What is drawn stands for all, so large rows and rare loud kinds stay.
@@ -193,7 +193,7 @@ def learn(
         replay = replay.holding(held)
     n_old, replay = len(replay.norms), replay.joined_by(new, forgetting)
     source, fresh = (replay.source(lesson, rng, first) for first in (0, n_old))
-    full = min(settings.step_rows(shape, batch_size), source.n_rows)
+    full = min(settings.step_rows(shape, lesson.batch_size), source.n_rows)
     if forgetting < 1:
         # The average must not reach back further than the memory does.
         n_remembered = 2 / (full * (1 - forgetting))  # In full steps.

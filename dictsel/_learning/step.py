@@ -169,6 +169,7 @@ class Trainer:
         """
         settings, (k, d), steps = self.settings, self.shape, []
         rows_an_atom = self.source.n_seen / k
+        # On still fewer rows, more would only raise the training error.
         lasting = settings.scarce_rows / max(rows_an_atom, settings.rows_an_atom**2)
         caution = 1 / (1 + rows_an_atom / settings.ample_rows)
         oldest = float(self.core.ages.max())

@@ -27,7 +27,6 @@ class Learner:
         positive_code: bool,
         positive_dict: bool,
         gram_bytes: float,
-        averaged: float,
         least_news: float,
         firm_weight: float,
         past_share: float,

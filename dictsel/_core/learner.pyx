@@ -19,6 +19,7 @@ cdef extern from "learning/learner.hpp" nogil:
         Index level
         Method method
         double heat, shrinkage, caution, row_share, stretch, portion, settling, pace
+        double averaged
         bool grows, prunes
 
     cdef struct Draws:
@@ -41,7 +42,7 @@ cdef extern from "learning/learner.hpp" nogil:
         double unit
 
     cdef struct Rates:
-        double averaged, least_news, firm_weight, past_share
+        double least_news, firm_weight, past_share
         bool positive_code, positive_dict
 
     cdef struct Totals:
@@ -88,7 +89,7 @@ cdef Step step_of(step) except *:
     cdef int method = step[1]
     return Step(
         step[0], <Method>method, step[2], step[3], step[4], step[5], step[6], step[7],
-        step[8], step[9], step[10], step[11],
+        step[8], step[9], step[10], step[11], step[12],
     )
 
 
@@ -110,7 +111,7 @@ cdef class Learner:
     def __init__(
         self, places, statistics, dtype, Team team, coder, *, double unit,
         Index n_spares, Index n_kept, bint positive_code, bint positive_dict, double gram_bytes,
-        double averaged, double least_news, double firm_weight, double past_share, Index turn,
+        double least_news, double firm_weight, double past_share, Index turn,
         Index shared_capacity=0,
     ):
         atoms, average, anchors = places
@@ -130,9 +131,7 @@ cdef class Learner:
             <double*>start_of(numbers[0]), <double*>start_of(numbers[1]),
             <double*>start_of(numbers[2]), k, n_spares, n_kept, d, length, unit,
         )
-        cdef Rates rates = Rates(
-            averaged, least_news, firm_weight, past_share, positive_code, positive_dict
-        )
+        cdef Rates rates = Rates(least_news, firm_weight, past_share, positive_code, positive_dict)
         cdef bint single = rows.itemsize == 4
         cdef const Passes** build = build_over(size, single)
         cdef const Engine* engines[2]

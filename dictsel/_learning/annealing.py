@@ -82,12 +82,13 @@ class Annealing:
     def _planned_steps(self) -> float:
         """Give the full steps of the annealing. Each digit of ``tol`` costs alike.
 
-        It slows while a round changes the loss by much, and as noise shortens the moves.
+        It slows while a round changes the loss by much, and as noise shortens the moves. Beyond
+        the usual limit, it also waits for atoms that stand out less from that noise.
         """
-        settings = self.settings
+        settings, trust = self.settings, self.trainer.trust
         n_steps = settings.fewest_steps + settings.usual_passes * self.steps_a_pass
         slowing = min(
             1 + self.judge.change() / settings.worthwhile, settings.most_slowing
         )
-        n_steps = min(n_steps * slowing / self.trainer.trust, settings.most_steps)
-        return max(n_steps * self.effort, 1)
+        n_steps = min(n_steps * slowing / trust, settings.most_steps)
+        return max(n_steps * self.effort / math.sqrt(trust), 1)

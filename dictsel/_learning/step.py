@@ -80,6 +80,7 @@ class Step(NamedTuple):
     portion: float = 0.0
     settling: float = 1.0
     pace: float = 0.0
+    averaged: float = 1.0
     grows: bool = False
     prunes: bool = False
 
@@ -134,7 +135,6 @@ class Trainer:
             positive_code=objective.problem.positive,
             positive_dict=objective.positive_dict,
             gram_bytes=working_bytes(),
-            averaged=settings.averaged,
             least_news=settings.least_news,
             firm_weight=settings.firm_weight,
             past_share=settings.past_share,
@@ -171,7 +171,7 @@ class Trainer:
         rows_an_atom = self.source.n_seen / k
         # On still fewer rows, more would only raise the training error.
         lasting = settings.scarce_rows / max(rows_an_atom, settings.rows_an_atom**2)
-        caution = 1 / (1 + rows_an_atom / settings.ample_rows)
+        caution = 1 / (1 + rows_an_atom / settings.ample_rows) / self.trust
         oldest = float(self.core.ages.max())
         # The weight that the best of k / s atoms takes from noise of unit norm.
         chance = math.sqrt(2 * math.log(k / self.level) / d)
@@ -197,6 +197,7 @@ class Trainer:
                     portion=portion,
                     settling=self.settling * self.trust,
                     pace=self.pace,
+                    averaged=settings.averaged * self.trust,
                     grows=grows,
                     prunes=i == n_steps - 1,
                 )
@@ -207,7 +208,10 @@ class Trainer:
         return steps
 
     def expect(self, loss: float, n_rows: int) -> None:
-        """Shorten moves by their noise, which comes of what is unexplained in a step's rows."""
+        """Set the `trust`: the share of a move that is no noise of what a step leaves unexplained.
+
+        As it falls, moves shorten, more are averaged, and large residuals have less pull.
+        """
         if not self.objective.scalable:
             return
         explained = self.source.size**2 / 2 - loss

@@ -14,7 +14,7 @@ from dictsel._learning.step import Step
 from dictsel._utils.atoms import unit_rows
 
 OMP = method_of(False, False, 1)
-RATES = {"averaged": 4.0, "least_news": 0.0, "firm_weight": 2.0, "past_share": 0.5}
+RATES = {"least_news": 0.0, "firm_weight": 2.0, "past_share": 0.5}
 
 
 def learner(atoms, statistics=None, dtype=np.float64, coder=None, **options):
@@ -52,7 +52,7 @@ def reference_step(atoms, X, weights, statistics, step, n_kept, positive):
             moved[j] += step.stretch * shares[j] * slope / mass
             moved[j] = np.maximum(moved[j], 0) if positive else moved[j]
     moved /= np.linalg.norm(moved, axis=1, keepdims=True)
-    span = RATES["averaged"] * step.portion
+    span = step.averaged * step.portion
     mean = atoms + (span / (ages + span))[:, None] * (moved - atoms)
     mean /= np.linalg.norm(mean, axis=1, keepdims=True)
     return moved, mean, masses, loss
@@ -72,7 +72,7 @@ def test_a_step_is_the_reference(
     X, weights = mixtures(atoms, 40, s, 0.1, seed), rng.random(40) / 20
     statistics = rng.random((3, k)) * [[9], [1], [1]]
     step = Step(s, OMP, shrinkage=0.3, stretch=1.5, portion=0.7, settling=3, pace=0.5)
-    step = step._replace(caution=caution, row_share=0.2)
+    step = step._replace(caution=caution, row_share=0.2, averaged=4)
     core = learner(atoms, statistics, dtype, n_kept=1, positive_dict=positive, unit=7.0)
     loss, _ = core.measure(repeated(7 * X, weights), step)
     core.run(repeated(7 * X, weights), [step])

@@ -60,7 +60,6 @@ def learner(objective, atoms, dtype):
         positive_code=objective.problem.positive,
         positive_dict=False,
         gram_bytes=1e9,
-        averaged=4.0,
         least_news=0.0,
         firm_weight=2.0,
         past_share=0.5,

@@ -14,6 +14,7 @@ struct Step {
     double portion;    // the batch's rows, as a share of a full step's
     double settling;   // the age from which moves shorten
     double pace;       // the least share of the way that a full step moves, at any age
+    double averaged;   // the average spans about one in so many steps of an atom's life
     bool grows;        // whether spare atoms join after it
     bool prunes;       // whether as many atoms as have joined then leave
 };

@@ -21,7 +21,7 @@ struct Learnt {
 
 // The settings that the loop reads. Python's `Settings` describes them.
 struct Rates {
-    double averaged, least_news, firm_weight, past_share;
+    double least_news, firm_weight, past_share;
     bool positive_code, positive_dict;
 };
 
@@ -195,7 +195,7 @@ private:
     void settle(Index j, const Step& step) {
         R* __restrict atom = atoms[j], * __restrict mean = average[j];
         if (speeds[j] && !atoms.normalise(j)) std::copy_n(mean, state.length, atom);
-        const double span = rates.averaged * step.portion;
+        const double span = step.averaged * step.portion;
         const R share = R(span / (state.ages[j] + span));
         for (Index f = 0; f < state.length; f++) mean[f] += share * (atom[f] - mean[f]);
         if (!average.normalise(j)) std::copy_n(atoms[j], state.length, average[j]);

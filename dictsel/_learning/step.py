@@ -208,7 +208,7 @@ class Trainer:
         return steps
 
     def expect(self, loss: float, n_rows: int) -> None:
-        """Set the `trust`: the share of a move that is no noise of what a step leaves unexplained.
+        """Set the `trust`: the share of a move that is not the noise of a step's residuals.
 
         As it falls, moves shorten, more are averaged, and large residuals have less pull.
         """

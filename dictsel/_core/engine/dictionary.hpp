@@ -164,8 +164,13 @@ struct Dictionary : Tables {
         if (rough)
             return rough_product(vectors, out, n, (const RoughPair*)packed, n_features, start,
                                  stop);
+        const Index edge =
+            n < 6 ? stop : std::clamp(count / WIDTH_STEP * WIDTH_STEP, start, stop);
         product_band<R>((RowList)vectors, (void* const*)out, n, (const R*)packed, n_features,
-                        start, stop, is_large(), next);
+                        start, edge, is_large(), next);
+        for (Index at = edge; at < stop; at += PANEL<R>)
+            product_edge<R>((RowList)vectors, (void* const*)out, n, (const R*)packed,
+                            n_features, at, count - at, at == start ? next : nullptr);
     }
 
     // Writes one band of the vectors' inner products with the unit atoms.

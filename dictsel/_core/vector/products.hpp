@@ -12,7 +12,8 @@ struct Stream {
     INLINE void step() { prefetch(ahead), ahead += pace; }
 };
 
-template <class R, int Rows, class... Streams>
+// Of each panel it reads only the first `Vectors`, and gives zeros for the rest.
+template <class R, int Rows, int Vectors = PANEL_VECTORS, class... Streams>
 void product_tile(RowList rows, void* const* out, const R* packed, Index n_features,
                   Index start, Index stop, Streams... streams) {
     const R* x[Rows];
@@ -24,12 +25,11 @@ void product_tile(RowList rows, void* const* out, const R* packed, Index n_featu
             UNROLLED_FOR (int u = 0; u < PANEL_VECTORS; u++) sum[r][u] = Vec<R>{};
         for (Index f = 0; f < n_features; f++, panel += PANEL<R>) {
             (streams.step(), ...);
-            Vec<R> atoms[PANEL_VECTORS];
-            UNROLLED_FOR (int u = 0; u < PANEL_VECTORS; u++)
-                atoms[u] = load(panel + u * LANES<R>);
+            Vec<R> atoms[Vectors];
+            UNROLLED_FOR (int u = 0; u < Vectors; u++) atoms[u] = load(panel + u * LANES<R>);
             UNROLLED_FOR (int r = 0; r < Rows; r++) {
                 const Vec<R> entry = splat(x[r][f]);
-                UNROLLED_FOR (int u = 0; u < PANEL_VECTORS; u++) sum[r][u] += entry * atoms[u];
+                UNROLLED_FOR (int u = 0; u < Vectors; u++) sum[r][u] += entry * atoms[u];
             }
         }
         UNROLLED_FOR (int r = 0; r < Rows; r++)
@@ -110,6 +110,27 @@ void product_band(RowList rows, void* const* out, Index n_rows, const R* atoms,
         if (n_rows - r == 1)
             product_row((const R*)rows[r], (R*)out[r], atoms, n_features, start, stop);
     }
+}
+
+// The same for the panel at `start`, of which only `n_atoms` are not padding.
+template <class R, int Vectors = 1>
+void product_edge(RowList rows, void* const* out, Index n_rows, const R* atoms,
+                  Index n_features, Index start, Index n_atoms, const R* next) {
+    if constexpr (Vectors < PANEL_VECTORS)
+        if (n_atoms > Vectors * LANES<R>)
+            return product_edge<R, Vectors + 1>(rows, out, n_rows, atoms, n_features, start,
+                                                n_atoms, next);
+    const Index stop = start + PANEL<R>;
+    Index r = 0;
+    for (; r + 6 <= n_rows; r += 6)
+        product_tile<R, 6, Vectors>(
+            rows + r, out + r, atoms, n_features, start, stop,
+            next ? Stream{(const char*)(next + r * n_features), 6 * sizeof(R)}
+                 : Stream{(const char*)atoms, 0});
+    for (; r + 2 <= n_rows; r += 2)
+        product_tile<R, 2, Vectors>(rows + r, out + r, atoms, n_features, start, stop);
+    if (r < n_rows)
+        product_tile<R, 1, Vectors>(rows + r, out + r, atoms, n_features, start, stop);
 }
 
 constexpr Index FAR_BYTES = 1 << 21;  // more than a second-level cache holds

@@ -72,7 +72,7 @@ def test_two_pursuits_train_better_than_one(monkeypatch, model, seed):
     digits = load_digits().data
 
     def left():
-        fits = (model(36, 4).set_params(random_state=6 * seed + i) for i in range(6))
+        fits = (model(36, 4).set_params(random_state=40 * seed + i) for i in range(40))
         return sum(energy_left(each.fit(digits[::2]), digits[1::2], 4) for each in fits)
 
     both = left()

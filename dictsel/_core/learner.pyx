@@ -131,7 +131,9 @@ cdef class Learner:
             <double*>start_of(numbers[0]), <double*>start_of(numbers[1]),
             <double*>start_of(numbers[2]), k, n_spares, n_kept, d, length, unit,
         )
-        cdef Rates rates = Rates(least_news, firm_weight, past_share, positive_code, positive_dict)
+        cdef Rates rates = Rates(
+            least_news, firm_weight, past_share, positive_code, positive_dict
+        )
         cdef bint single = rows.itemsize == 4
         cdef const Passes** build = build_over(size, single)
         cdef const Engine* engines[2]

@@ -107,27 +107,41 @@ class Replay:
         )
 
     def released(self, learnt: Learnt) -> tuple[Replay, Learnt]:
-        """Give a state without rows, in which the atoms' masses stand for them.
-
-        A young stream that went on would gain much from replaying these rows, unless it forgets
-        them. So the atoms first learn what they can from them. An old one would only overfit
-        them, and the atoms would become copies of a few.
-        """
+        """Give a state without rows, in which the atoms' masses stand for them."""
         if not len(self.norms):
             return self, learnt
-        if (lesson := self.lesson) and lesson.forgetting == 1:
-            objective, (k, d) = lesson.objective, learnt.atoms.shape
-            settings, n_rows = objective.settings, len(self.norms)
-            n_passes = settings.parting_passes * (1 - self.share_gone) ** 2
-            if n_passes >= 1 and n_rows >= settings.rows_an_atom * k:
-                source = self.source(lesson, lesson.rng(learnt))
-                schedule = Schedule(n_passes, USUAL_TOL, None, True, lesson.batch_size)
-                with source.at_work(
-                    n_passes * n_rows * objective.row_work(k, d)
-                ) as busy:
-                    learnt = descend(Trainer(learnt, busy, objective), schedule).learnt
+        replay, learnt = self._exhausted(learnt)
         none = self.held.part(slice(0))
-        return self.holding(none), learnt.remembering(self.weights.sum())
+        return replay.holding(none), learnt.remembering(self.weights.sum())
+
+    def _exhausted(self, learnt: Learnt) -> tuple[Replay, Learnt]:
+        """Learn what is left to learn from the rows, as a last review.
+
+        A young stream that went on would gain much from replaying them, unless it forgets
+        them. An old one would only overfit them, and the atoms would become copies of a few.
+        """
+        if not (lesson := self.lesson) or lesson.forgetting < 1:
+            return self, learnt
+        objective, (k, d), n_rows = (
+            lesson.objective,
+            learnt.atoms.shape,
+            len(self.norms),
+        )
+        n_passes = objective.settings.parting_passes * (1 - self.share_gone) ** 2
+        if n_passes < 1 or n_rows < objective.settings.rows_an_atom * k:
+            return self, learnt
+        source = self.source(lesson, lesson.rng(learnt))
+        schedule = Schedule(n_passes, USUAL_TOL, None, True, lesson.batch_size)
+        with source.at_work(n_passes * n_rows * objective.row_work(k, d)) as busy:
+            end = descend(Trainer(learnt, busy, objective), schedule)
+        # These steps saw no new rows, so the atoms must stay as ready to move as they were.
+        ages = np.minimum(end.learnt.ages, learnt.ages)
+        return self.reviewed_at(min(end.curve)), replace(end.learnt, ages=ages)
+
+    def reviewed_at(self, loss: float) -> Replay:
+        """Note a review that left a row this mean loss."""
+        weight = self.reviewed[1] + self.fresh[1]
+        return replace(self, reviewed=np.array([loss, 1]) * weight, fresh=np.zeros(2))
 
     def joined_by(self, new: Held, forgetting: float) -> Replay:
         """Add rows, each of which discounts all before it."""
@@ -259,7 +273,4 @@ def _review(
         if not (trainer.heat or judge.gained(settings.worthwhile, 2)):
             break
     judge.consider(moved)
-    reviewed = np.array([min(judge.curve), 1]) * (old_weight + new_weight)
-    return judge.result(), replace(
-        replay, reviewed=reviewed, fresh=np.zeros(2), credit=credit
-    )
+    return judge.result(), replace(replay.reviewed_at(min(judge.curve)), credit=credit)

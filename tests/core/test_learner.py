@@ -118,10 +118,7 @@ def test_the_atom_whose_rows_lose_least_by_a_swap_gives_way(instruction_set, see
         [mixtures(atoms, 60, 3, 0.05, seed), 9 * random_atoms(1, 9, seed + 1)]
     )
     weights = rng.random(61)
-    core = learner(atoms, n_spares=1)
-    core.run(
-        repeated(X, weights, 2), [Step(3, OMP, grows=True), Step(3, OMP, prunes=True)]
-    )
+    steps = [Step(3, OMP, grows=True), Step(3, OMP, prunes=True)]
 
     def left(x, support):
         return np.sum(
@@ -141,9 +138,17 @@ def test_the_atom_whose_rows_lose_least_by_a_swap_gives_way(instruction_set, see
             )
     # After a trial of one step, the appraisal counts as much as the guess from the cosine.
     apart = 1 - np.sum(grown * grown[nearest[:, 0]], axis=1) ** 2
-    cheapest = np.argmin(prices + apart * (weights @ codes**2))
-    grown[cheapest] = grown[6]
-    assert_allclose(abs(np.sum(core.atoms * grown[:6], axis=1)), 1)
+    masses = weights @ codes**2
+    rates = (prices / np.maximum(masses, 1e-300) + apart) / 2
+    # Rows that are gone pay those rates, except for use beyond that of the others.
+    for pasts in [np.zeros(6), *(masses[:6] * rng.uniform(0, 30, (20, 6)))]:
+        core = learner(atoms, np.outer([0, 0, 1], pasts), n_spares=1)
+        core.run(repeated(X, weights, 2), steps)
+        pasts = np.append(pasts, 0)
+        alike = np.minimum(pasts, masses * pasts.sum() / masses.sum())
+        kept = grown.copy()
+        kept[np.argmin((masses + alike) * rates + (pasts - alike) * apart)] = grown[6]
+        assert_allclose(abs(np.sum(core.atoms * kept[:6], axis=1)), 1)
 
 
 def test_an_objective_may_code_for_itself_and_its_error_gets_through():

@@ -288,6 +288,7 @@ def test_pickling_changes_neither_the_stream_nor_the_atoms(seed):
     stored = pickle.dumps(original)
     assert stored == pickle.dumps(original)
     assert pickle.loads(stored)._learnt.n_steps > original._learnt.n_steps
+    assert (pickle.loads(stored)._learnt.ages <= original._learnt.ages).all()
     assert_array_equal(pickle.loads(stored).components_, alone.components_)
     ends = (feed(each, X[600:900], 100).components_ for each in (original, alone))
     assert_array_equal(*ends)

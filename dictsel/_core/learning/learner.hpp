@@ -216,6 +216,9 @@ private:
         const Index k = state.n_atoms;
         const Neighbours<R>& near = appraisal.neighbours;
         std::vector<double> stakes(atoms.count);
+        // The weight of the rows that are gone, over that of the rows that are held.
+        const double gone = std::accumulate(state.priors, state.priors + k, 0.0) /
+                            std::accumulate(tried.begin(), tried.end(), DBL_MIN);
         for (Index j = 0; j < atoms.count; j++) {
             // A rare atom has few uses in one batch. So that gives only the price for a unit of
             // mass, beside a faint guess from the cosine, and the mass comes from the whole
@@ -223,7 +226,10 @@ private:
             const double guess = tried[j] / (n_tried * n_tried);
             const double rate =
                 guess ? (prices[j] + guess * near.apart[j]) / (masses[j] + guess) : 0;
-            prices[j] = tried[j] * rate + state.priors[j] * near.apart[j];
+            // Rows that are gone pay that rate too, as far as they used the atom as these do.
+            // Of the others, only the cosine is known.
+            const double alike = std::min(state.priors[j], gone * tried[j]);
+            prices[j] = (tried[j] + alike) * rate + (state.priors[j] - alike) * near.apart[j];
             stakes[j] = tried[j] * near.apart_from_next[j];
         }
         std::vector<char> leaves =

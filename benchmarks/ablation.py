@@ -2,10 +2,10 @@
 
 Each figure is the held-out error without the rule over that with all of them, as a geometric
 mean over five seeds, and over OMP and ORMP. Above 1, the rule helps on that set. The first
-column changes only the random state, and so shows the noise. The set "lasso" is
-``DictionaryLearning(alpha=0.1)`` on 600 patches, and its figure is the training objective.
-Its small ``tol`` brings plain passes. The set "resumed" is a stream of 20,000 patches, pickled
-halfway without its rows.
+column changes only the random state, and so shows the noise. The sets "lasso" and "weak lasso"
+are ``DictionaryLearning`` on 600 patches, with an ``alpha`` of 0.1 and 0.01, and their figure is
+the training objective. Its small ``tol`` brings plain passes. The set "resumed" is a stream of
+20,000 patches, pickled halfway without its rows.
 """
 
 import argparse
@@ -32,13 +32,15 @@ from dictsel._learning.objective import Objective
 from dictsel._learning.settings import SETTINGS
 from dictsel._learning.step import Step, Trainer
 
+ALPHAS = {"lasso": 0.1, "weak lasso": 0.01}
 SETS = (
     LEARNING_PANEL
     | STREAMS
-    | {"lasso": LEARNING_PANEL["patches"], "resumed": LEARNING_PANEL["standard"]}
+    | dict.fromkeys(ALPHAS, LEARNING_PANEL["patches"])
+    | {"resumed": LEARNING_PANEL["standard"]}
 )
 STREAM_BATCH = 100
-SLOW = ("activations", "activations-1024", "words", "more words", "tf-idf", "long")
+SLOW = ("activations", "activations-1024", "more words", "tf-idf", "long")
 
 
 def changed(**changes: float) -> Any:
@@ -100,8 +102,8 @@ def errors(name: str, seed: int) -> list[float]:
 
 
 def _error(name: str, data: Dataset, seed: int) -> float:
-    if name == "lasso":
-        model = DictionaryLearning(data.k, alpha=0.1, random_state=seed)
+    if name in ALPHAS:
+        model = DictionaryLearning(data.k, alpha=ALPHAS[name], random_state=seed)
         return model.fit(data.X[:600]).error_[-1]
     atoms = _learnt(name, data, seed)
     omp, ormp = (data.error(atoms, algorithm=a, n_jobs=1) for a in ("omp", "ormp"))

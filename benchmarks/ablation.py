@@ -3,9 +3,9 @@
 Each figure is the held-out error without the rule over that with all of them, as a geometric
 mean over five seeds, and over OMP and ORMP. Above 1, the rule helps on that set. The first
 column changes only the random state, and so shows the noise. The sets "lasso" and "weak lasso"
-are ``DictionaryLearning`` on 600 patches, with an ``alpha`` of 0.1 and 0.01, and their figure is
-the training objective. Its small ``tol`` brings plain passes. The set "resumed" is a stream of
-20,000 patches, pickled halfway without its rows.
+are ``DictionaryLearning`` on 600 patches, with an ``alpha`` of 0.1 and 0.01. Their figure is
+the training objective, and their small ``tol`` brings plain passes. The set "resumed" is a
+stream of 20,000 patches, pickled halfway without its rows.
 """
 
 import argparse
@@ -87,7 +87,7 @@ SWITCHES: dict[str, Callable[[], Any]] = {
     "restarts": partial(changed, low_rank=0),
     "reviews": partial(changed, review_rows=0),
     "plain": partial(patch.object, annealing, "n_plain_passes", lambda _: 0),
-    "parting": partial(changed, parting_passes=0),
+    "parting": partial(changed, young_share=2),
     "anchors": partial(changed, past_share=0),
 }
 

@@ -14,12 +14,11 @@ from numpy.typing import NDArray
 
 from .._samples import Held, Samples
 from .._utils.rows import SLAB_ENTRIES, row_norms
-from .annealing import USUAL_TOL
 from .batches import Source
-from .descent import descend
 from .objective import Objective
+from .parting import is_young, relearnt
 from .step import Learnt, Trainer
-from .stop import Judge, Schedule
+from .stop import Judge
 
 CALL_WORK = 4e6  # The multiply-adds that take as long as a call's own checks.
 
@@ -110,33 +109,21 @@ class Replay:
         """Give a state without rows, in which the atoms' masses stand for them."""
         if not len(self.norms):
             return self, learnt
-        replay, learnt = self._exhausted(learnt)
+        replay, learnt = self.before_parting(learnt, self.lesson)
         none = self.held.part(slice(0))
         return replay.holding(none), learnt.remembering(self.weights.sum())
 
-    def _exhausted(self, learnt: Learnt) -> tuple[Replay, Learnt]:
-        """Learn what is left to learn from the rows, as a last review.
-
-        A young stream that went on would gain much from replaying them, unless it forgets
-        them. An old one would only overfit them, and the atoms would become copies of a few.
-        """
-        if not (lesson := self.lesson) or lesson.forgetting < 1:
+    def before_parting(
+        self, learnt: Learnt, lesson: Lesson | None
+    ) -> tuple[Replay, Learnt]:
+        """If the stream is young and forgets nothing, learn all that its rows can teach."""
+        if lesson is None or lesson.forgetting < 1:
             return self, learnt
-        objective, (k, d), n_rows = (
-            lesson.objective,
-            learnt.atoms.shape,
-            len(self.norms),
-        )
-        n_passes = objective.settings.parting_passes * (1 - self.share_gone) ** 2
-        if n_passes < 1 or n_rows < objective.settings.rows_an_atom * k:
+        source, objective = self.source(lesson, lesson.rng(learnt)), lesson.objective
+        if not is_young(source, len(learnt.atoms), objective):
             return self, learnt
-        source = self.source(lesson, lesson.rng(learnt))
-        schedule = Schedule(n_passes, USUAL_TOL, None, True, lesson.batch_size)
-        with source.at_work(n_passes * n_rows * objective.row_work(k, d)) as busy:
-            end = descend(Trainer(learnt, busy, objective), schedule)
-        # These steps saw no new rows, so the atoms must stay as ready to move as they were.
-        ages = np.minimum(end.learnt.ages, learnt.ages)
-        return self.reviewed_at(min(end.curve)), replace(end.learnt, ages=ages)
+        learnt, loss = relearnt(learnt, source, objective, lesson.batch_size)
+        return self.reviewed_at(loss), learnt
 
     def reviewed_at(self, loss: float) -> Replay:
         """Note a review that left a row this mean loss."""
@@ -198,6 +185,7 @@ def learn(
     objective, forgetting = lesson.objective, lesson.forgetting
     settings, shape, rng = objective.settings, learnt.atoms.shape, lesson.rng(learnt)
     if len(replay.norms) + new.n_rows > 2 * (n_kept := rows_held(objective, shape)):
+        replay, learnt = replay.before_parting(learnt, lesson)
         # What is drawn stands for all, so large rows and rare loud kinds stay.
         source = replay.source(lesson, rng)
         drawn = source.draw(n_kept)

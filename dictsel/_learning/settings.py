@@ -89,7 +89,9 @@ class Settings:
     growth: float = 0.25
     # Reviews may draw so many rows for each new one, which bounds the cost of a young stream.
     review_rows: float = 2
-    # Before a pickle lets a young stream's rows go, the atoms get so many passes over them.
+    # It is young while it holds this share of its rows,
+    young_share: float = 0.75
+    # and then takes up to so many passes over them before it lets any go.
     parting_passes: float = 15
     # Rows that are gone hold an atom by this share of its mass: their codes would give way.
     past_share: float = 0.25

@@ -1,0 +1,71 @@
+"""The fit that a young stream makes to its rows, before it lets any go."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from .annealing import USUAL_TOL
+from .batches import Source
+from .descent import descend
+from .objective import Objective
+from .step import Learnt, Trainer
+from .stop import Schedule
+
+MOST_PAIRED = 8192  # Pairing more atoms would take over a gigabyte.
+
+
+def is_young(source: Source, n_atoms: int, objective: Objective) -> bool:
+    """Tell whether the rows are nearly all of a stream's, and enough to place the atoms.
+
+    A fit would overfit any others, and the atoms could become copies of a few.
+    """
+    settings = objective.settings
+    least = max(settings.young_share * source.n_seen, settings.rows_an_atom * n_atoms)
+    return source.n_rows >= least and n_atoms <= MOST_PAIRED
+
+
+def relearnt(
+    learnt: Learnt, source: Source, objective: Objective, batch_size: int
+) -> tuple[Learnt, float]:
+    """Anneal afresh, and give the state with a row's mean loss.
+
+    A stream cools while it has few rows, and so settles in a poorer minimum than a fit does.
+    Atoms that stand for other rows too, or that were given, are not heated.
+    """
+    heat = learnt.heat if learnt.pasts.any() else 1.0
+    start = replace(learnt, ages=0 * learnt.ages, heat=heat)
+    n_passes = objective.settings.parting_passes
+    schedule = Schedule(n_passes, USUAL_TOL, None, True, batch_size)
+    work = n_passes * source.n_rows * objective.row_work(*learnt.atoms.shape)
+    with source.at_work(work) as busy:
+        end = descend(Trainer(start, busy, objective), schedule)
+        paired = in_places_of(learnt, end.learnt, objective)
+    # These steps saw no new rows, so the atoms go on at the pace that they had.
+    return replace(paired, ages=learnt.ages), min(end.curve)
+
+
+def in_places_of(old: Learnt, new: Learnt, objective: Objective) -> Learnt:
+    """Give each new atom the place and sign of an old one, so that codes change least."""
+    if not objective.problem.coupling.anonymous:
+        return new
+    n_kept, signed = objective.n_kept, not objective.problem.positive
+    cosines = old.average[n_kept:] @ new.average[n_kept:].T
+    partners = linear_sum_assignment(abs(cosines) if signed else cosines, maximize=True)
+    order = np.append(np.arange(n_kept), n_kept + partners[1])
+    flipped = np.append(np.zeros(n_kept, np.bool_), signed & (cosines[partners] < 0))
+    atoms, average, anchors = (
+        np.where(flipped[:, None], -each[order], each[order])
+        for each in (new.atoms, new.average, new.anchors)
+    )
+    return replace(
+        new,
+        atoms=atoms,
+        average=average,
+        anchors=anchors,
+        ages=new.ages[order],
+        masses=new.masses[order],
+        pasts=new.pasts[order],
+    )

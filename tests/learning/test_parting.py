@@ -1,0 +1,93 @@
+"""The fit that a young stream makes before it lets rows go."""
+
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from measures import feed, recovered
+from numpy.testing import assert_allclose, assert_array_equal
+from problems import mixtures, photograph_patches, random_atoms
+
+from dictsel import ReplacementOMPDictionary
+from dictsel._learning import parting, replay
+from dictsel._learning.step import Learnt
+from dictsel.metrics import match_atoms
+
+
+def model(seed, k=12, s=2, **options):
+    return ReplacementOMPDictionary(k, n_nonzero_coefs=s, random_state=seed, **options)
+
+
+@pytest.fixture
+def fitted_rows(monkeypatch):
+    """The number of rows in each such fit."""
+    counts = []
+
+    def noting(learnt, source, *others):
+        counts.append(source.n_rows)
+        return parting.relearnt(learnt, source, *others)
+
+    monkeypatch.setattr(replay, "relearnt", noting)
+    return counts
+
+
+@pytest.mark.parametrize(
+    ("forgetting", "expected"),
+    [(1, [16_000]), (0.9999, [])],
+    ids=["plain", "forgetful"],
+)
+def test_a_stream_fits_only_its_first_full_buffer(
+    forgetting, expected, fitted_rows, seed
+):
+    atoms = random_atoms(12, 16, seed)
+    X = mixtures(atoms, 50_000, 2, 0.01, seed)
+    fitted = feed(model(seed, forgetting=forgetting), X, 500)
+    pickle.dumps(fitted)
+    assert fitted_rows == expected
+    assert recovered(fitted, atoms) == 1
+
+
+def test_a_stream_that_goes_on_from_a_larger_fit_is_not_young(fitted_rows, seed):
+    X = mixtures(random_atoms(12, 16, seed), 5000, 2, 0.01, seed)
+    fitted = feed(model(seed).fit(X[:1000]), X[1000:2000], 500)
+    pickle.dumps(fitted)
+    assert fitted_rows == []
+    pickle.dumps(feed(fitted, X[2000:], 500))
+    assert fitted_rows == [4000]
+
+
+def test_a_resumed_stream_has_its_atoms_where_they_are_most_alike(seed):
+    original = feed(model(seed, 64, 4), photograph_patches(4000, seed), 500)
+    old, new = original._learnt, pickle.loads(pickle.dumps(original))._learnt
+    assert abs(old.result - new.result).max() > 0.01
+    cosines = np.sum(old.result * new.result, axis=1)
+    assert cosines.min() >= 0
+    assert cosines.sum() == pytest.approx(match_atoms(old.result, new.result)[2].sum())
+    assert_array_equal(new.ages, old.ages)
+
+
+@pytest.mark.parametrize("positive", [False, True])
+def test_pairing_undoes_a_shuffle_of_the_free_atoms(positive, seed):
+    rng = np.random.default_rng(seed)
+    objective = model(seed, positive_code=positive)._config((100, 16)).objective()
+    old = Learnt(
+        *(random_atoms(12, 16, seed + i) for i in range(3)), *rng.random((3, 12)), 0.0
+    )
+    order = np.append([0, 1], 2 + rng.permutation(10))
+    signs = np.append([1, 1], rng.choice([1] if positive else [-1, 1], 10))[:, None]
+    new = Learnt(
+        *(signs * each[order] for each in (old.atoms, old.average, old.anchors)),
+        *(each[order] for each in (old.ages, old.masses, old.pasts)),
+        0.0,
+    )
+    paired = parting.in_places_of(old, new, replace(objective, n_kept=2))
+    for name, value in vars(old).items():
+        assert_allclose(getattr(paired, name), value)
+
+
+def test_pairing_flips_no_atom_of_a_non_negative_code_and_moves_no_kept_one(seed):
+    objective = model(seed, positive_code=True)._config((100, 16)).objective()
+    old, new = Learnt.at(np.eye(3), 0), Learnt.at(np.eye(3)[[1, 0, 2]] * [1, 1, -1], 0)
+    paired = parting.in_places_of(old, new, replace(objective, n_kept=2))
+    assert_array_equal(paired.atoms, new.atoms)

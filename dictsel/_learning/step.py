@@ -221,6 +221,11 @@ class Trainer:
             max(explained / (explained + noise), LEAST_TRUST) if explained > 0 else 1
         )
 
+    def remember_only(self, n_steps: float) -> None:
+        """Keep the atoms so young that their average spans at most so many full steps."""
+        oldest = self.settings.averaged * self.trust * n_steps
+        np.minimum(self.core.ages, oldest, out=self.core.ages)
+
     def run(
         self, batches: Batches, steps: list[Step], stops: Iterable[int] = ()
     ) -> Iterator[int]:

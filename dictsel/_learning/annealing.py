@@ -60,6 +60,9 @@ class Annealing:
         unhurried = cooling > trainer.pace / n_left
         polished = unhurried * self.n_plain_passes / self.steps_a_pass
         trainer.last_pace = max(settings.last_pace, polished)
+        # With time to settle, noisy moves are averaged for longer: at most over all of them.
+        spanned = trainer.trust if unhurried else 1
+        trainer.averaged = max(settings.averaged * spanned, 1)
         cooling = max(cooling, trainer.pace / n_left)
         self.n_rested = 0 if self.renews else self.n_rested + 1
         self.renews = cooling < to_last_renewal and self.is_rested() and not gained

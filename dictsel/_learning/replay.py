@@ -196,10 +196,11 @@ def learn(
     n_old, replay = len(replay.norms), replay.joined_by(new, forgetting)
     source, fresh = (replay.source(lesson, rng, first) for first in (0, n_old))
     full = min(settings.step_rows(shape, lesson.batch_size), source.n_rows)
-    n_remembered = np.inf  # In full steps.
     if forgetting < 1:
-        n_remembered = 2 / (full * (1 - forgetting))
-        learnt = replace(learnt, pasts=learnt.pasts * forgetting**new.n_rows)
+        # The average must not reach back further than the memory does.
+        n_remembered = 2 / (full * (1 - forgetting))  # In full steps.
+        ages = np.minimum(learnt.ages, settings.averaged * n_remembered)
+        learnt = replace(learnt, ages=ages, pasts=learnt.pasts * forgetting**new.n_rows)
 
     n_steps = -(-2 * new.n_rows // full)
     size = -(-new.n_rows // n_steps)
@@ -214,7 +215,6 @@ def learn(
             trainer = Trainer(learnt, busy, objective)
             if replay.reviewed[1]:
                 trainer.expect(replay.reviewed[0] / replay.reviewed[1], full)
-            trainer.remember_only(n_remembered)
             losses = trainer.take(batches, min(1, 2 * size / full))
         return trainer.learnt(), losses[places]
 

@@ -104,6 +104,7 @@ class Trainer:
         self.step_rows = self.settings.step_rows(self.shape)
         self.heat, self.n_steps, self.is_new = learnt.heat, learnt.n_steps, True
         self.pace, self.last_pace, self.trust = 0.0, self.settings.last_pace, 1.0
+        self.averaged = self.settings.averaged
         self.settling = objective.settling * self.step_rows * self.level / k
         self.precise = learnt.precise or not objective.scalable
         self.go_on_from(learnt)
@@ -197,7 +198,7 @@ class Trainer:
                     portion=portion,
                     settling=self.settling * self.trust,
                     pace=self.pace,
-                    averaged=settings.averaged * self.trust,
+                    averaged=self.averaged,
                     grows=grows,
                     prunes=i == n_steps - 1,
                 )
@@ -210,7 +211,7 @@ class Trainer:
     def expect(self, loss: float, n_rows: int) -> None:
         """Set the `trust`: the share of a move that is not the noise of a step's residuals.
 
-        As it falls, moves shorten, more are averaged, and large residuals have less pull.
+        As it falls, moves shorten, and large residuals have less pull.
         """
         if not self.objective.scalable:
             return
@@ -220,11 +221,6 @@ class Trainer:
         self.trust = (
             max(explained / (explained + noise), LEAST_TRUST) if explained > 0 else 1
         )
-
-    def remember_only(self, n_steps: float) -> None:
-        """Keep the atoms so young that their average spans at most so many full steps."""
-        oldest = self.settings.averaged * self.trust * n_steps
-        np.minimum(self.core.ages, oldest, out=self.core.ages)
 
     def run(
         self, batches: Batches, steps: list[Step], stops: Iterable[int] = ()

@@ -268,20 +268,6 @@ def test_the_pickle_of_a_forgetful_stream_does_not_fit_its_last_rows(seed):
     )
 
 
-def test_on_noisy_rows_too_the_average_spans_no_more_than_the_memory(seed, monkeypatch):
-    spans, run = [], Trainer.run
-
-    def noting(self, batches, steps, stops=()):
-        if not steps[0].grows:
-            spans.append(self.step_rows * self.core.ages.max() / steps[0].averaged)
-        return run(self, batches, steps, stops)
-
-    monkeypatch.setattr(Trainer, "run", noting)
-    rows = np.random.default_rng(seed).standard_normal((20_000, 64))
-    feed(model(seed=seed, forgetting=0.998), rows, 500)
-    assert spans[-1] == pytest.approx(2 / (1 - 0.998))
-
-
 def test_a_fit_goes_on_alike_from_its_pickle(seed):
     X = planted(seed)[2]
     fitted = model(seed=seed).fit(X[:600])

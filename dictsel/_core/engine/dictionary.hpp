@@ -165,7 +165,7 @@ struct Dictionary : Tables {
             return rough_product(vectors, out, n, (const RoughPair*)packed, n_features, start,
                                  stop);
         const Index edge =
-            n < 6 ? stop : std::clamp(count / WIDTH_STEP * WIDTH_STEP, start, stop);
+            n < TILE_ROWS ? stop : std::clamp(count / WIDTH_STEP * WIDTH_STEP, start, stop);
         product_band<R>((RowList)vectors, (void* const*)out, n, (const R*)packed, n_features,
                         start, edge, is_large(), next);
         for (Index at = edge; at < stop; at += PANEL<R>)

@@ -20,9 +20,10 @@ constexpr int WIDTH_STEP = 64;              // a width whole tiles of four such 
 constexpr int PITCH_STEP = 8;               // and a pitch whole vectors of float64
 constexpr int SWAP_TILE = 2 * LENGTH_STEP;  // the most candidates that `swaps` takes at once
 
-// The rows that go into one product with the atoms: whole tiles of six, and enough of them to
-// pay for reading the atoms.
-constexpr Index PRODUCT_ROWS = 48;
+// The rows of a tile, whose sums a product keeps in registers.
+constexpr int TILE_ROWS = 6;
+// The rows that go into one product with the atoms: enough to pay for reading the atoms.
+constexpr Index PRODUCT_ROWS = 8 * TILE_ROWS;
 
 inline Index padded(Index count, Index multiple) {
     return (count + multiple - 1) / multiple * multiple;

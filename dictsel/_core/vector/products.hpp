@@ -1,6 +1,6 @@
 // Matrix products and linear combinations.
 
-// Vectors across one panel: a tile of six rows then fills the registers.
+// Vectors across one panel: a tile of TILE_ROWS then fills the registers.
 constexpr int PANEL_VECTORS = VECTOR_BYTES == 64 ? 4 : 2;
 template <class R>
 constexpr int PANEL = PANEL_VECTORS * LANES<R>;
@@ -60,14 +60,15 @@ void product_row(const R* x, R* out, const R* packed, Index n_features, Index st
 template <class R>
 void product_by_panels(RowList rows, void* const* out, Index n_rows, const R* atoms,
                        Index n_features, Index first, Index width) {
-    const Index n_tiles = n_rows / 6, pace = (PANEL<R> * sizeof(R) + n_tiles - 1) / n_tiles;
+    const Index n_tiles = n_rows / TILE_ROWS,
+                pace = (PANEL<R> * sizeof(R) + n_tiles - 1) / n_tiles;
     for (Index start = first; start < width; start += PANEL<R>) {
         const Index stop = start + PANEL<R>;
         const char* ahead = (const char*)(atoms + stop * n_features);
         Index r = 0;
-        for (; r + 6 <= n_rows; r += 6, ahead += pace * n_features)
-            product_tile<R, 6>(rows + r, out + r, atoms, n_features, start, stop,
-                               Stream{ahead, pace});
+        for (; r + TILE_ROWS <= n_rows; r += TILE_ROWS, ahead += pace * n_features)
+            product_tile<R, TILE_ROWS>(rows + r, out + r, atoms, n_features, start, stop,
+                                       Stream{ahead, pace});
         for (; r + 3 <= n_rows; r += 3)
             product_tile<R, 3>(rows + r, out + r, atoms, n_features, start, stop);
         if (n_rows - r == 2)
@@ -83,21 +84,21 @@ template <class R>
 void product_band(RowList rows, void* const* out, Index n_rows, const R* atoms,
                   Index n_features, Index first, Index width, bool far,
                   const R* next = nullptr) {
-    if (n_rows >= 6 && far)
+    if (n_rows >= TILE_ROWS && far)
         return product_by_panels(rows, out, n_rows, atoms, n_features, first, width);
     // A band of atoms stays in the second-level cache while the rows pass over it.
     const Index band = (2048 / (n_features * Index(sizeof(R))) + 1) * WIDTH_STEP;
     for (Index start = first; start < width; start += band) {
         const Index stop = smaller(start + band, width);
         Index r = 0;
-        for (; r + 6 <= n_rows; r += 6) {
+        for (; r + TILE_ROWS <= n_rows; r += TILE_ROWS) {
             const bool fetches = next && start == first;
             if (fetches)
-                product_tile<R, 6>(rows + r, out + r, atoms, n_features, start,
-                                   start + PANEL<R>,
-                                   Stream{(const char*)(next + r * n_features), 6 * sizeof(R)});
-            product_tile<R, 6>(rows + r, out + r, atoms, n_features, start + fetches * PANEL<R>,
-                               stop);
+                product_tile<R, TILE_ROWS>(
+                    rows + r, out + r, atoms, n_features, start, start + PANEL<R>,
+                    Stream{(const char*)(next + r * n_features), TILE_ROWS * sizeof(R)});
+            product_tile<R, TILE_ROWS>(rows + r, out + r, atoms, n_features,
+                                       start + fetches * PANEL<R>, stop);
         }
         if (r + 4 <= n_rows) {
             product_tile<R, 4>(rows + r, out + r, atoms, n_features, start, stop);
@@ -122,10 +123,10 @@ void product_edge(RowList rows, void* const* out, Index n_rows, const R* atoms,
                                                 n_atoms, next);
     const Index stop = start + PANEL<R>;
     Index r = 0;
-    for (; r + 6 <= n_rows; r += 6)
-        product_tile<R, 6, Vectors>(
+    for (; r + TILE_ROWS <= n_rows; r += TILE_ROWS)
+        product_tile<R, TILE_ROWS, Vectors>(
             rows + r, out + r, atoms, n_features, start, stop,
-            next ? Stream{(const char*)(next + r * n_features), 6 * sizeof(R)}
+            next ? Stream{(const char*)(next + r * n_features), TILE_ROWS * sizeof(R)}
                  : Stream{(const char*)atoms, 0});
     for (; r + 2 <= n_rows; r += 2)
         product_tile<R, 2, Vectors>(rows + r, out + r, atoms, n_features, start, stop);

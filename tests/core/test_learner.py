@@ -140,15 +140,38 @@ def test_the_atom_whose_rows_lose_least_by_a_swap_gives_way(instruction_set, see
     apart = 1 - np.sum(grown * grown[nearest[:, 0]], axis=1) ** 2
     masses = weights @ codes**2
     rates = (prices / np.maximum(masses, 1e-300) + apart) / 2
-    # Rows that are gone pay those rates, except for use beyond that of the others.
+    # Rows that are gone pay those rates. Their use beyond the others' falls on two neighbours.
+    lost = [left(atom, pair) for atom, pair in zip(grown, nearest, strict=True)]
     for pasts in [np.zeros(6), *(masses[:6] * rng.uniform(0, 30, (20, 6)))]:
         core = learner(atoms, np.outer([0, 0, 1], pasts), n_spares=1)
         core.run(repeated(X, weights, 2), steps)
         pasts = np.append(pasts, 0)
         alike = np.minimum(pasts, masses * pasts.sum() / masses.sum())
         kept = grown.copy()
-        kept[np.argmin((masses + alike) * rates + (pasts - alike) * apart)] = grown[6]
+        kept[np.argmin((masses + alike) * rates + (pasts - alike) * lost)] = grown[6]
         assert_allclose(abs(np.sum(core.atoms * kept[:6], axis=1)), 1)
+
+
+@pytest.mark.parametrize(
+    ("third", "level", "positive", "n_leaving"),
+    [
+        ([1, 1], 2, False, 1),
+        ([1, 1], 2, True, 1),
+        ([1, 1], 1, False, 0),
+        ([-1, -1], 2, True, 0),
+    ],
+    ids=["blend", "positive blend", "one atom a code", "out of reach"],
+)
+def test_gone_rows_keep_a_plane_but_no_atom_that_two_others_make(
+    third, level, positive, n_leaving
+):
+    X, atoms = np.eye(5)[2:], np.eye(5)[[0, 1, 0]]
+    atoms[2, :2] = np.array(third) / 2**0.5
+    statistics = np.outer([0, 0, 1], [100.0] * 3)
+    core = learner(atoms, statistics, n_spares=3, positive_code=positive)
+    steps = [Step(level, OMP, grows=True), Step(level, OMP, prunes=True)]
+    core.run(repeated(X, np.ones(3), 2), steps)
+    assert core.atoms[:, 2:].any(axis=1).sum() == n_leaving
 
 
 def test_an_objective_may_code_for_itself_and_its_error_gets_through():

@@ -69,7 +69,7 @@ public:
         for (Index j = 0; has_spares && j < atoms.count; j++)
             tried[j] += 2.0 / (n_tried + 1) * (masses[j] - tried[j]);
         if (n_new) grow(n_new);
-        if (step.prunes && has_spares) prune();
+        if (step.prunes && has_spares) prune(step.level);
     }
 
     Totals measure(const Draws& draws, Index b, const Step& step, Crew& crew) override {
@@ -212,10 +212,11 @@ private:
     }
 
     // A spare that stays takes the place of an atom that leaves: its neighbour's, if it can.
-    void prune() {
+    void prune(Index level) {
         const Index k = state.n_atoms;
         const Neighbours<R>& near = appraisal.neighbours;
-        std::vector<double> stakes(atoms.count);
+        const std::vector<double> none(atoms.count);
+        Stakes stakes[] = {{near.of, none}, {near.next, none}};
         // The weight of the rows that are gone, over that of the rows that are held.
         const double gone = std::accumulate(state.priors, state.priors + k, 0.0) /
                             std::accumulate(tried.begin(), tried.end(), DBL_MIN);
@@ -227,13 +228,18 @@ private:
             const double rate =
                 guess ? (prices[j] + guess * near.apart[j]) / (masses[j] + guess) : 0;
             // Rows that are gone pay that rate too, as far as they used the atom as these do.
-            // Of the others, only the cosine is known.
+            // The others are taken to fall back on its neighbours: on both if codes allow, so
+            // that no blend of two common atoms outprices a rare one.
             const double alike = std::min(state.priors[j], gone * tried[j]);
-            prices[j] = (tried[j] + alike) * rate + (state.priors[j] - alike) * near.apart[j];
-            stakes[j] = tried[j] * near.apart_from_next[j];
+            const double others = state.priors[j] - alike;
+            const double lost = others && level > 1
+                                    ? near.apart_from_both(atoms, j, rates.positive_code)
+                                    : near.apart[j];
+            prices[j] = (tried[j] + alike) * rate + others * lost;
+            stakes[0].amounts[j] = (tried[j] + others) * near.apart_from_next[j];
+            stakes[1].amounts[j] = others * (near.apart[j] - lost);
         }
-        std::vector<char> leaves =
-            cheapest(prices, stakes, near.of.data(), state.n_kept, atoms.count - k);
+        std::vector<char> leaves = cheapest(prices, stakes, state.n_kept, atoms.count - k);
         for (Index spare = k; spare < atoms.count; spare++)
             if (const Index j = near.of[spare]; !leaves[spare] && j < k && leaves[j])
                 replace(j, spare), leaves[j] = false, leaves[spare] = true;

@@ -48,6 +48,18 @@ public:
         });
     }
 
+    // Gives an atom's squared norm outside what both neighbours together can make.
+    double apart_from_both(const AtomRows<R>& atoms, Index j, bool positive) const {
+        const void* pair[] = {atoms[j], atoms[of[j]]};
+        double with_next[2], with_nearest;
+        atoms.passes->dots(pair, 2, atoms[next[j]], atoms.length, with_next);
+        atoms.passes->dots(pair, 1, pair[1], atoms.length, &with_nearest);
+        const double left = with_next[0] - with_nearest * with_next[1];
+        if (next[j] == j || (positive && left < 0)) return apart[j];
+        const double room = std::max(1 - with_next[1] * with_next[1], Precision<R>::TOLERANCE);
+        return std::max(apart[j] - left * left / room, 0.0);
+    }
+
 private:
     Aligned<R> packed;
     std::vector<Aligned<R>> bands;

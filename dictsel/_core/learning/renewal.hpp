@@ -49,11 +49,15 @@ Index seed_spares(const AtomRows<R>& atoms, const Batch<R>& batch, Index most,
     return n_seeded;
 }
 
+// Each atom's price counts on a neighbour. So once either has left, the other costs more.
+struct Stakes {
+    const std::vector<int>& neighbours;
+    std::vector<double> amounts;
+};
+
 // Marks the `n_leaving` cheapest atoms from `first` on, one by one, and of equals the newest.
-// A price counts on the atom's neighbour. So once either has left, the other costs `stakes`
-// more.
-inline std::vector<char> cheapest(std::vector<double> prices, const std::vector<double>& stakes,
-                                  const int* neighbours, Index first, Index n_leaving) {
+inline std::vector<char> cheapest(std::vector<double> prices, const Stakes (&stakes)[2],
+                                  Index first, Index n_leaving) {
     const Index count = prices.size();
     std::vector<char> leaves(count);
     for (; n_leaving > 0; n_leaving--) {
@@ -61,8 +65,11 @@ inline std::vector<char> cheapest(std::vector<double> prices, const std::vector<
         for (Index i = count - 1; i >= first; i--)
             if (!leaves[i] && (j < 0 || prices[i] < prices[j])) j = i;
         leaves[j] = true;
-        prices[neighbours[j]] += stakes[j];
-        for (Index i = first; i < count; i++) prices[i] += neighbours[i] == j ? stakes[i] : 0;
+        for (const auto& [neighbours, amounts] : stakes) {
+            prices[neighbours[j]] += amounts[j];
+            for (Index i = first; i < count; i++)
+                prices[i] += neighbours[i] == j ? amounts[i] : 0;
+        }
     }
     return leaves;
 }

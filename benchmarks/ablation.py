@@ -5,7 +5,7 @@ mean over five seeds, and over OMP and ORMP. Above 1, the rule helps on that set
 column changes only the random state, and so shows the noise. The sets "lasso" and "weak lasso"
 are ``DictionaryLearning`` on 600 patches, with an ``alpha`` of 0.1 and 0.01. Their figure is
 the training objective, and their small ``tol`` brings plain passes. The set "resumed" is a
-stream of 20,000 patches, pickled halfway without its rows.
+stream of 20,000 patches, pickled without its rows after a quarter.
 """
 
 import argparse
@@ -87,7 +87,7 @@ SWITCHES: dict[str, Callable[[], Any]] = {
     "restarts": partial(changed, low_rank=0),
     "reviews": partial(changed, review_rows=0),
     "plain": partial(patch.object, annealing, "n_plain_passes", lambda _: 0),
-    "parting": partial(changed, young_share=2),
+    "relearning": partial(changed, young_share=2),
     "anchors": partial(changed, past_share=0),
 }
 
@@ -118,7 +118,7 @@ def _learnt(name: str, data: Dataset, seed: int) -> Any:
     if name not in (*STREAMS, "resumed"):
         return model.fit(data.X).components_
     for first in range(0, len(data.X), STREAM_BATCH):
-        if name == "resumed" and first == len(data.X) // 2:
+        if name == "resumed" and first == len(data.X) // 4:
             model = pickle.loads(pickle.dumps(model))
         model.partial_fit(data.X[first : first + STREAM_BATCH])
     return model.components_

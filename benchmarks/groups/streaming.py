@@ -28,18 +28,19 @@ from harness import (
     peak_memory,
     reset_peak_memory,
 )
-from panel import PANEL, STREAMS, Dataset
+from panel import LEARNING_PANEL, PANEL, STREAMS, TITLES, Dataset
 from sklearn.decomposition import MiniBatchDictionaryLearning
 from workload import N_SAMPLES, Array, patches
 
 PEER, DEFAULT_PEER = "scikit-learn", "scikit-learn by LARS"
+PICKLED_AFTER = 0.05, 0.15, 0.3, 0.5, 0.85
 
 
 def streams(run: Run) -> Report:
     """Stream patches in batches."""
     yield (
         f"Batches have {BATCH_SIZE} rows. Errors are held out, by ORMP. Those over another of "
-        "our own are means over five seeds, and the rest is for the first seed. The peer is "
+        "our own are means over five seeds unless a row says more, and the rest is for the first seed. The peer is "
         "``MiniBatchDictionaryLearning(alpha=0.1)``, as it runs fastest, and with its default "
         "solver, LARS, in float64. The targets for speed are against the latter."
     )
@@ -50,6 +51,7 @@ def streams(run: Run) -> Report:
         }
     yield from _beside_sklearn(run, next(iter(sets.values())))
     yield from _beside_fit(run, sets)
+    yield from _resumed(run)
     for name, label, pool in (
         ("sorted photographs", "Photographs", 600),
         ("sorted digits", "Digits", None),
@@ -101,20 +103,47 @@ def _beside_sklearn(run: Run, data: Dataset) -> Report:
 
 
 def _beside_fit(run: Run, sets: dict[int, Dataset]) -> Report:
-    long, resumed_long, resumed, named = [], [], [], []
+    long, resumed, named = [], [], []
     for seed, data in sets.items():
         many = data._replace(X=patches(run.size(200_000, 2000), seed=2 * seed))
         long.append(_both(many, seed))
         make = partial(model, data.k, data.s, random_state=seed)
-        resumed_long.append((many.error(_interrupted(make(), many.X)), long[-1][0]))
-        atoms = _interrupted(make(), data.X), one_pass(make, data.X)()
-        resumed.append(tuple(map(data.error, atoms)))
+        resumed.append((many.error(_interrupted(make(), many.X, 0.5)), long[-1][0]))
         named.append(_both(data, seed, candidates=data.candidates))
     yield _ratio("One pass of 200,000 patches: error over ``fit``", long, 1.01, goal=1)
-    for rows, errors in ("200,000", resumed_long), ("20,000", resumed):
-        name = f"{rows} patches, pickled halfway without rows: over no pickle"
-        yield _ratio(name, errors, 1.01)
+    name = "200,000 patches, pickled halfway without rows: over no pickle"
+    yield _ratio(name, resumed, 1.01)
     yield _ratio("20,000 patches, named candidates: error over ``fit``", named, 1.03)
+
+
+def _resumed(run: Run) -> Report:
+    """Pickle shuffled streams without their rows, and give the worst time to do so."""
+    for name, n_seeds in (
+        ("standard", 5),
+        ("patches", 20),
+        ("digits", 60),
+        ("spectra", 20),
+        ("ecg", 60),
+        ("unequal", 20),
+    ):
+        errors = []
+        for seed in run.trials(n_seeds):
+            data = LEARNING_PANEL[name](seed)
+            # Some sets were shuffled by the seed itself, which twice over leaves a pattern.
+            X = np.random.default_rng([seed, 1]).permutation(data.X)
+            X = X[: run.size(len(X), 600)]
+            signs = dict.fromkeys(["positive_code", "positive_dict"], data.positive)
+            make = partial(model, data.k, data.s, random_state=seed, **signs)
+            ends = [_interrupted(make(), X, share) for share in PICKLED_AFTER]
+            errors.append([*map(data.error, [one_pass(make, X)(), *ends])])
+        whole, *others = np.exp(np.log(errors).mean(axis=0))
+        ratios = dict(zip(PICKLED_AFTER, np.array(others) / whole, strict=True))
+        each = ", ".join(f"{ratio:.3f} after {at:.0%}" for at, ratio in ratios.items())
+        title = (
+            f"{TITLES[name]}, pickled without rows at the worst time: over no pickle"
+        )
+        detail = f"{each}; {len(errors)} seeds"
+        yield Row(title, max(ratios.values()), "x", ("<=", 1.01), detail)
 
 
 def _both(data: Dataset, seed: int, **options: Any) -> tuple[float, float]:
@@ -132,10 +161,10 @@ def _ratio(name: str, errors: list, most: float, goal: float | None = None) -> R
     )
 
 
-def _interrupted(learner: Any, X: Array) -> Array:
-    half = len(X) // (2 * BATCH_SIZE) * BATCH_SIZE
-    one_pass(lambda: learner, X[:half])()
-    return one_pass(partial(pickle.loads, pickle.dumps(learner)), X[half:])()
+def _interrupted(learner: Any, X: Array, share: float) -> Array:
+    cut = max(round(share * len(X) / BATCH_SIZE), 1) * BATCH_SIZE
+    one_pass(lambda: learner, X[:cut])()
+    return one_pass(partial(pickle.loads, pickle.dumps(learner)), X[cut:])()
 
 
 def _long(n_rows: int, candidates: Array | str) -> tuple[float, float]:

@@ -121,6 +121,7 @@ def _store_replay(replay: Replay) -> State:
         "fresh": replay.fresh,
         "credit": float(replay.credit),
         "n_gone": float(replay.n_gone),
+        "thinned": replay.thinned,
     }
 
 
@@ -131,6 +132,7 @@ def _restore_replay(state: State) -> Replay:
         fresh=state["fresh"],
         credit=state["credit"],
         n_gone=state["n_gone"],
+        thinned=state["thinned"],
     )
 
 
@@ -298,12 +300,14 @@ def _replaying(stream: State, refined: bool) -> State:
             "weights": reservoir["weights"][order]
             * (reservoir["n_offered"] / len(order)),
         }
+    n_gone = max(stream["n_learnt"] - len(held["rows"]), 0.0)
     replay = {
         "held": held,
         "reviewed": np.zeros(2),
         "fresh": np.zeros(2),
         "credit": 0.0,
-        "n_gone": max(stream["n_learnt"] - len(held["rows"]), 0.0),
+        "n_gone": n_gone,
+        "thinned": bool(len(held["rows"]) and n_gone),
     }
     return stream | {"replay": replay}
 

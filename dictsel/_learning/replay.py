@@ -16,7 +16,7 @@ from .._samples import Held, Samples
 from .._utils.rows import SLAB_ENTRIES, row_norms
 from .batches import Source
 from .objective import Objective
-from .parting import is_young, relearnt
+from .relearning import MOST_PAIRED, relearnt
 from .step import Learnt, Trainer
 from .stop import Judge
 
@@ -65,7 +65,8 @@ class Replay:
 
     `reviewed` has the total loss and weight of the rows up to the last review, and `fresh`
     those of the rows since. `credit` counts the rows that reviews may still draw, and `n_gone`
-    those that the atoms remember, but that are no longer held.
+    those that the atoms remember, but that are no longer held. Their `pasts` stand for all of
+    those, unless the rows were `thinned`.
     """
 
     shelf: Shelf
@@ -76,6 +77,7 @@ class Replay:
     fresh: NDArray[np.float64]
     credit: float = 0.0
     n_gone: float = 0.0
+    thinned: bool = False
     lesson: Lesson | None = None  # That of the last call, which no pickle holds.
 
     @classmethod
@@ -103,25 +105,31 @@ class Replay:
             fresh=self.fresh,
             credit=self.credit,
             n_gone=self.n_gone + len(self.norms) - held.n_rows,
+            thinned=bool(held.n_rows),
         )
 
     def released(self, learnt: Learnt) -> tuple[Replay, Learnt]:
         """Give a state without rows, in which the atoms' masses stand for them."""
         if not len(self.norms):
             return self, learnt
-        replay, learnt = self.before_parting(learnt, self.lesson)
+        replay, learnt = self.annealed(learnt, self.lesson)
         none = self.held.part(slice(0))
         return replay.holding(none), learnt.remembering(self.weights.sum())
 
-    def before_parting(
-        self, learnt: Learnt, lesson: Lesson | None
-    ) -> tuple[Replay, Learnt]:
-        """If the stream is young and forgets nothing, learn all that its rows can teach."""
-        if lesson is None or lesson.forgetting < 1:
+    def is_young(self, n_atoms: int, lesson: Lesson) -> bool:
+        """Tell whether a fit to the rows would neither overfit them, nor copy a few as atoms."""
+        settings = lesson.objective.settings
+        return (
+            not (self.thinned or lesson.forgetting < 1)
+            and 1 - self.share_gone >= settings.young_share
+            and n_atoms <= min(len(self.norms) / settings.rows_an_atom, MOST_PAIRED)
+        )
+
+    def annealed(self, learnt: Learnt, lesson: Lesson | None) -> tuple[Replay, Learnt]:
+        """If the stream is young, learn all that its rows can teach."""
+        if lesson is None or not self.is_young(len(learnt.atoms), lesson):
             return self, learnt
         source, objective = self.source(lesson, lesson.rng(learnt)), lesson.objective
-        if not is_young(source, len(learnt.atoms), objective):
-            return self, learnt
         learnt, loss = relearnt(learnt, source, objective, lesson.batch_size)
         return self.reviewed_at(loss), learnt
 
@@ -146,6 +154,7 @@ class Replay:
             kept * self.fresh,
             self.credit,
             kept * self.n_gone,
+            self.thinned,
         )
 
     def is_due(self, growth: float) -> bool:
@@ -185,7 +194,7 @@ def learn(
     objective, forgetting = lesson.objective, lesson.forgetting
     settings, shape, rng = objective.settings, learnt.atoms.shape, lesson.rng(learnt)
     if len(replay.norms) + new.n_rows > 2 * (n_kept := rows_held(objective, shape)):
-        replay, learnt = replay.before_parting(learnt, lesson)
+        replay, learnt = replay.annealed(learnt, lesson)
         # What is drawn stands for all, so large rows and rare loud kinds stay.
         source = replay.source(lesson, rng)
         drawn = source.draw(n_kept)
@@ -228,6 +237,8 @@ def learn(
         # From before those steps, in which new kinds of rows may have dragged atoms away.
         with source.at_work(settings.round_steps * full * row_work) as busy:
             learnt, replay = _review(learnt, moved, replay, busy, objective, full)
+        if replay.n_gone:  # A review is too short to make up for those rows.
+            replay, learnt = replay.annealed(learnt, lesson)
         moved = stepped(learnt, replay)[0]
     return moved, replace(replay, lesson=lesson)
 

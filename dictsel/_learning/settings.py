@@ -89,10 +89,10 @@ class Settings:
     growth: float = 0.25
     # Reviews may draw so many rows for each new one, which bounds the cost of a young stream.
     review_rows: float = 2
-    # It is young while it holds this share of its rows,
-    young_share: float = 0.75
-    # and then takes up to so many passes over them before it lets any go.
-    parting_passes: float = 15
+    # Until it thins them, it is young while it holds this share of its rows,
+    young_share: float = 0.25
+    # and anneals afresh in up to so many passes over them.
+    young_passes: float = 30
     # Rows that are gone hold an atom by this share of its mass: their codes would give way.
     past_share: float = 0.25
 

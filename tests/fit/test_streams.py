@@ -226,14 +226,15 @@ def test_a_stream_resumes_well_without_its_rows(seed):
     assert energy_left(parted, rows, 2) < 1.01 * energy_left(whole, rows, 2)
 
 
-def test_a_young_stream_resumes_well_too(seed):
+@pytest.mark.parametrize("cut", [1000, 3000])
+def test_a_young_stream_resumes_well_too(cut, seed):
     X, held_out = (photograph_patches(n, seed + n) for n in (6000, 10_000))
     errors = []
     for trial in range(3 * seed, 3 * seed + 3):
         young = model(n_components=80, n_nonzero_coefs=5, random_state=trial)
-        resumed = pickle.loads(pickle.dumps(feed(young, X[:3000], 250)))
+        resumed = pickle.loads(pickle.dumps(feed(young, X[:cut], 250)))
         errors += [
-            energy_left(feed(each, X[3000:], 250), held_out, 5)
+            energy_left(feed(each, X[cut:], 250), held_out, 5)
             for each in (young, resumed)
         ]
     assert sum(errors[1::2]) < 1.02 * sum(errors[::2])
@@ -288,7 +289,6 @@ def test_pickling_changes_neither_the_stream_nor_the_atoms(seed):
     stored = pickle.dumps(original)
     assert stored == pickle.dumps(original)
     assert pickle.loads(stored)._learnt.n_steps > original._learnt.n_steps
-    assert (pickle.loads(stored)._learnt.ages <= original._learnt.ages).all()
     assert_array_equal(pickle.loads(stored).components_, alone.components_)
     ends = (feed(each, X[600:900], 100).components_ for each in (original, alone))
     assert_array_equal(*ends)

@@ -1,4 +1,4 @@
-"""The fit that a young stream makes to its rows, before it lets any go."""
+"""The fit that a young stream makes to the rows that it holds."""
 
 from __future__ import annotations
 
@@ -17,16 +17,6 @@ from .stop import Schedule
 MOST_PAIRED = 8192  # Pairing more atoms would take over a gigabyte.
 
 
-def is_young(source: Source, n_atoms: int, objective: Objective) -> bool:
-    """Tell whether the rows are nearly all of a stream's, and enough to place the atoms.
-
-    A fit would overfit any others, and the atoms could become copies of a few.
-    """
-    settings = objective.settings
-    least = max(settings.young_share * source.n_seen, settings.rows_an_atom * n_atoms)
-    return source.n_rows >= least and n_atoms <= MOST_PAIRED
-
-
 def relearnt(
     learnt: Learnt, source: Source, objective: Objective, batch_size: int
 ) -> tuple[Learnt, float]:
@@ -37,7 +27,7 @@ def relearnt(
     """
     heat = learnt.heat if learnt.pasts.any() else 1.0
     start = replace(learnt, ages=0 * learnt.ages, heat=heat)
-    n_passes = objective.settings.parting_passes
+    n_passes = objective.settings.young_passes
     schedule = Schedule(n_passes, USUAL_TOL, None, True, batch_size)
     work = n_passes * source.n_rows * objective.row_work(*learnt.atoms.shape)
     with source.at_work(work) as busy:
@@ -65,7 +55,6 @@ def in_places_of(old: Learnt, new: Learnt, objective: Objective) -> Learnt:
         atoms=atoms,
         average=average,
         anchors=anchors,
-        ages=new.ages[order],
         masses=new.masses[order],
         pasts=new.pasts[order],
     )

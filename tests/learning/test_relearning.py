@@ -1,4 +1,4 @@
-"""The fit that a young stream makes before it lets rows go."""
+"""The fit that a young stream makes to the rows that it holds."""
 
 import pickle
 from dataclasses import replace
@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import mixtures, photograph_patches, random_atoms
 
 from dictsel import ReplacementOMPDictionary
-from dictsel._learning import parting, replay
+from dictsel._learning import relearning, replay
 from dictsel._learning.step import Learnt
 from dictsel.metrics import match_atoms
 
@@ -26,7 +26,7 @@ def fitted_rows(monkeypatch):
 
     def noting(learnt, source, *others):
         counts.append(source.n_rows)
-        return parting.relearnt(learnt, source, *others)
+        return relearning.relearnt(learnt, source, *others)
 
     monkeypatch.setattr(replay, "relearnt", noting)
     return counts
@@ -48,13 +48,32 @@ def test_a_stream_fits_only_its_first_full_buffer(
     assert recovered(fitted, atoms) == 1
 
 
-def test_a_stream_that_goes_on_from_a_larger_fit_is_not_young(fitted_rows, seed):
+def test_after_a_fit_a_stream_is_young_once_it_has_a_quarter_of_the_rows(
+    fitted_rows, seed
+):
     X = mixtures(random_atoms(12, 16, seed), 5000, 2, 0.01, seed)
-    fitted = feed(model(seed).fit(X[:1000]), X[1000:2000], 500)
+    fitted = feed(model(seed).fit(X[:3000]), X[3000:3900], 100)
     pickle.dumps(fitted)
     assert fitted_rows == []
-    pickle.dumps(feed(fitted, X[2000:], 500))
-    assert fitted_rows == [4000]
+    pickle.dumps(fitted.partial_fit(X[3900:4100]))
+    assert fitted_rows[-1] == 1100
+
+
+@pytest.mark.parametrize("pickle_rows", [False, True])
+def test_only_a_stream_that_lost_rows_fits_them_at_its_reviews(
+    pickle_rows, fitted_rows, seed
+):
+    X = mixtures(random_atoms(12, 16, seed), 60_000, 2, 0.1, seed)
+    fitted = model(seed, pickle_rows=pickle_rows).partial_fit(X[:1000])
+    fitted = pickle.loads(pickle.dumps(fitted))
+    fitted_rows.clear()
+    feed(fitted, X[1000:20_000], 500)
+    assert fitted_rows[-1] == 16_000
+    assert len(fitted_rows) == 1 if pickle_rows else 3 <= len(fitted_rows) <= 20
+    # Once it has thinned its rows it makes no more, and a pickle of them knows that.
+    fitted_rows.clear()
+    feed(pickle.loads(pickle.dumps(fitted.set_params(pickle_rows=True))), X, 500)
+    assert fitted_rows == []
 
 
 def test_a_resumed_stream_has_its_atoms_where_they_are_most_alike(seed):
@@ -71,9 +90,8 @@ def test_a_resumed_stream_has_its_atoms_where_they_are_most_alike(seed):
 def test_pairing_undoes_a_shuffle_of_the_free_atoms(positive, seed):
     rng = np.random.default_rng(seed)
     objective = model(seed, positive_code=positive)._config((100, 16)).objective()
-    old = Learnt(
-        *(random_atoms(12, 16, seed + i) for i in range(3)), *rng.random((3, 12)), 0.0
-    )
+    atoms, ages = [random_atoms(12, 16, seed + i) for i in range(3)], np.zeros(12)
+    old = Learnt(*atoms, ages, *rng.random((2, 12)), 0.0)
     order = np.append([0, 1], 2 + rng.permutation(10))
     signs = np.append([1, 1], rng.choice([1] if positive else [-1, 1], 10))[:, None]
     new = Learnt(
@@ -81,7 +99,7 @@ def test_pairing_undoes_a_shuffle_of_the_free_atoms(positive, seed):
         *(each[order] for each in (old.ages, old.masses, old.pasts)),
         0.0,
     )
-    paired = parting.in_places_of(old, new, replace(objective, n_kept=2))
+    paired = relearning.in_places_of(old, new, replace(objective, n_kept=2))
     for name, value in vars(old).items():
         assert_allclose(getattr(paired, name), value)
 
@@ -89,5 +107,5 @@ def test_pairing_undoes_a_shuffle_of_the_free_atoms(positive, seed):
 def test_pairing_flips_no_atom_of_a_non_negative_code_and_moves_no_kept_one(seed):
     objective = model(seed, positive_code=True)._config((100, 16)).objective()
     old, new = Learnt.at(np.eye(3), 0), Learnt.at(np.eye(3)[[1, 0, 2]] * [1, 1, -1], 0)
-    paired = parting.in_places_of(old, new, replace(objective, n_kept=2))
+    paired = relearning.in_places_of(old, new, replace(objective, n_kept=2))
     assert_array_equal(paired.atoms, new.atoms)

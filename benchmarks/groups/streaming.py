@@ -40,7 +40,7 @@ def streams(run: Run) -> Report:
     """Stream patches in batches."""
     yield (
         f"Batches have {BATCH_SIZE} rows. Errors are held out, by ORMP. Those over another of "
-        "our own are means over five seeds unless a row says more, and the rest is for the first seed. The peer is "
+        "our own are means over five seeds or more, and the rest is for the first. The peer is "
         "``MiniBatchDictionaryLearning(alpha=0.1)``, as it runs fastest, and with its default "
         "solver, LARS, in float64. The targets for speed are against the latter."
     )

@@ -117,7 +117,7 @@ class Replay:
         return replay.holding(none), learnt.remembering(self.weights.sum())
 
     def is_young(self, n_atoms: int, lesson: Lesson) -> bool:
-        """Tell whether a fit to the rows would neither overfit them, nor copy a few as atoms."""
+        """Tell whether a fit to the rows would neither overfit nor copy a few of them."""
         settings = lesson.objective.settings
         return (
             not (self.thinned or lesson.forgetting < 1)

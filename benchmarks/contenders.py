@@ -130,13 +130,13 @@ def fit(X: Array, *sizes: int, **parameters: Any) -> Call:
     return lambda: model(*sizes, **parameters).fit(X).components_
 
 
-def one_pass(make: Call, X: Array) -> Call:
+def one_pass(make: Call, X: Array, size: int = BATCH_SIZE) -> Call:
     """Stream the rows to a new learner, and return its atoms."""
 
     def call() -> Array:
         learner = make()
-        for start in range(0, len(X), BATCH_SIZE):
-            learner.partial_fit(X[start : start + BATCH_SIZE])
+        for start in range(0, len(X), size):
+            learner.partial_fit(X[start : start + size])
         return learner.components_
 
     return call

@@ -34,6 +34,7 @@ from workload import N_SAMPLES, Array, patches
 
 PEER, DEFAULT_PEER = "scikit-learn", "scikit-learn by LARS"
 PICKLED_AFTER = 0.05, 0.15, 0.3, 0.5, 0.85
+SMALL_BATCH = 100  # So that the smallest sets can be cut at different times.
 
 
 def streams(run: Run) -> Report:
@@ -125,24 +126,27 @@ def _resumed(run: Run) -> Report:
         ("spectra", 20),
         ("ecg", 60),
         ("unequal", 20),
+        ("stain", 20),
     ):
         errors = []
         for seed in run.trials(n_seeds):
             data = LEARNING_PANEL[name](seed)
             # Some sets were shuffled by the seed itself, which twice over leaves a pattern.
             X = np.random.default_rng([seed, 1]).permutation(data.X)
-            X = X[: run.size(len(X), 600)]
+            X = X[: run.size(N_SAMPLES, 600)]
             signs = dict.fromkeys(["positive_code", "positive_dict"], data.positive)
             make = partial(model, data.k, data.s, random_state=seed, **signs)
-            ends = [_interrupted(make(), X, share) for share in PICKLED_AFTER]
-            errors.append([*map(data.error, [one_pass(make, X)(), *ends])])
+            ends = [
+                _interrupted(make(), X, share, SMALL_BATCH) for share in PICKLED_AFTER
+            ]
+            errors.append([*map(data.error, [one_pass(make, X, SMALL_BATCH)(), *ends])])
         whole, *others = np.exp(np.log(errors).mean(axis=0))
         ratios = dict(zip(PICKLED_AFTER, np.array(others) / whole, strict=True))
         each = ", ".join(f"{ratio:.3f} after {at:.0%}" for at, ratio in ratios.items())
         title = (
             f"{TITLES[name]}, pickled without rows at the worst time: over no pickle"
         )
-        detail = f"{each}; {len(errors)} seeds"
+        detail = f"{each}; {len(errors)} seeds, batches of {SMALL_BATCH}"
         yield Row(title, max(ratios.values()), "x", ("<=", 1.01), detail)
 
 
@@ -161,10 +165,10 @@ def _ratio(name: str, errors: list, most: float, goal: float | None = None) -> R
     )
 
 
-def _interrupted(learner: Any, X: Array, share: float) -> Array:
-    cut = max(round(share * len(X) / BATCH_SIZE), 1) * BATCH_SIZE
-    one_pass(lambda: learner, X[:cut])()
-    return one_pass(partial(pickle.loads, pickle.dumps(learner)), X[cut:])()
+def _interrupted(learner: Any, X: Array, share: float, size: int = BATCH_SIZE) -> Array:
+    cut = max(round(share * len(X) / size), 1) * size
+    one_pass(lambda: learner, X[:cut], size)()
+    return one_pass(partial(pickle.loads, pickle.dumps(learner)), X[cut:], size)()
 
 
 def _long(n_rows: int, candidates: Array | str) -> tuple[float, float]:

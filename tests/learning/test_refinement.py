@@ -1,10 +1,11 @@
 """Learning within ``fit``."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from measures import energy_left, leaves, on_most_of, recovered
+from measures import energy_left, feed, leaves, on_most_of, recovered
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import VARIANTS, mixtures, photograph_patches, random_atoms, variant
 from sklearn.datasets import load_digits
@@ -48,14 +49,28 @@ def test_a_single_atom_is_renewed_without_neighbours(positive, seed, model):
     assert recovered(model(1, 1, positive_code=positive).fit(rows), atoms) == 1
 
 
-def test_rare_atoms_are_found(seed, model):
+def rare_atoms(seed):
     rng, atoms = np.random.default_rng(seed), random_atoms(128, 64, seed)
     bids = rng.gumbel(size=(10_000, 128)) - np.log(np.arange(1, 129))
     used = bids >= np.sort(bids, axis=1)[:, [-6]]
     rows = (used * rng.standard_normal(used.shape)) @ atoms
-    rows += 0.01 * rng.standard_normal(rows.shape)
+    return atoms, rows + 0.01 * rng.standard_normal(rows.shape)
+
+
+def test_rare_atoms_are_found(seed, model):
+    atoms, rows = rare_atoms(seed)
     fits = (model(128, 6, random_state=3 * seed + i).fit(rows) for i in range(3))
     assert np.mean([recovered(fitted, atoms, 0.95) for fitted in fits]) >= 0.95
+
+
+def test_an_early_pickle_keeps_no_stream_from_rare_atoms(seed, model):
+    (atoms, rows), gains = rare_atoms(seed), []
+    for i in range(4 * seed, 4 * seed + 4):
+        early = feed(model(128, 6, random_state=i), rows[:2000], 250)
+        streams = early, pickle.loads(pickle.dumps(early))
+        whole, resumed = (feed(each, rows[2000:], 250) for each in streams)
+        gains.append(recovered(resumed, atoms, 0.95) - recovered(whole, atoms, 0.95))
+    assert np.mean(gains) > -1 / 128
 
 
 def test_more_work_is_never_worse(seed, model):

@@ -122,6 +122,7 @@ def _store_replay(replay: Replay) -> State:
         "credit": float(replay.credit),
         "n_gone": float(replay.n_gone),
         "thinned": replay.thinned,
+        "n_annealed": replay.n_annealed,
     }
 
 
@@ -133,6 +134,7 @@ def _restore_replay(state: State) -> Replay:
         credit=state["credit"],
         n_gone=state["n_gone"],
         thinned=state["thinned"],
+        n_annealed=state["n_annealed"],
     )
 
 
@@ -308,6 +310,7 @@ def _replaying(stream: State, refined: bool) -> State:
         "credit": 0.0,
         "n_gone": n_gone,
         "thinned": bool(len(held["rows"]) and n_gone),
+        "n_annealed": 0,
     }
     return stream | {"replay": replay}
 

@@ -66,7 +66,7 @@ class Replay:
     `reviewed` has the total loss and weight of the rows up to the last review, and `fresh`
     those of the rows since. `credit` counts the rows that reviews may still draw, and `n_gone`
     those that the atoms remember, but that are no longer held. Their `pasts` stand for all of
-    those, unless the rows were `thinned`.
+    those, unless the rows were `thinned`. `n_annealed` were held when it last annealed afresh.
     """
 
     shelf: Shelf
@@ -78,6 +78,7 @@ class Replay:
     credit: float = 0.0
     n_gone: float = 0.0
     thinned: bool = False
+    n_annealed: int = 0
     lesson: Lesson | None = None  # That of the last call, which no pickle holds.
 
     @classmethod
@@ -131,7 +132,7 @@ class Replay:
             return self, learnt
         source, objective = self.source(lesson, lesson.rng(learnt)), lesson.objective
         learnt, loss = relearnt(learnt, source, objective, lesson.batch_size)
-        return self.reviewed_at(loss), learnt
+        return replace(self.reviewed_at(loss), n_annealed=source.n_rows), learnt
 
     def reviewed_at(self, loss: float) -> Replay:
         """Note a review that left a row this mean loss."""
@@ -155,6 +156,7 @@ class Replay:
             self.credit,
             kept * self.n_gone,
             self.thinned,
+            self.n_annealed,
         )
 
     def is_due(self, growth: float) -> bool:
@@ -237,7 +239,8 @@ def learn(
         # From before those steps, in which new kinds of rows may have dragged atoms away.
         with source.at_work(settings.round_steps * full * row_work) as busy:
             learnt, replay = _review(learnt, moved, replay, busy, objective, full)
-        if replay.n_gone:  # A review is too short to make up for those rows.
+        # A review is too short to make up for lost rows. Outliers can call for many reviews.
+        if replay.n_gone and source.n_rows >= (1 + settings.growth) * replay.n_annealed:
             replay, learnt = replay.annealed(learnt, lesson)
         moved = stepped(learnt, replay)[0]
     return moved, replace(replay, lesson=lesson)

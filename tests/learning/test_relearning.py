@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -74,6 +75,14 @@ def test_only_a_stream_that_lost_rows_fits_them_at_its_reviews(
     fitted_rows.clear()
     feed(pickle.loads(pickle.dumps(fitted.set_params(pickle_rows=True))), X, 500)
     assert fitted_rows == []
+
+
+def test_ever_louder_rows_call_for_no_more_fits(fitted_rows, seed):
+    X = mixtures(random_atoms(12, 16, seed), 4000, 2, 0.1, seed)
+    X *= np.exp(np.arange(4000) / 200)[:, None]
+    feed(model(seed).fit(X[:200]), X[200:], 20)
+    assert len(fitted_rows) > 2
+    assert all(later >= 1.25 * earlier for earlier, later in pairwise(fitted_rows))
 
 
 def test_a_resumed_stream_has_its_atoms_where_they_are_most_alike(seed):

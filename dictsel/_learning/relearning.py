@@ -33,8 +33,12 @@ def relearnt(
     with source.at_work(work) as busy:
         end = descend(Trainer(start, busy, objective), schedule)
         paired = in_places_of(learnt, end.learnt, objective)
-    # These steps saw no new rows, so the atoms go on at the pace that they had.
-    return replace(paired, ages=learnt.ages), min(end.curve)
+    # These steps saw no new rows. But atoms younger than the stream would soon undo them.
+    full = objective.settings.step_rows(learnt.atoms.shape, batch_size)
+    ages = np.maximum(
+        learnt.ages, 2 * source.n_seen / full
+    )  # Half of a step is replay.
+    return replace(paired, ages=ages), min(end.curve)
 
 
 def in_places_of(old: Learnt, new: Learnt, objective: Objective) -> Learnt:

@@ -127,8 +127,10 @@ class Replay:
         )
 
     def annealed(self, learnt: Learnt, lesson: Lesson | None) -> tuple[Replay, Learnt]:
-        """If the stream is young, learn all that its rows can teach."""
-        if lesson is None or not self.is_young(len(learnt.atoms), lesson):
+        """If the stream is young, learn all that its rows can teach, unless it just did."""
+        if lesson is None or len(self.norms) == self.n_annealed:
+            return self, learnt
+        if not self.is_young(len(learnt.atoms), lesson):
             return self, learnt
         source, objective = self.source(lesson, lesson.rng(learnt)), lesson.objective
         learnt, loss = relearnt(learnt, source, objective, lesson.batch_size)
@@ -239,10 +241,10 @@ def learn(
         # From before those steps, in which new kinds of rows may have dragged atoms away.
         with source.at_work(settings.round_steps * full * row_work) as busy:
             learnt, replay = _review(learnt, moved, replay, busy, objective, full)
-        # A review is too short to make up for lost rows. Outliers can call for many reviews.
-        if replay.n_gone and source.n_rows >= (1 + settings.growth) * replay.n_annealed:
-            replay, learnt = replay.annealed(learnt, lesson)
         moved = stepped(learnt, replay)[0]
+    # Reviews are too short to make up for rows that cannot be replayed.
+    if replay.n_gone and source.n_rows >= (1 + settings.growth) * replay.n_annealed:
+        replay, moved = replay.annealed(moved, lesson)
     return moved, replace(replay, lesson=lesson)
 
 

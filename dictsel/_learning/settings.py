@@ -91,7 +91,7 @@ class Settings:
     review_rows: float = 2
     # Until it thins them, it is young while it holds this share of its rows,
     young_share: float = 0.25
-    # and anneals afresh in up to so many passes over them.
+    # and anneals afresh in up to so many passes. Half as many miss rare atoms.
     young_passes: float = 30
     # Rows that are gone hold an atom by this share of its mass: their codes would give way.
     past_share: float = 0.25

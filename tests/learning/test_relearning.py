@@ -57,11 +57,11 @@ def test_after_a_fit_a_stream_is_young_once_it_has_a_quarter_of_the_rows(
     pickle.dumps(fitted)
     assert fitted_rows == []
     pickle.dumps(fitted.partial_fit(X[3900:4100]))
-    assert fitted_rows[-1] == 1100
+    assert fitted_rows == [1100]
 
 
 @pytest.mark.parametrize("pickle_rows", [False, True])
-def test_only_a_stream_that_lost_rows_fits_them_at_its_reviews(
+def test_only_a_stream_that_lost_rows_fits_them_as_they_grow(
     pickle_rows, fitted_rows, seed
 ):
     X = mixtures(random_atoms(12, 16, seed), 60_000, 2, 0.1, seed)
@@ -92,7 +92,8 @@ def test_a_resumed_stream_has_its_atoms_where_they_are_most_alike(seed):
     cosines = np.sum(old.result * new.result, axis=1)
     assert cosines.min() >= 0
     assert cosines.sum() == pytest.approx(match_atoms(old.result, new.result)[2].sum())
-    assert_array_equal(new.ages, old.ages)
+    # The fit's own steps age no atom. Each is as old as the steps on the stream's rows.
+    assert_allclose(new.ages, np.maximum(old.ages, 2 * 4000 / 256))
 
 
 @pytest.mark.parametrize("positive", [False, True])

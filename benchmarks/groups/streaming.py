@@ -33,7 +33,7 @@ from sklearn.decomposition import MiniBatchDictionaryLearning
 from workload import N_SAMPLES, Array, patches
 
 PEER, DEFAULT_PEER = "scikit-learn", "scikit-learn by LARS"
-PICKLED_AFTER = 0.05, 0.15, 0.3, 0.5, 0.85
+PICKLED_AFTER = 0.05, 0.15, 0.3, 0.5, 0.65, 0.85
 SMALL_BATCH = 100  # So that the smallest sets can be cut at different times.
 
 

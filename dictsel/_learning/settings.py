@@ -89,9 +89,10 @@ class Settings:
     growth: float = 0.25
     # Reviews may draw so many rows for each new one, which bounds the cost of a young stream.
     review_rows: float = 2
-    # Until it thins them, it is young while it holds this share of its rows,
-    young_share: float = 0.25
-    # and anneals afresh in up to so many passes. Half as many miss rare atoms.
+    # Until it thins them, it is young while it holds this share of its rows. A fit to fewer
+    # would overfit any that repeat earlier ones.
+    young_share: float = 0.4
+    # It then anneals afresh in up to so many passes. Half as many miss rare atoms.
     young_passes: float = 30
     # Rows that are gone hold an atom by this share of its mass: their codes would give way.
     past_share: float = 0.25

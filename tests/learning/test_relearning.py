@@ -49,15 +49,15 @@ def test_a_stream_fits_only_its_first_full_buffer(
     assert recovered(fitted, atoms) == 1
 
 
-def test_after_a_fit_a_stream_is_young_once_it_has_a_quarter_of_the_rows(
+def test_after_a_fit_a_stream_is_young_once_it_has_two_fifths_of_the_rows(
     fitted_rows, seed
 ):
-    X = mixtures(random_atoms(12, 16, seed), 5000, 2, 0.01, seed)
-    fitted = feed(model(seed).fit(X[:3000]), X[3000:3900], 100)
+    X = mixtures(random_atoms(12, 16, seed), 5100, 2, 0.01, seed)
+    fitted = feed(model(seed).fit(X[:3000]), X[3000:4900], 100)
     pickle.dumps(fitted)
     assert fitted_rows == []
-    pickle.dumps(fitted.partial_fit(X[3900:4100]))
-    assert fitted_rows == [1100]
+    pickle.dumps(fitted.partial_fit(X[4900:]))
+    assert fitted_rows == [2100]
 
 
 @pytest.mark.parametrize("pickle_rows", [False, True])

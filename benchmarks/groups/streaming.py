@@ -125,7 +125,7 @@ def _resumed(run: Run) -> Report:
         ("digits", 60),
         ("spectra", 20),
         ("ecg", 60),
-        ("unequal", 20),
+        ("unequal", 80),  # Each atom that is missed about doubles the error.
         ("stain", 20),
     ):
         errors = []

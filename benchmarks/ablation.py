@@ -4,8 +4,8 @@ Each figure is the held-out error without the rule over that with all of them, a
 mean over five seeds, and over OMP and ORMP. Above 1, the rule helps on that set. The first
 column changes only the random state, and so shows the noise. The sets "lasso" and "weak lasso"
 are ``DictionaryLearning`` on 600 patches, with an ``alpha`` of 0.1 and 0.01. Their figure is
-the training objective, and their small ``tol`` brings plain passes. The set "resumed" is a
-stream of 20,000 patches, pickled without its rows after a quarter.
+the training objective, and their small ``tol`` brings plain passes. The "resumed" sets are
+streams of 20,000 patches, pickled without their rows after a quarter and after three quarters.
 """
 
 import argparse
@@ -33,11 +33,12 @@ from dictsel._learning.settings import SETTINGS
 from dictsel._learning.step import Step, Trainer
 
 ALPHAS = {"lasso": 0.1, "weak lasso": 0.01}
+PICKLED_AT = {"resumed early": 5000, "resumed late": 15_000}
 SETS = (
     LEARNING_PANEL
     | STREAMS
     | dict.fromkeys(ALPHAS, LEARNING_PANEL["patches"])
-    | {"resumed": LEARNING_PANEL["standard"]}
+    | dict.fromkeys(PICKLED_AT, LEARNING_PANEL["standard"])
 )
 STREAM_BATCH = 100
 SLOW = ("activations", "activations-1024", "more words", "tf-idf", "long")
@@ -115,10 +116,10 @@ def _learnt(name: str, data: Dataset, seed: int) -> Any:
     model = ReplacementOMPDictionary(
         data.k, n_nonzero_coefs=data.s, random_state=seed, **signs
     )
-    if name not in (*STREAMS, "resumed"):
+    if name not in (*STREAMS, *PICKLED_AT):
         return model.fit(data.X).components_
     for first in range(0, len(data.X), STREAM_BATCH):
-        if name == "resumed" and first == len(data.X) // 4:
+        if first == PICKLED_AT.get(name):
             model = pickle.loads(pickle.dumps(model))
         model.partial_fit(data.X[first : first + STREAM_BATCH])
     return model.components_

@@ -1,8 +1,9 @@
 """``partial_fit``: its speed, its error beside ``fit``, and what a long stream holds."""
 
 import pickle
+from collections.abc import Sequence
 from functools import partial
-from itertools import cycle, islice
+from itertools import cycle, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,7 @@ def _beside_fit(run: Run, sets: dict[int, Dataset]) -> Report:
         many = data._replace(X=patches(run.size(200_000, 2000), seed=2 * seed))
         long.append(_both(many, seed))
         make = partial(model, data.k, data.s, random_state=seed)
-        resumed.append((many.error(_interrupted(make(), many.X, 0.5)), long[-1][0]))
+        resumed.append([*map(many.error, _interrupted(make(), many.X, [0.5]))])
         named.append(_both(data, seed, candidates=data.candidates))
     yield _ratio("One pass of 200,000 patches: error over ``fit``", long, 1.01, goal=1)
     name = "200,000 patches, pickled halfway without rows: over no pickle"
@@ -136,17 +137,20 @@ def _resumed(run: Run) -> Report:
             X = X[: run.size(N_SAMPLES, 600)]
             signs = dict.fromkeys(["positive_code", "positive_dict"], data.positive)
             make = partial(model, data.k, data.s, random_state=seed, **signs)
-            ends = [
-                _interrupted(make(), X, share, SMALL_BATCH) for share in PICKLED_AFTER
-            ]
-            errors.append([*map(data.error, [one_pass(make, X, SMALL_BATCH)(), *ends])])
-        whole, *others = np.exp(np.log(errors).mean(axis=0))
-        ratios = dict(zip(PICKLED_AFTER, np.array(others) / whole, strict=True))
+            ends = _interrupted(make(), X, PICKLED_AFTER, SMALL_BATCH)
+            errors.append([*map(data.error, ends)])
+        *others, whole = np.log(errors).T
+        excess = np.array(others) - whole
+        ratios = dict(zip(PICKLED_AFTER, np.exp(excess.mean(axis=1)), strict=True))
+        noise = excess.std(axis=1).max() / np.sqrt(len(errors))
         each = ", ".join(f"{ratio:.3f} after {at:.0%}" for at, ratio in ratios.items())
         title = (
             f"{TITLES[name]}, pickled without rows at the worst time: over no pickle"
         )
-        detail = f"{each}; {len(errors)} seeds, batches of {SMALL_BATCH}"
+        detail = (
+            f"{each}; standard errors up to {noise:.3f}; "
+            f"{len(errors)} seeds, batches of {SMALL_BATCH}"
+        )
         yield Row(title, max(ratios.values()), "x", ("<=", 1.01), detail)
 
 
@@ -165,10 +169,18 @@ def _ratio(name: str, errors: list, most: float, goal: float | None = None) -> R
     )
 
 
-def _interrupted(learner: Any, X: Array, share: float, size: int = BATCH_SIZE) -> Array:
-    cut = max(round(share * len(X) / size), 1) * size
-    one_pass(lambda: learner, X[:cut], size)()
-    return one_pass(partial(pickle.loads, pickle.dumps(learner)), X[cut:], size)()
+def _interrupted(
+    learner: Any, X: Array, shares: Sequence[float], size: int = BATCH_SIZE
+) -> list[Array]:
+    """Give the last atoms after a pickle at each share, and then those after none."""
+    cuts = [max(round(share * len(X) / size), 1) * size for share in shares]
+    ends = []
+    for first, cut in pairwise([0, *cuts]):
+        for at in range(first, cut, size):
+            learner.partial_fit(X[at : at + size])
+        resumed = partial(pickle.loads, pickle.dumps(learner))
+        ends.append(one_pass(resumed, X[cut:], size)())
+    return [*ends, one_pass(lambda: learner, X[cuts[-1] :], size)()]
 
 
 def _long(n_rows: int, candidates: Array | str) -> tuple[float, float]:

@@ -11,6 +11,7 @@ from .annealing import USUAL_TOL
 from .batches import Source
 from .descent import descend
 from .objective import Objective
+from .settings import Settings
 from .step import Learnt, Trainer
 from .stop import Schedule
 
@@ -23,22 +24,30 @@ def relearnt(
     """Anneal afresh, and give the state with a row's mean loss.
 
     A stream cools while it has few rows, and so settles in a poorer minimum than a fit does.
-    Atoms that stand for other rows too, or that were given, are not heated.
     """
-    heat = learnt.heat if learnt.pasts.any() else 1.0
+    settings = objective.settings
+    heat = max(learnt.heat, _heat(learnt, source.n_seen - source.n_rows, settings))
     start = replace(learnt, ages=0 * learnt.ages, heat=heat)
-    n_passes = objective.settings.young_passes
+    n_passes = settings.young_passes
     schedule = Schedule(n_passes, USUAL_TOL, None, True, batch_size)
     work = n_passes * source.n_rows * objective.row_work(*learnt.atoms.shape)
     with source.at_work(work) as busy:
         end = descend(Trainer(start, busy, objective), schedule)
         paired = in_places_of(learnt, end.learnt, objective)
     # These steps saw no new rows. But atoms younger than the stream would soon undo them.
-    full = objective.settings.step_rows(learnt.atoms.shape, batch_size)
-    ages = np.maximum(
-        learnt.ages, 2 * source.n_seen / full
-    )  # Half of a step is replay.
-    return replace(paired, ages=ages), min(end.curve)
+    # Half of each of its steps is replay.
+    n_steps = 2 * source.n_seen / settings.step_rows(learnt.atoms.shape, batch_size)
+    return replace(paired, ages=np.maximum(learnt.ages, n_steps)), min(end.curve)
+
+
+def _heat(learnt: Learnt, n_gone: float, settings: Settings) -> float:
+    """Give less heat, the more rows are gone: what it undoes, they cannot teach again.
+
+    Atoms that were given get none, as in a fit.
+    """
+    if not n_gone:
+        return float(not learnt.pasts.any())
+    return min(1, settings.rows_an_atom * len(learnt.atoms) / n_gone)
 
 
 def in_places_of(old: Learnt, new: Learnt, objective: Objective) -> Learnt:

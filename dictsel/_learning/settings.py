@@ -94,7 +94,7 @@ class Settings:
     young_share: float = 0.4
     # It then anneals afresh in up to so many passes. Half as many miss rare atoms.
     young_passes: float = 30
-    # Rows that are gone hold an atom by this share of its mass: their codes would give way.
+    # Rows that are gone hold an atom by this share of its mass: their codes would change atoms.
     past_share: float = 0.25
 
     def step_rows(self, shape: tuple[int, ...], batch_size: int = 1) -> int:

@@ -18,11 +18,12 @@ RATES = {"least_news": 0.0, "firm_weight": 2.0, "past_share": 0.5}
 
 
 def learner(atoms, statistics=None, dtype=np.float64, coder=None, **options):
+    places = atoms, atoms, options.pop("anchors", atoms)
     defaults = {"unit": 1.0, "n_spares": 0, "n_kept": 0, "gram_bytes": 1e9, "turn": 0}
     signs = {"positive_code": False, "positive_dict": False}
     statistics = np.zeros((3, len(atoms))) if statistics is None else statistics
     options = defaults | signs | RATES | options
-    return Learner((atoms,) * 3, statistics, dtype, Team(), coder, **options)
+    return Learner(places, statistics, dtype, Team(), coder, **options)
 
 
 def repeated(X, weights, n_batches=1):
@@ -31,10 +32,10 @@ def repeated(X, weights, n_batches=1):
     return Batches(X, indices, np.tile(weights, n_batches), bounds, None, indices)
 
 
-def reference_step(atoms, X, weights, statistics, step, n_kept, positive):
+def reference_step(atoms, anchors, X, weights, statistics, step, n_kept, positive):
     ages, masses, priors = statistics
     W = sparse_encode(X, atoms, algorithm="omp", n_nonzero_coefs=step.level)
-    left = np.linalg.norm(X - W @ atoms, axis=1, keepdims=True)
+    used, left = W != 0, np.linalg.norm(X - W @ atoms, axis=1, keepdims=True)
     leverages = np.minimum(step.row_share * W**2 / masses, 1).sum(axis=1)
     held_out = (left[:, 0] * (1 + leverages)) ** 2
     loss = weights @ left[:, 0] ** 2 / 2
@@ -48,7 +49,10 @@ def reference_step(atoms, X, weights, statistics, step, n_kept, positive):
     for j in np.flatnonzero(W.any(axis=0)):
         if j >= n_kept:
             slope = (weights * W[:, j]) @ (X - W @ moved) - radial[j] * moved[j]
-            mass = masses[j] + shares[j] * (radial[j] + RATES["past_share"] * priors[j])
+            span = atoms[used[used[:, j]][used[:, j].sum() // 2]]
+            way, prior = anchors[j] - atoms[j], RATES["past_share"] * priors[j]
+            slope += prior * (way - way @ np.linalg.pinv(span) @ span)
+            mass = masses[j] + shares[j] * (radial[j] + prior)
             moved[j] += step.stretch * shares[j] * slope / mass
             moved[j] = np.maximum(moved[j], 0) if positive else moved[j]
     moved /= np.linalg.norm(moved, axis=1, keepdims=True)
@@ -73,10 +77,12 @@ def test_a_step_is_the_reference(
     statistics = rng.random((3, k)) * [[9], [1], [1]]
     step = Step(s, OMP, shrinkage=0.3, stretch=1.5, portion=0.7, settling=3, pace=0.5)
     step = step._replace(caution=caution, row_share=0.2, averaged=4)
-    core = learner(atoms, statistics, dtype, n_kept=1, positive_dict=positive, unit=7.0)
+    anchors = unit_rows(atoms + 0.3 * random_atoms(k, d, seed + 1))[0]
+    options = {"n_kept": 1, "positive_dict": positive, "unit": 7.0}
+    core = learner(atoms, statistics, dtype, anchors=anchors, **options)
     loss, _ = core.measure(repeated(7 * X, weights), step)
     core.run(repeated(7 * X, weights), [step])
-    expected = reference_step(atoms, X, weights, statistics, step, 1, positive)
+    expected = reference_step(atoms, anchors, X, weights, statistics, step, 1, positive)
     for found, wanted in zip(
         (core.atoms, core.average, core.masses, loss), expected, strict=True
     ):
@@ -97,6 +103,16 @@ def test_past_rows_hold_an_atom_where_the_two_parabolas_balance():
     assert np.arcsin(core.atoms[0, 1]) == pytest.approx(
         angles[losses.argmin()], abs=2e-3
     )
+
+
+def test_past_rows_restore_the_span_of_a_code_but_not_the_places_within_it(seed):
+    anchors = np.eye(3)[:2]
+    atoms = unit_rows(np.array([[1, 0.4, 0.1], [-0.2, 1, -0.1]]))[0]
+    X = np.random.default_rng(seed).uniform(1, 2, (8, 2)) @ atoms
+    core = learner(atoms, np.outer([0, 0, 1e6], [1, 1]), anchors=anchors)
+    core.run(repeated(X, np.ones(8), 20), [Step(2, OMP, stretch=1, portion=1)] * 20)
+    assert_allclose(core.atoms, unit_rows(atoms * [1, 1, 0])[0], atol=0.02)
+    assert abs(core.atoms[:, 2]).max() < 1e-3
 
 
 @pytest.mark.parametrize("positive", [False, True])

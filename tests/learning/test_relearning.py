@@ -12,6 +12,7 @@ from problems import mixtures, photograph_patches, random_atoms
 
 from dictsel import ReplacementOMPDictionary
 from dictsel._learning import relearning, replay
+from dictsel._learning.descent import descend
 from dictsel._learning.step import Learnt
 from dictsel.metrics import match_atoms
 
@@ -31,6 +32,19 @@ def fitted_rows(monkeypatch):
 
     monkeypatch.setattr(replay, "relearnt", noting)
     return counts
+
+
+@pytest.fixture
+def heats(monkeypatch):
+    """The heat at which each such fit begins."""
+    heats = []
+
+    def noting(trainer, schedule):
+        heats.append(trainer.heat)
+        return descend(trainer, schedule)
+
+    monkeypatch.setattr(relearning, "descend", noting)
+    return heats
 
 
 @pytest.mark.parametrize(
@@ -75,6 +89,22 @@ def test_only_a_stream_that_lost_rows_fits_them_as_they_grow(
     fitted_rows.clear()
     feed(pickle.loads(pickle.dumps(fitted.set_params(pickle_rows=True))), X, 500)
     assert fitted_rows == []
+
+
+@pytest.mark.parametrize(("n_gone", "heat"), [(20, 1), (48, 1), (480, 0.1)])
+def test_the_more_rows_are_gone_the_less_a_stream_is_heated(n_gone, heat, heats, seed):
+    X = mixtures(random_atoms(12, 16, seed), 1000, 2, 0.1, seed)
+    model(seed).fit(X[:n_gone]).partial_fit(X[n_gone:])
+    assert heats
+    assert_allclose(heats, heat)
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_only_atoms_that_were_not_given_are_heated(given, heats, seed):
+    atoms = random_atoms(12, 16, seed)
+    fitted = model(seed, dict_init=atoms if given else None)
+    pickle.dumps(fitted.partial_fit(mixtures(atoms, 500, 2, 0.1, seed)))
+    assert heats == [0 if given else 1]
 
 
 def test_ever_louder_rows_call_for_no_more_fits(fitted_rows, seed):

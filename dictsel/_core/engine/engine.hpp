@@ -165,12 +165,12 @@ struct Use {
 };
 
 // Atoms to fit to the sparse codes of some rows. Each takes its pulls, loses the share `decays`
-// of itself and gains the share `holds` of its anchor. One without uses stays.
+// of itself and goes the share `holds` of its way. One without uses stays.
 struct RefitRequest {
     const void* X;
     CodeRows codes;
-    void* atoms;  // in rows of `length`, as the anchors are
-    const void *anchors, *uses;
+    void* atoms;  // in rows of `length`, as the ways are
+    const void *ways, *uses;
     const Index* starts;  // the bounds of each atom's uses
     const double *decays, *holds;
     Index n_rows, n_atoms, n_features, length;

@@ -59,10 +59,9 @@ private:
         Vec<R> step[U];
         UNROLLED_FOR (int u = 0; u < U; u++) step[u] = -R(job.decays[j]) * load(atom + u * L);
         if (job.holds[j]) {
-            R anchor[SLICE];
-            read((const R*)job.anchors + j * job.length + at, size, anchor);
-            UNROLLED_FOR (int u = 0; u < U; u++)
-                step[u] += R(job.holds[j]) * load(anchor + u * L);
+            R way[SLICE];
+            read((const R*)job.ways + j * job.length + at, size, way);
+            UNROLLED_FOR (int u = 0; u < U; u++) step[u] += R(job.holds[j]) * load(way + u * L);
         }
         for (const Use<R>* use = first; use < stop; use++)
             UNROLLED_FOR (int u = 0; u < U; u++)

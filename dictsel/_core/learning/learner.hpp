@@ -3,6 +3,7 @@
 #include <cfloat>
 #include <numeric>
 
+#include "anchors.hpp"
 #include "coders.hpp"
 #include "prices.hpp"
 #include "renewal.hpp"
@@ -90,8 +91,9 @@ private:
     AtomRows<R> atoms, average;
     Batch<R> batch;
     Appraisal<R> appraisal;
+    Anchoring<R> anchoring;
     Aligned<Use<R>> uses;
-    std::vector<Index> starts, ends;
+    std::vector<Index> starts, ends, stand_ins;
     std::vector<double> leverages, says, masses, decays, holds, speeds, prices;
     // Each atom's mean mass in the steps since spares joined, of which the later count more.
     std::vector<double> tried;
@@ -169,7 +171,7 @@ private:
             if (j >= state.n_kept && masses[j] > 0 && Precision<R>::in_range(mass))
                 speeds[j] = step.stretch * share / mass;
             holds[j] = speeds[j] * prior;
-            decays[j] = speeds[j] * decays[j] + holds[j];
+            decays[j] *= speeds[j];
             starts[j + 1] = starts[j] + (speeds[j] ? starts[j + 1] : 0);
         }
         Use<R>* by_atom = uses.reserve(starts[k] + 1);
@@ -182,13 +184,23 @@ private:
                                           R(speeds[j] * says[row] * values[i])};
         }
         atoms.passes->engine->refit(
-            {(R*)batch.rows, batch.codes, atoms.rows, state.anchors, by_atom, starts.data(),
-             decays.data(), holds.data(), batch.n_rows, k, state.n_features, state.length,
-             rates.positive_dict},
+            {(R*)batch.rows, batch.codes, atoms.rows, ways_back(by_atom, crew), by_atom,
+             starts.data(), decays.data(), holds.data(), batch.n_rows, k, state.n_features,
+             state.length, rates.positive_dict},
             crew);
         in_runs(crew, k, rows_in_run(state.length), [&](Index first, Index stop, int) {
             for (Index j = std::max(first, state.n_kept); j < stop; j++) settle(j, step);
         });
+    }
+
+    // The middle one of an atom's uses stands in for the rows that are gone.
+    const R* ways_back(const Use<R>* by_atom, Crew& crew) {
+        if (std::none_of(holds.begin(), holds.end(), [](double hold) { return hold; }))
+            return nullptr;
+        stand_ins.assign(atoms.count, -1);
+        for (Index j = 0; j < atoms.count; j++)
+            if (holds[j]) stand_ins[j] = by_atom[(starts[j] + starts[j + 1]) / 2].row;
+        return anchoring.ways(atoms, (const R*)state.anchors, batch, stand_ins, crew);
     }
 
     // Gives a moved atom unit norm, and lets the average follow.

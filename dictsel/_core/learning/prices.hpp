@@ -6,7 +6,7 @@
 // spans. A neighbour b then gains (b.r + a b.u)^2 / (v + (b.u)^2), where v is its squared
 // norm outside the support's span. Under a lasso, its correlation first loses the penalty.
 #pragma once
-#include "batch.hpp"
+#include "span.hpp"
 
 // Each atom's nearest other atom and the next nearest, with its squared norm outside each.
 template <class R>
@@ -77,29 +77,24 @@ public:
                   const Neighbours<R>& near, bool positive, double* prices) {
         const Index size = batch.codes.counts[row], length = atoms.length;
         const int* support = batch.support(row);
-        list.resize(size + 1), coefs.resize(size), overlaps.resize(size + 1);
-        along.resize(size), factor.resize(size * size);
+        list.resize(size), coefs.resize(size);
         R* left = residual.reserve(length);
         batch.residual(row, atoms, left, list.data(), coefs.data());
-        list[size] = left;
-        for (Index j = 0; j < size; j++) {
-            atoms.passes->dots(list.data(), j, list[j], length, overlaps.data());
-            extend(j, size);
-        }
+        span.take(atoms, batch, row);
         for (Index j = 0; j < size; j++) {
             double inverse = 0;
-            for (Index i = j; i < size; i++) inverse += square(factor[i * size + j]);
+            for (Index i = j; i < size; i++) inverse += square(span.weight(i, j));
             const double released = batch.values(row)[j] / std::sqrt(inverse);
             double gain = 0;
             for (const int other : {near.of[support[j]], near.next[support[j]]}) {
                 if (std::count(support, support + size, other)) continue;
-                atoms.passes->dots(list.data(), size + 1, atoms[other], length,
-                                   overlaps.data());
-                const double outside = project(size, size);
-                double shared = 0;
-                for (Index i = j; i < size; i++) shared += factor[i * size + j] * along[i];
+                const double outside = span.project(atoms[other]);
+                double shared = 0, correlation;
+                for (Index i = j; i < size; i++) shared += span.weight(i, j) * span.along[i];
                 shared /= std::sqrt(inverse);
-                const double correlation = overlaps[size] + released * shared;
+                const void* rest = left;
+                atoms.passes->dots(&rest, 1, atoms[other], length, &correlation);
+                correlation += released * shared;
                 const double excess =
                     (positive ? correlation : std::fabs(correlation)) - batch.penalty(row);
                 if (excess > 0)
@@ -113,32 +108,9 @@ private:
     Aligned<R> residual;
     std::vector<const void*> list;
     std::vector<R> coefs;
-    // Row i of `factor` has the weights that make the i-th orthonormal direction of the span.
-    std::vector<double> overlaps, along, factor;
+    CodeSpan<R> span;
 
     static double square(double x) { return x * x; }
-
-    // Fills `along` for the atom of `overlaps`, and gives its squared norm outside n
-    // directions.
-    double project(Index n, Index pitch) {
-        double outside = 1;
-        for (Index i = 0; i < n; i++) {
-            double sum = 0;
-            for (Index l = 0; l <= i; l++) sum += factor[i * pitch + l] * overlaps[l];
-            along[i] = sum, outside -= sum * sum;
-        }
-        return std::max(outside, Precision<R>::TOLERANCE);
-    }
-
-    void extend(Index j, Index pitch) {
-        const double root = 1 / std::sqrt(project(j, pitch));
-        double* direction = &factor[j * pitch];
-        std::fill_n(direction, j, 0.0);
-        for (Index i = 0; i < j; i++)
-            for (Index l = 0; l <= i; l++)
-                direction[l] -= root * along[i] * factor[i * pitch + l];
-        direction[j] = root;
-    }
 };
 
 // Adds each atom's price on a batch to `prices`, in an order that no thread changes.

@@ -11,7 +11,6 @@ from .annealing import USUAL_TOL
 from .batches import Source
 from .descent import descend
 from .objective import Objective
-from .settings import Settings
 from .step import Learnt, Trainer
 from .stop import Schedule
 
@@ -24,10 +23,13 @@ def relearnt(
     """Anneal afresh, and give the state with a row's mean loss.
 
     A stream cools while it has few rows, and so settles in a poorer minimum than a fit does.
+    Few rows need full heat to leave it. On more, that would only undo rare atoms. Atoms that
+    were given get none, as in a fit.
     """
     settings = objective.settings
-    heat = max(learnt.heat, _heat(learnt, source.n_seen - source.n_rows, settings))
-    start = replace(learnt, ages=0 * learnt.ages, heat=heat)
+    heat = min(1, settings.few_rows * len(learnt.atoms) / source.n_seen)
+    given = learnt.pasts.any() and source.n_seen == source.n_rows
+    start = replace(learnt, ages=0 * learnt.ages, heat=learnt.heat if given else heat)
     n_passes = settings.young_passes
     schedule = Schedule(n_passes, USUAL_TOL, None, True, batch_size)
     work = n_passes * source.n_rows * objective.row_work(*learnt.atoms.shape)
@@ -38,16 +40,6 @@ def relearnt(
     # Half of each of its steps is replay.
     n_steps = 2 * source.n_seen / settings.step_rows(learnt.atoms.shape, batch_size)
     return replace(paired, ages=np.maximum(learnt.ages, n_steps)), min(end.curve)
-
-
-def _heat(learnt: Learnt, n_gone: float, settings: Settings) -> float:
-    """Give less heat, the more rows are gone: what it undoes, they cannot teach again.
-
-    Atoms that were given get none, as in a fit.
-    """
-    if not n_gone:
-        return float(not learnt.pasts.any())
-    return min(1, settings.rows_an_atom * len(learnt.atoms) / n_gone)
 
 
 def in_places_of(old: Learnt, new: Learnt, objective: Objective) -> Learnt:

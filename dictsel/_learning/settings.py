@@ -54,6 +54,9 @@ class Settings:
     shrinkage: float = 1.6
     # Against overfitting, a share of that lasts: this number over the rows for each atom.
     scarce_rows: float = 3
+    # So many rows for each atom are few. On still fewer, more of it would only raise the
+    # training error. A stream anneals afresh at full heat up to here, and then at ever less.
+    few_rows: float = 16
     # Nor may a large residual pull in full. That caution halves at so many rows for each atom.
     ample_rows: float = 100
     # A weight of so many residual norms is no noise, and shrinking it would bias the others.

@@ -170,8 +170,7 @@ class Trainer:
         """
         settings, (k, d), steps = self.settings, self.shape, []
         rows_an_atom = self.source.n_seen / k
-        # On still fewer rows, more would only raise the training error.
-        lasting = settings.scarce_rows / max(rows_an_atom, settings.rows_an_atom**2)
+        lasting = settings.scarce_rows / max(rows_an_atom, settings.few_rows)
         caution = 1 / (1 + rows_an_atom / settings.ample_rows) / self.trust
         oldest = float(self.core.ages.max())
         # The weight that the best of k / s atoms takes from noise of unit norm.

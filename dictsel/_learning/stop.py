@@ -27,6 +27,8 @@ class Judge:
         self.sample = trainer.source.sample(n_judged)
         self.best, self.curve = trainer.learnt(), [trainer.measure(self.sample)]
         trainer.expect(self.curve[0], step_rows)
+        # Heat unsettles good atoms. Beside their loss, all rounds would seem to gain nothing.
+        self.n_unsettled = int(trainer.heat > 0)
         # A sample misleads a little, and shrinkage gives up some training loss on purpose.
         loose = n_judged < trainer.source.n_rows or trainer.objective.shrinks
         self.tie = loose * trainer.settings.worthwhile / 2
@@ -50,10 +52,9 @@ class Judge:
 
     def gained(self, share: float, n_rounds: int = 1) -> bool:
         """Tell whether the last rounds took more than a share off the least loss."""
-        return (
-            self._share(min(self.curve[:-n_rounds], default=math.inf) - min(self.curve))
-            > share
-        )
+        course = self.curve[self.n_unsettled :]
+        before = min(course[:-n_rounds], default=math.inf)
+        return self._share(before - min(course, default=0)) > share
 
     def change(self) -> float:
         """Give the share by which the last round changed the loss, either way."""

@@ -123,6 +123,7 @@ def _store_replay(replay: Replay) -> State:
         "n_gone": float(replay.n_gone),
         "thinned": replay.thinned,
         "n_annealed": replay.n_annealed,
+        "algorithm": replay.algorithm,
     }
 
 
@@ -135,6 +136,7 @@ def _restore_replay(state: State) -> Replay:
         n_gone=state["n_gone"],
         thinned=state["thinned"],
         n_annealed=state["n_annealed"],
+        algorithm=state["algorithm"],
     )
 
 
@@ -311,6 +313,7 @@ def _replaying(stream: State, refined: bool) -> State:
         "n_gone": n_gone,
         "thinned": bool(len(held["rows"]) and n_gone),
         "n_annealed": 0,
+        "algorithm": None,
     }
     return stream | {"replay": replay}
 

@@ -203,6 +203,11 @@ class Config:
         return "callable" if callable(self.candidates) else "array"
 
     @property
+    def may_restart(self) -> bool:
+        """Whether learning may try other starts: the user has given no atoms or candidates."""
+        return self.only_learns and not len(self.dict_init)
+
+    @property
     def only_learns(self) -> bool:
         """Whether learning begins at ``dict_init`` and at drawn rows, with no selection."""
         return self._may_start and len(self.dict_init) <= self.n_components

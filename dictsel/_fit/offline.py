@@ -99,7 +99,7 @@ def _refined(
         )
 
     found = descend(Trainer(first, source, objective), schedule, progress)
-    if config.only_learns and not n_given:
+    if found.converged and config.may_restart:
         found = best_of_restarts(found, source, objective, schedule)
     learnt = found.learnt.remembering(source.total)
     model = replace(start.moved_to(learnt, config), algorithm=found.algorithm)

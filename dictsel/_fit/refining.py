@@ -39,6 +39,7 @@ def refine(
         objective,
         config.schedule.batch_size,
         config.forgetting,
+        config.may_restart,
         stream.seed,
         samples.n_jobs,
     )
@@ -47,7 +48,8 @@ def refine(
     for part in [stream.waiting], useful_parts(samples, config, n_seen):
         for lot in (lot for held in part for lot in _lots(held, size)):
             learnt, replay = learn(learnt, replay, lot, lesson)
-    model = model.moved_to(learnt, config)
+    algorithm = replay.algorithm or model.algorithm
+    model = replace(model.moved_to(learnt, config), algorithm=algorithm)
     usage, error = model.usage_and_loss(samples, config.for_data(missing, scale, d))
     history = (model.history or NO_HISTORY).checked(error / samples.counts.sum())
     model = replace(

@@ -9,8 +9,9 @@ from scipy.optimize import linear_sum_assignment
 
 from .annealing import USUAL_TOL
 from .batches import Source
-from .descent import descend
+from .descent import Outcome, descend
 from .objective import Objective
+from .restarts import best_of_restarts
 from .step import Learnt, Trainer
 from .stop import Schedule
 
@@ -18,9 +19,13 @@ MOST_PAIRED = 8192  # Pairing more atoms would take over a gigabyte.
 
 
 def relearnt(
-    learnt: Learnt, source: Source, objective: Objective, batch_size: int
-) -> tuple[Learnt, float]:
-    """Anneal afresh, and give the state with a row's mean loss.
+    learnt: Learnt,
+    source: Source,
+    objective: Objective,
+    batch_size: int,
+    may_restart: bool,
+) -> Outcome:
+    """Anneal afresh, and try other starts where a fit would.
 
     A stream cools while it has few rows, and so settles in a poorer minimum than a fit does.
     Few rows need full heat to leave it. On more, that would only undo rare atoms. Atoms that
@@ -35,11 +40,13 @@ def relearnt(
     work = n_passes * source.n_rows * objective.row_work(*learnt.atoms.shape)
     with source.at_work(work) as busy:
         end = descend(Trainer(start, busy, objective), schedule)
+        if may_restart:
+            end = best_of_restarts(end, busy, objective, schedule)
         paired = in_places_of(learnt, end.learnt, objective)
     # These steps saw no new rows. But atoms younger than the stream would soon undo them.
     # Half of each of its steps is replay.
     n_steps = 2 * source.n_seen / settings.step_rows(learnt.atoms.shape, batch_size)
-    return replace(paired, ages=np.maximum(learnt.ages, n_steps)), min(end.curve)
+    return end._replace(learnt=replace(paired, ages=np.maximum(learnt.ages, n_steps)))
 
 
 def in_places_of(old: Learnt, new: Learnt, objective: Objective) -> Learnt:

@@ -51,6 +51,7 @@ class Lesson(NamedTuple):
     objective: Objective
     batch_size: int
     forgetting: float
+    may_restart: bool
     seed: int
     n_jobs: int | None
 
@@ -79,6 +80,7 @@ class Replay:
     n_gone: float = 0.0
     thinned: bool = False
     n_annealed: int = 0
+    algorithm: str | None = None  # The pursuit that the atoms of a restart need.
     lesson: Lesson | None = None  # That of the last call, which no pickle holds.
 
     @classmethod
@@ -107,6 +109,7 @@ class Replay:
             credit=self.credit,
             n_gone=self.n_gone + len(self.norms) - held.n_rows,
             thinned=bool(held.n_rows),
+            algorithm=self.algorithm,
         )
 
     def released(self, learnt: Learnt) -> tuple[Replay, Learnt]:
@@ -133,8 +136,14 @@ class Replay:
         if not self.is_young(len(learnt.atoms), lesson):
             return self, learnt
         source, objective = self.source(lesson, lesson.rng(learnt)), lesson.objective
-        learnt, loss = relearnt(learnt, source, objective, lesson.batch_size)
-        return replace(self.reviewed_at(loss), n_annealed=source.n_rows), learnt
+        end = relearnt(learnt, source, objective, lesson.batch_size, lesson.may_restart)
+        reviewed, algorithm = (
+            self.reviewed_at(min(end.curve)),
+            end.algorithm or self.algorithm,
+        )
+        return replace(
+            reviewed, n_annealed=source.n_rows, algorithm=algorithm
+        ), end.learnt
 
     def reviewed_at(self, loss: float) -> Replay:
         """Note a review that left a row this mean loss."""
@@ -159,6 +168,7 @@ class Replay:
             kept * self.n_gone,
             self.thinned,
             self.n_annealed,
+            self.algorithm,
         )
 
     def is_due(self, growth: float) -> bool:

@@ -30,12 +30,12 @@ from .stop import Schedule
 def best_of_restarts(
     found: Outcome, source: Source, objective: Objective, schedule: Schedule
 ) -> Outcome:
-    """Give a descent that has converged, or a better one from another start."""
+    """Give a descent, or a better one from another start."""
     shape, settings = found.learnt.atoms.shape, objective.settings
     # With fewer rows than for a few steps, the loss says little of new ones.
     enough = source.n_rows >= 2 * settings.rows_an_atom * shape[0]
     low = 0 < 2 * min(found.curve) < settings.low_rank * source.size**2
-    if not (found.converged and enough and low and is_free(objective, shape)):
+    if not (enough and low and is_free(objective, shape)):
         return found
     restarts = Restarts(found, source, objective, schedule)
     signed = not (objective.problem.positive or objective.positive_dict)
@@ -53,7 +53,10 @@ def best_of_restarts(
 
 
 class Restarts:
-    """Keeps the best of several descents, by the losses of OMP and ORMP on one sample."""
+    """Keeps the best of several descents, by the losses of OMP and ORMP on one sample.
+
+    Where rows are gone, the anchors count too, as rows with the energy of their pasts.
+    """
 
     def __init__(
         self, found: Outcome, source: Source, objective: Objective, schedule: Schedule
@@ -65,12 +68,26 @@ class Restarts:
             drawn_rows(source, n_rows, objective),
             source.sample(4 * n_rows),
         )
+        pasts = found.learnt.pasts
+        self.gone = (found.learnt.anchors * np.sqrt(pasts)[:, None])[pasts > 0]
         self.least = self.losses(found.learnt.result)
 
     def losses(self, atoms: NDArray[np.float64]) -> NDArray[np.float64]:
         """Give those two losses."""
         trainer = Trainer(Learnt.at(atoms, heat=0), self.source, self.objective)
-        return np.array([trainer.measure(self.sample, turn) for turn in (0, -1)])
+        held = np.array([trainer.measure(self.sample, turn) for turn in (0, -1)])
+        left = self.gone - self.codes(self.gone, atoms) @ atoms
+        return held + np.sum(left**2) / (2 * self.source.total)
+
+    def codes(
+        self, rows: NDArray[np.floating], atoms: NDArray[np.float64]
+    ) -> NDArray[np.float64]:
+        """Code some rows, if there are any, by ORMP."""
+        if not len(rows):
+            return np.zeros((0, len(atoms)))
+        coding = replace(self.objective.coding, algorithm=ORMP)
+        samples = self.source.samples.with_rows(rows)
+        return np.asarray(coding.encode(atoms, samples).codes.toarray(), np.float64)
 
     def run_from(
         self, atoms: NDArray[np.float64], objective: Objective, heat: float = 0
@@ -81,7 +98,10 @@ class Restarts:
         left, weights = self.losses(other.result), (self.settings.omp_share, 1)
         before, after = self.least @ weights, left @ weights
         if after < before:
-            other = replace(other, n_steps=found.learnt.n_steps)
+            pasts = np.sum(self.codes(self.gone, other.result) ** 2, axis=0)
+            other = replace(
+                other, anchors=other.result, pasts=pasts, n_steps=found.learnt.n_steps
+            )
             self.found = found._replace(
                 learnt=other, curve=[*found.curve, left[1]], algorithm=ORMP.name
             )
@@ -111,9 +131,7 @@ class Restarts:
         atoms, share = self.found.learnt.result, self.settings.strong_axis
         if atoms.shape[1] * share <= 2:  # An axis stands out only among many.
             return False
-        samples = self.source.samples.with_rows(self.rows)
-        coding = replace(self.objective.coding, algorithm=ORMP)
-        left = self.rows - coding.encode(atoms, samples).codes @ atoms
+        left = self.rows - self.codes(self.rows, atoms) @ atoms
         if not left.any():
             return False
         axes = principal_axes(left, max(1, len(atoms) // 4))

@@ -91,20 +91,19 @@ def test_only_a_stream_that_lost_rows_fits_them_as_they_grow(
     assert fitted_rows == []
 
 
-@pytest.mark.parametrize(("n_gone", "heat"), [(20, 1), (48, 1), (480, 0.1)])
-def test_the_more_rows_are_gone_the_less_a_stream_is_heated(n_gone, heat, heats, seed):
-    X = mixtures(random_atoms(12, 16, seed), 1000, 2, 0.1, seed)
-    model(seed).fit(X[:n_gone]).partial_fit(X[n_gone:])
-    assert heats
-    assert_allclose(heats, heat)
-
-
+@pytest.mark.parametrize(("n_rows", "heat"), [(100, 1), (192, 1), (960, 0.2)])
 @pytest.mark.parametrize("given", [False, True])
-def test_only_atoms_that_were_not_given_are_heated(given, heats, seed):
+def test_more_rows_get_less_heat_and_given_atoms_none(given, n_rows, heat, heats, seed):
     atoms = random_atoms(12, 16, seed)
     fitted = model(seed, dict_init=atoms if given else None)
-    pickle.dumps(fitted.partial_fit(mixtures(atoms, 500, 2, 0.1, seed)))
-    assert heats == [0 if given else 1]
+    pickle.dumps(fitted.partial_fit(mixtures(atoms, n_rows, 2, 0.1, seed)))
+    assert_allclose(heats, [0 if given else heat])
+
+
+def test_rows_that_are_gone_lower_the_heat_too(heats, seed):
+    X = mixtures(random_atoms(12, 16, seed), 960, 2, 0.1, seed)
+    model(seed).fit(X[:480]).partial_fit(X[480:])
+    assert_allclose(heats, [0.2])
 
 
 def test_ever_louder_rows_call_for_no_more_fits(fitted_rows, seed):

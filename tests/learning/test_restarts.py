@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from measures import energy_left, on_most_of
+from measures import energy_left, feed, on_most_of
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import random_atoms
 
@@ -105,6 +105,47 @@ def test_the_attributes_and_a_stream_follow_the_restart(seed):
 def test_axes_replace_no_atoms_that_the_user_has_given_or_limited(options, seed):
     atoms = model(16, 8, seed, **options).fit(decays(seed)).components_
     assert abs(atoms @ atoms.T - np.eye(16)).max() > 0.1
+
+
+@pytest.mark.parametrize("cut", [None, 30, 600])
+def test_a_stream_finds_the_sources_too_wherever_it_is_pickled(cut, seed):
+    X = fractions_of(sources := similar_sources(seed), 17_000, 3, 0.002, seed)
+    fitted = model(8, 3, seed)
+    if cut:
+        fitted = pickle.loads(pickle.dumps(fitted.partial_fit(X[:cut])))
+    feed(fitted, X[cut:], 1000)
+    assert worst_angle(fitted, sources) < 3
+    assert fitted.transform_algorithm_ == "ormp"
+
+
+def test_a_pickle_that_restarts_codes_as_before_until_its_next_call(seed):
+    X = fractions_of(similar_sources(seed), 700, 3, 0.002, seed)
+    fitted = model(8, 3, seed).partial_fit(X[:600])
+    loaded = pickle.loads(pickle.dumps(fitted))
+    assert_array_equal(loaded.transform(X), fitted.transform(X))
+    assert loaded.partial_fit(X[600:]).transform_algorithm_ == "ormp"
+    assert fitted.partial_fit(X[600:]).transform_algorithm_ == "omp"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"dict_init": decays(99)[:3]}, {"candidates": decays(99)[:40], "refine": True}],
+)
+def test_a_stream_restarts_from_no_atoms_that_the_user_has_given(options, seed):
+    X = decays(seed)
+    for given in {}, options:
+        fitted = model(16, 8, seed, **given).partial_fit(X[:600])
+        fitted = pickle.loads(pickle.dumps(fitted)).partial_fit(X[600:])
+        assert fitted.transform_algorithm_ == ("omp" if given else "ormp")
+
+
+def test_a_restart_keeps_what_only_the_rows_that_are_gone_needed(seed):
+    lone = random_atoms(1, 48, seed + 1)
+    early = np.random.default_rng(seed).uniform(3, 9, (300, 1)) * lone
+    X = decays(seed)
+    fitted = model(16, 8, seed).fit(np.vstack([early, X[:200]]))
+    feed(fitted, X[200:], 100)
+    assert energy_left(fitted, early, 8) < 1e-3
 
 
 def test_the_purest_rows_are_the_corners_and_no_more_than_the_rank(seed):

@@ -5,7 +5,8 @@ mean over five seeds, and over OMP and ORMP. Above 1, the rule helps on that set
 column changes only the random state, and so shows the noise. The sets "lasso" and "weak lasso"
 are ``DictionaryLearning`` on 600 patches, with an ``alpha`` of 0.1 and 0.01. Their figure is
 the training objective, and their small ``tol`` brings plain passes. The "resumed" sets are
-streams of 20,000 patches, pickled without their rows after a quarter and after three quarters.
+streams that are pickled without their rows: 20,000 patches after a quarter and after three
+quarters, and the peaks after a third.
 """
 
 import argparse
@@ -33,12 +34,13 @@ from dictsel._learning.settings import SETTINGS
 from dictsel._learning.step import Step, Trainer
 
 ALPHAS = {"lasso": 0.1, "weak lasso": 0.01}
-PICKLED_AT = {"resumed early": 5000, "resumed late": 15_000}
+PICKLED_AT = {"resumed early": 5000, "resumed late": 15_000, "resumed peaks": 500}
 SETS = (
     LEARNING_PANEL
     | STREAMS
     | dict.fromkeys(ALPHAS, LEARNING_PANEL["patches"])
     | dict.fromkeys(PICKLED_AT, LEARNING_PANEL["standard"])
+    | {"resumed peaks": LEARNING_PANEL["peaks"]}
 )
 STREAM_BATCH = 100
 SLOW = ("activations", "activations-1024", "more words", "tf-idf", "long")

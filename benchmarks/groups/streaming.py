@@ -35,7 +35,8 @@ from workload import N_SAMPLES, Array, patches
 
 PEER, DEFAULT_PEER = "scikit-learn", "scikit-learn by LARS"
 PICKLED_AFTER = 0.05, 0.15, 0.3, 0.5, 0.65, 0.85
-SMALL_BATCH = 100  # So that the smallest sets can be cut at different times.
+# Small batches, and enough of them, let the smallest sets be cut at different times.
+SMALL_BATCH, FEWEST_BATCHES = 100, 7
 
 
 def streams(run: Run) -> Report:
@@ -125,9 +126,11 @@ def _resumed(run: Run) -> Report:
         ("patches", 20),
         ("digits", 60),
         ("spectra", 20),
-        ("ecg", 60),
+        ("ecg", 200),
         ("unequal", 80),  # Each atom that is missed about doubles the error.
         ("stain", 20),
+        ("peaks", 20),
+        ("few", 100),
     ):
         errors = []
         for seed in run.trials(n_seeds):
@@ -137,7 +140,8 @@ def _resumed(run: Run) -> Report:
             X = X[: run.size(N_SAMPLES, 600)]
             signs = dict.fromkeys(["positive_code", "positive_dict"], data.positive)
             make = partial(model, data.k, data.s, random_state=seed, **signs)
-            ends = _interrupted(make(), X, PICKLED_AFTER, SMALL_BATCH)
+            size = min(SMALL_BATCH, len(X) // FEWEST_BATCHES)
+            ends = _interrupted(make(), X, PICKLED_AFTER, size)
             errors.append([*map(data.error, ends)])
         *others, whole = np.log(errors).T
         excess = np.array(others) - whole
@@ -149,7 +153,7 @@ def _resumed(run: Run) -> Report:
         )
         detail = (
             f"{each}; standard errors up to {noise:.3f}; "
-            f"{len(errors)} seeds, batches of {SMALL_BATCH}"
+            f"{len(errors)} seeds, batches of {size}"
         )
         yield Row(title, max(ratios.values()), "x", ("<=", 1.01), detail)
 

@@ -84,9 +84,11 @@ class Replay:
     lesson: Lesson | None = None  # That of the last call, which no pickle holds.
 
     @classmethod
-    def of(cls, held: Held, loss: float = 0.0, weight: float = 0.0) -> Replay:
+    def of(
+        cls, held: Held, loss: float = 0.0, weight: float = 0.0, room: int = 0
+    ) -> Replay:
         """Hold some rows. The atoms left this total loss on earlier ones, of this weight."""
-        shelf = Shelf(held.rows, held.n_rows, held.rows.dtype)
+        shelf = Shelf(held.rows, max(held.n_rows, room), held.rows.dtype)
         reviewed = np.array([loss, weight])
         return cls(shelf, row_norms(held.rows), *held[1:], reviewed, np.zeros(2))
 
@@ -100,10 +102,10 @@ class Replay:
         """The share of the rows that the atoms remember which is no longer held."""
         return self.n_gone / (self.n_gone + len(self.norms))
 
-    def holding(self, held: Held) -> Replay:
-        """Hold fewer rows."""
+    def holding(self, held: Held, room: int = 0) -> Replay:
+        """Hold fewer rows, with `room` to grow without another copy."""
         return replace(
-            Replay.of(held),
+            Replay.of(held, room=room),
             reviewed=self.reviewed,
             fresh=self.fresh,
             credit=self.credit,
@@ -137,13 +139,12 @@ class Replay:
             return self, learnt
         source, objective = self.source(lesson, lesson.rng(learnt)), lesson.objective
         end = relearnt(learnt, source, objective, lesson.batch_size, lesson.may_restart)
-        reviewed, algorithm = (
+        replay = replace(
             self.reviewed_at(min(end.curve)),
-            end.algorithm or self.algorithm,
+            n_annealed=source.n_rows,
+            algorithm=end.algorithm or self.algorithm,
         )
-        return replace(
-            reviewed, n_annealed=source.n_rows, algorithm=algorithm
-        ), end.learnt
+        return replay, end.learnt
 
     def reviewed_at(self, loss: float) -> Replay:
         """Note a review that left a row this mean loss."""
@@ -215,7 +216,7 @@ def learn(
         held = replay.held.part(drawn.indices)._replace(
             weights=drawn.weights * source.total
         )
-        replay = replay.holding(held)
+        replay = replay.holding(held, room=2 * n_kept)
     n_old, replay = len(replay.norms), replay.joined_by(new, forgetting)
     source, fresh = (replay.source(lesson, rng, first) for first in (0, n_old))
     full = min(settings.step_rows(shape, lesson.batch_size), source.n_rows)

@@ -106,6 +106,15 @@ def test_rows_that_are_gone_lower_the_heat_too(heats, seed):
     assert_allclose(heats, [0.2])
 
 
+def test_threads_change_no_bit_of_a_resumed_stream(seed):
+    X = photograph_patches(4000, seed)
+    one, two = (
+        model(seed, 128, 6, n_jobs=n_jobs).fit(X[:2000]).partial_fit(X[2000:])
+        for n_jobs in (1, 2)
+    )
+    assert_array_equal(one.components_, two.components_)
+
+
 def test_ever_louder_rows_call_for_no_more_fits(fitted_rows, seed):
     X = mixtures(random_atoms(12, 16, seed), 4000, 2, 0.1, seed)
     X *= np.exp(np.arange(4000) / 200)[:, None]

@@ -39,7 +39,7 @@ SETS = (
     LEARNING_PANEL
     | STREAMS
     | dict.fromkeys(ALPHAS, LEARNING_PANEL["patches"])
-    | dict.fromkeys(PICKLED_AT, LEARNING_PANEL["standard"])
+    | dict.fromkeys(["resumed early", "resumed late"], LEARNING_PANEL["standard"])
     | {"resumed peaks": LEARNING_PANEL["peaks"]}
 )
 STREAM_BATCH = 100

@@ -109,9 +109,10 @@ def _beside_fit(run: Run, sets: dict[int, Dataset]) -> Report:
     long, resumed, named = [], [], []
     for seed, data in sets.items():
         many = data._replace(X=patches(run.size(200_000, 2000), seed=2 * seed))
-        long.append(_both(many, seed))
         make = partial(model, data.k, data.s, random_state=seed)
-        resumed.append([*map(many.error, _interrupted(make(), many.X, [0.5]))])
+        parted, whole = map(many.error, _interrupted(make(), many.X, [0.5]))
+        long.append((whole, many.error(make().fit(many.X).components_)))
+        resumed.append((parted, whole))
         named.append(_both(data, seed, candidates=data.candidates))
     yield _ratio("One pass of 200,000 patches: error over ``fit``", long, 1.01, goal=1)
     name = "200,000 patches, pickled halfway without rows: over no pickle"
@@ -180,8 +181,7 @@ def _interrupted(
     cuts = [max(round(share * len(X) / size), 1) * size for share in shares]
     ends = []
     for first, cut in pairwise([0, *cuts]):
-        for at in range(first, cut, size):
-            learner.partial_fit(X[at : at + size])
+        one_pass(lambda: learner, X[first:cut], size)()
         resumed = partial(pickle.loads, pickle.dumps(learner))
         ends.append(one_pass(resumed, X[cut:], size)())
     return [*ends, one_pass(lambda: learner, X[cuts[-1] :], size)()]

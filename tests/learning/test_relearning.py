@@ -12,8 +12,12 @@ from problems import mixtures, photograph_patches, random_atoms
 
 from dictsel import ReplacementOMPDictionary
 from dictsel._learning import relearning, replay
+from dictsel._learning.batches import Source
 from dictsel._learning.descent import descend
-from dictsel._learning.step import Learnt
+from dictsel._learning.step import Learnt, Trainer
+from dictsel._learning.stop import Judge
+from dictsel._samples import Samples
+from dictsel._utils.rows import row_norms
 from dictsel.metrics import match_atoms
 
 
@@ -104,6 +108,20 @@ def test_rows_that_are_gone_lower_the_heat_too(heats, seed):
     X = mixtures(random_atoms(12, 16, seed), 960, 2, 0.1, seed)
     model(seed).fit(X[:480]).partial_fit(X[480:])
     assert_allclose(heats, [0.2])
+
+
+def test_a_heated_stream_gains_while_it_cools_though_it_began_lower(seed):
+    X, gains = mixtures(random_atoms(24, 32, seed), 4000, 4, 0.01, seed), []
+    fitted = model(seed, 24, 4).fit(X)
+    objective = fitted._config(X.shape).objective()
+    source = Source(Samples(X), row_norms(X), objective, np.random.default_rng(seed))
+    for heat in 0.0, 1.0:
+        judge = Judge(
+            Trainer(replace(fitted._learnt, heat=heat), source, objective), 256, 256
+        )
+        judge.curve += [20 * judge.curve[0], 10 * judge.curve[0]]
+        gains.append(judge.gained(0.03))
+    assert gains == [False, True]
 
 
 def test_threads_change_no_bit_of_a_resumed_stream(seed):
